@@ -1,0 +1,220 @@
+package kube
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"sync"
+
+	"k8s.io/apimachinery/pkg/util/resourceversion"
+	"k8s.io/apimachinery/pkg/watch"
+
+	"github.com/spokelet/spokelet/internal/reconcile"
+)
+
+// Change is one change to a cached object.
+type Change[T Object] struct {
+	// Old is the zero T for an object that the cache did not have.
+	Old T
+	// New is the object now or, if Deleted, its last known state.
+	New     T
+	Deleted bool
+}
+
+// CacheOptions say what a Cache holds and whom it tells. The functions are
+// called one at a time, from Run.
+type CacheOptions[T Object] struct {
+	Selector Selector
+	// Trim may drop from an object what nobody reads, before it is stored.
+	Trim func(T) T
+	// OnChange hears of changes, but not of those passed to Store or Forget.
+	OnChange func(Change[T])
+	// OnSync is called with nil after each list, and with the cause of each failure.
+	OnSync func(error)
+}
+
+// Cache mirrors the selected objects of a resource. Its objects are shared:
+// copy one before changing it.
+type Cache[T Object] struct {
+	resource Resource[T]
+	opts     CacheOptions[T]
+	poked    reconcile.Signal
+	tried    chan struct{} // closed once the first list has succeeded or failed
+	synced   chan struct{} // closed once a list has succeeded
+	setTried func()
+	setSync  func()
+
+	mu      sync.RWMutex
+	items   map[string]T
+	version string // how far the watch has come
+	err     error
+}
+
+// NewCache returns a cache that fills once Run is called.
+func NewCache[T Object](resource Resource[T], opts CacheOptions[T]) *Cache[T] {
+	c := &Cache[T]{
+		resource: resource, opts: opts, items: map[string]T{},
+		poked: reconcile.NewSignal(), tried: make(chan struct{}), synced: make(chan struct{}),
+	}
+	c.setTried = sync.OnceFunc(func() { close(c.tried) })
+	c.setSync = sync.OnceFunc(func() { close(c.synced) })
+	return c
+}
+
+// Get returns an object, or the zero T.
+func (c *Cache[T]) Get(namespace, name string) T {
+	c.mu.RLock()
+	defer c.mu.RUnlock()
+	return c.items[namespace+"/"+name]
+}
+
+// List returns all objects, in no order.
+func (c *Cache[T]) List() []T {
+	c.mu.RLock()
+	defer c.mu.RUnlock()
+	return slices.Collect(maps.Values(c.items))
+}
+
+// Synced is closed once the cache has been filled.
+func (c *Cache[T]) Synced() <-chan struct{} { return c.synced }
+
+// Current reports whether the cache is filled and following the server.
+func (c *Cache[T]) Current() bool {
+	c.mu.RLock()
+	defer c.mu.RUnlock()
+	return c.version != "" && c.err == nil
+}
+
+// Wait waits for the first attempt to fill the cache. It returns why the
+// cache is not current, or nil.
+func (c *Cache[T]) Wait(ctx context.Context) error {
+	select {
+	case <-ctx.Done():
+		return ctx.Err()
+	case <-c.tried:
+	}
+	c.mu.RLock()
+	defer c.mu.RUnlock()
+	return c.err
+}
+
+// Store records the answer to one's own write, so that reads see it before
+// the watch does. It is ignored if the watch is already past it.
+func (c *Cache[T]) Store(obj T) {
+	obj = c.trim(obj)
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if !newer(c.version, obj.GetResourceVersion()) && c.version != obj.GetResourceVersion() && !c.hasNewer(obj) {
+		c.items[key(obj)] = obj
+	}
+}
+
+// Forget drops an object that one has just deleted, unless a later state of it has arrived.
+func (c *Cache[T]) Forget(obj T) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if !c.hasNewer(obj) {
+		delete(c.items, key(obj))
+	}
+}
+
+func (c *Cache[T]) observe(event watch.EventType, obj T) {
+	kept := obj
+	if event != watch.Bookmark {
+		kept = c.trim(obj)
+	}
+	c.mu.Lock()
+	c.version = obj.GetResourceVersion()
+	old, had := c.items[key(obj)]
+	deleted := event == watch.Deleted
+	changed := event != watch.Bookmark && !c.hasNewer(obj) &&
+		(deleted || !had || old.GetResourceVersion() != obj.GetResourceVersion())
+	switch {
+	case changed && deleted:
+		delete(c.items, key(obj))
+	case changed:
+		c.items[key(obj)] = kept
+	}
+	c.mu.Unlock()
+	if changed && c.opts.OnChange != nil {
+		c.opts.OnChange(Change[T]{Old: old, New: obj, Deleted: deleted})
+	}
+}
+
+func (c *Cache[T]) replace(listed []T, version string) {
+	items := make(map[string]T, len(listed))
+	for _, obj := range listed {
+		items[key(obj)] = c.trim(obj)
+	}
+	var changes []Change[T]
+	c.mu.Lock()
+	restored := newer(c.version, version)
+	for k, old := range c.items {
+		if _, ok := items[k]; newer(old.GetResourceVersion(), version) && !restored {
+			items[k] = old // stored while the list was under way
+		} else if !ok {
+			changes = append(changes, Change[T]{Old: old, New: old, Deleted: true})
+		}
+	}
+	for k, obj := range items {
+		if old, ok := c.items[k]; !ok || old.GetResourceVersion() != obj.GetResourceVersion() {
+			changes = append(changes, Change[T]{Old: old, New: obj})
+		} else {
+			items[k] = old
+		}
+	}
+	c.items, c.version, c.err = items, version, nil
+	c.mu.Unlock()
+
+	if c.opts.OnChange != nil {
+		for _, change := range changes {
+			c.opts.OnChange(change)
+		}
+	}
+	c.setSync()
+	c.report(nil)
+}
+
+func (c *Cache[T]) fail(err error) {
+	c.mu.Lock()
+	c.err = err
+	c.mu.Unlock()
+	c.report(err)
+}
+
+func (c *Cache[T]) report(err error) {
+	c.setTried()
+	if c.opts.OnSync != nil {
+		c.opts.OnSync(err)
+	}
+}
+
+func (c *Cache[T]) position() string {
+	c.mu.RLock()
+	defer c.mu.RUnlock()
+	return c.version
+}
+
+func (c *Cache[T]) trim(obj T) T {
+	if c.opts.Trim == nil {
+		return obj
+	}
+	return c.opts.Trim(obj)
+}
+
+// hasNewer needs c.mu.
+func (c *Cache[T]) hasNewer(obj T) bool {
+	old, ok := c.items[key(obj)]
+	return ok && newer(old.GetResourceVersion(), obj.GetResourceVersion())
+}
+
+func key[T Object](obj T) string { return obj.GetNamespace() + "/" + obj.GetName() }
+
+// newer reports whether a is known to be a later resource version than b.
+func newer(a, b string) bool {
+	if a == "" || b == "" {
+		return false
+	}
+	order, err := resourceversion.CompareResourceVersion(a, b)
+	return err == nil && order > 0
+}

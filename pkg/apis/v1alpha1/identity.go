@@ -1,0 +1,43 @@
+package v1alpha1
+
+import (
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+)
+
+// PendingSecret, on a managed cluster, holds the key and agent name of a
+// request that has no certificate yet, so that a restart asks for nothing new.
+const PendingSecret = "hub-kubeconfig-pending"
+
+// ReasonIdentityRetired is the reason with which the hub denies a request for
+// a retired user. The agent answers by taking a new name.
+const ReasonIdentityRetired = "IdentityRetired"
+
+// ClusterIdentity records which certificate user holds a cluster's rights,
+// and which ones never will again. It has the cluster's name, and outlives
+// the ManagedCluster because certificates cannot be revoked. Only the hub
+// writes it.
+//
+// +kubebuilder:resource:scope=Cluster
+// +kubebuilder:printcolumn:name=User,type=string,JSONPath=`.spec.user`
+// +kubebuilder:printcolumn:name=Age,type=date,JSONPath=`.metadata.creationTimestamp`
+type ClusterIdentity struct {
+	metav1.TypeMeta   `json:",inline"`
+	metav1.ObjectMeta `json:"metadata,omitempty"`
+
+	Spec ClusterIdentitySpec `json:"spec"`
+}
+
+// ClusterIdentitySpec is the record of one cluster name.
+type ClusterIdentitySpec struct {
+	// User is the common name of the certificate that holds the rights, if any does.
+	// +optional
+	User string `json:"user,omitempty"`
+	// ClusterUID is the ManagedCluster that User was bound to. Another of the
+	// same name does not inherit the user.
+	// +optional
+	ClusterUID types.UID `json:"clusterUID,omitempty"`
+	// Retired lists users that were replaced, or whose cluster was deleted.
+	// +optional
+	Retired []string `json:"retired,omitempty"`
+}

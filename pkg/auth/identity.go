@@ -1,0 +1,68 @@
+// Package auth defines who a cluster's agent is: its names, its certificate's
+// subject, and what makes a request for that certificate well-formed.
+package auth
+
+import (
+	"crypto/x509/pkix"
+	"fmt"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/util/validation"
+)
+
+const (
+	// UserPrefix starts the user name and the groups of every agent.
+	UserPrefix = "system:open-cluster-management:"
+	// AgentsGroup is the group that all agents share.
+	AgentsGroup = UserPrefix + "managed-clusters"
+)
+
+// Names that no cluster may have. The hub chart's admission policy repeats
+// them, and a test keeps the two equal.
+var (
+	// ReservedNames would collide with a shared role, a group or a namespace.
+	ReservedNames = []string{"addon", "bootstrap", "cluster", "default", "managed-clusters", "openshift", "registration", "work"}
+	// ReservedPrefixes start the names of system namespaces.
+	ReservedPrefixes = []string{"kube-", "open-cluster-management", "openshift-"}
+)
+
+// ValidateClusterName checks that name can be a namespace of its own on the hub.
+func ValidateClusterName(name string) error {
+	if len(validation.IsDNS1123Label(name)) > 0 {
+		return fmt.Errorf("invalid cluster name %q: use 1 to 63 lower-case letters, digits and hyphens, with no hyphen first or last", name)
+	}
+	if slices.Contains(ReservedNames, name) ||
+		slices.ContainsFunc(ReservedPrefixes, func(prefix string) bool { return strings.HasPrefix(name, prefix) }) {
+		return fmt.Errorf("invalid cluster name %q: it is reserved for a role, group or namespace of the hub; choose another", name)
+	}
+	return nil
+}
+
+// Identity is one agent of one cluster.
+type Identity struct {
+	Cluster string
+	Agent   string
+}
+
+// ParseUser returns the identity that a user name stands for, if it is an agent's.
+func ParseUser(user string) (Identity, bool) {
+	rest, ok := strings.CutPrefix(user, UserPrefix)
+	cluster, agent, _ := strings.Cut(rest, ":")
+	if !ok || cluster == "" || agent == "" || strings.Contains(agent, ":") {
+		return Identity{}, false
+	}
+	return Identity{Cluster: cluster, Agent: agent}, true
+}
+
+// User is the certificate's common name, to which the hub binds rights.
+func (id Identity) User() string { return id.Group() + ":" + id.Agent }
+
+// Group is shared by every certificate ever issued for the cluster's name, so
+// the hub grants it nothing.
+func (id Identity) Group() string { return UserPrefix + id.Cluster }
+
+// Subject is the subject of the agent's certificate.
+func (id Identity) Subject() pkix.Name {
+	return pkix.Name{CommonName: id.User(), Organization: []string{id.Group(), AgentsGroup}}
+}
