@@ -6,6 +6,8 @@ import (
 	"net/http"
 	"strconv"
 
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
@@ -80,6 +82,19 @@ func (r Resource[T]) Create(ctx context.Context, obj T) (T, error) {
 	return r.sendJSON(ctx, r.request(http.MethodPost), r.typed(obj))
 }
 
+// CreateWithNamespace is Create that first makes the namespace, if it is missing.
+func (r Resource[T]) CreateWithNamespace(ctx context.Context, obj T) (T, error) {
+	created, err := r.Create(ctx, obj)
+	if !apierrors.IsNotFound(err) {
+		return created, err
+	}
+	namespace := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: r.namespace}}
+	if _, err := Namespaces.On(r.client).Create(ctx, namespace); err != nil && !apierrors.IsAlreadyExists(err) {
+		return created, fmt.Errorf("create namespace %s: %w", r.namespace, err)
+	}
+	return r.Create(ctx, obj)
+}
+
 // Update replaces an object, or the named subresource of it.
 func (r Resource[T]) Update(ctx context.Context, obj T, subresource ...string) (T, error) {
 	return r.sendJSON(ctx, r.request(http.MethodPut).Name(obj.GetName()).SubResource(subresource...), r.typed(obj))
@@ -126,10 +141,20 @@ func (r Resource[T]) DryRunCreate(ctx context.Context, config any) error {
 // only that very object. If a finalizer or grace period holds the object, it
 // is returned; if it is gone, the zero T is.
 func (r Resource[T]) Delete(ctx context.Context, name string, uid types.UID) (remaining T, err error) {
-	opts := metav1.DeleteOptions{PropagationPolicy: new(metav1.DeletePropagationBackground)}
-	if uid != "" {
-		opts.Preconditions = &metav1.Preconditions{UID: &uid}
+	if uid == "" {
+		return r.delete(ctx, name, nil)
 	}
+	return r.delete(ctx, name, &metav1.Preconditions{UID: &uid})
+}
+
+// DeleteUnchanged deletes obj only if it is still the stored version.
+func (r Resource[T]) DeleteUnchanged(ctx context.Context, obj T) error {
+	_, err := r.delete(ctx, obj.GetName(), &metav1.Preconditions{ResourceVersion: new(obj.GetResourceVersion())})
+	return err
+}
+
+func (r Resource[T]) delete(ctx context.Context, name string, only *metav1.Preconditions) (remaining T, err error) {
+	opts := metav1.DeleteOptions{PropagationPolicy: new(metav1.DeletePropagationBackground), Preconditions: only}
 	body, err := json.Marshal(opts)
 	if err != nil {
 		return remaining, err

@@ -52,6 +52,7 @@ func (c *Cache[T]) Run(ctx context.Context) {
 			return
 		case <-time.After(delay):
 		case <-c.poked:
+			backoff.Reset()
 		}
 	}
 }

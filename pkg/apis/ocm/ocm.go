@@ -2,6 +2,12 @@
 // but its API module does not export.
 package ocm
 
+import (
+	"time"
+
+	clusterv1 "open-cluster-management.io/api/cluster/v1"
+)
+
 // Where things are installed.
 const (
 	// HubNamespace holds the hub's pods and the bootstrap ServiceAccount.
@@ -32,10 +38,13 @@ const (
 	WorkRole          = ClusterRolePrefix + "work"
 )
 
-// Heartbeat timing.
-const (
-	// DefaultLeaseSeconds applies where a ManagedCluster sets no period.
-	DefaultLeaseSeconds = 60
-	// LeaseGraceFactor is how many periods may pass before a cluster is Unknown.
-	LeaseGraceFactor = 5
-)
+// LeaseGraceFactor is how many periods may pass in silence before a cluster is Unknown.
+const LeaseGraceFactor = 5
+
+// LeasePeriod is the time between a cluster's heartbeats.
+func LeasePeriod(cluster *clusterv1.ManagedCluster) time.Duration {
+	if cluster.Spec.LeaseDurationSeconds <= 0 {
+		return time.Minute
+	}
+	return time.Duration(cluster.Spec.LeaseDurationSeconds) * time.Second
+}

@@ -1,0 +1,79 @@
+// Package expiry deletes a completed ManifestWork once its
+// ttlSecondsAfterFinished has passed.
+package expiry
+
+import (
+	"context"
+	"fmt"
+	"math"
+	"strings"
+	"time"
+
+	"go.uber.org/zap"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	workv1 "open-cluster-management.io/api/work/v1"
+
+	"github.com/spokelet/spokelet/internal/kube"
+	"github.com/spokelet/spokelet/internal/reconcile"
+	"github.com/spokelet/spokelet/pkg/hub/state"
+)
+
+// A ManifestWorkReplicaSet would create its work again, and run it again.
+const notOfReplicaSet = "!work.open-cluster-management.io/manifestworkreplicaset"
+
+// work is the part of a ManifestWork that decides its end. Leaving the
+// manifests undecoded keeps the hub's memory apart from their size.
+type work struct {
+	metav1.ObjectMeta `json:"metadata"`
+
+	Spec struct {
+		DeleteOption *workv1.DeleteOption `json:"deleteOption"`
+	} `json:"spec"`
+	Status struct {
+		Conditions []metav1.Condition `json:"conditions"`
+	} `json:"status"`
+}
+
+// deadline returns when the work expires, if it does.
+func (w *work) deadline() (time.Time, bool) {
+	if w == nil || w.DeletionTimestamp != nil || w.Spec.DeleteOption == nil || w.Spec.DeleteOption.TTLSecondsAfterFinished == nil {
+		return time.Time{}, false
+	}
+	ttl := *w.Spec.DeleteOption.TTLSecondsAfterFinished
+	complete := meta.FindStatusCondition(w.Status.Conditions, workv1.WorkComplete)
+	if complete == nil || complete.Status != metav1.ConditionTrue || ttl < 0 || ttl > math.MaxInt64/int64(time.Second) {
+		return time.Time{}, false
+	}
+	return complete.LastTransitionTime.Add(time.Duration(ttl) * time.Second), true
+}
+
+// New returns the job's loop, keyed by namespace/name.
+func New(hub *state.Hub) *reconcile.Loop {
+	resource := kube.As[*work](kube.ManifestWorks)
+	works := state.Watch(hub, resource, kube.Selector{Labels: notOfReplicaSet})
+	loop := reconcile.New(reconcile.Options{Name: "expiry", Workers: 4, Log: hub.Log}, func(ctx context.Context, key string) (time.Duration, error) {
+		namespace, name, _ := strings.Cut(key, "/")
+		w := works.Get(namespace, name)
+		deadline, ok := w.deadline()
+		if left := time.Until(deadline); !ok || left > 0 {
+			return max(left, 0), nil
+		}
+		// By version, in case the time to live was raised or removed just now.
+		err := resource.On(hub.Client).In(namespace).DeleteUnchanged(ctx, w)
+		if apierrors.IsNotFound(err) {
+			return 0, nil
+		} else if err != nil {
+			return 0, fmt.Errorf("delete expired work: %w", err)
+		}
+		hub.Log.Info("deleted a completed work at the end of its time to live", zap.String("cluster", namespace), zap.String("work", name))
+		return 0, nil
+	})
+	works.OnChange(func(change kube.Change[*work]) {
+		if _, ok := change.New.deadline(); ok {
+			loop.Add(change.New.Namespace + "/" + change.New.Name)
+		}
+	})
+	return loop
+}

@@ -1,0 +1,143 @@
+// Package liveness marks a cluster Unknown when its heartbeat stops, and keeps
+// the taints that follow from its availability.
+//
+// Time is only ever the hub's own: what counts is when this process saw the
+// Lease change, so an agent's clock can be as wrong as it likes.
+package liveness
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	coordinationv1 "k8s.io/api/coordination/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	clusterv1 "open-cluster-management.io/api/cluster/v1"
+
+	"github.com/spokelet/spokelet/internal/kube"
+	"github.com/spokelet/spokelet/internal/reconcile"
+	"github.com/spokelet/spokelet/pkg/apis/ocm"
+	"github.com/spokelet/spokelet/pkg/hub/state"
+)
+
+type controller struct {
+	hub      *state.Hub
+	clusters *state.Shared[*clusterv1.ManagedCluster]
+	leases   *state.Shared[*coordinationv1.Lease]
+
+	mu       sync.Mutex
+	seen     map[string]time.Time // each cluster's last sign of life
+	watching time.Time            // since when no heartbeat can have been missed
+}
+
+// New returns the job's loop, keyed by cluster name.
+func New(hub *state.Hub) *reconcile.Loop {
+	c := &controller{hub: hub, clusters: hub.Clusters(), leases: hub.Leases(), seen: map[string]time.Time{}}
+	loop := reconcile.New(reconcile.Options{Name: "liveness", Workers: 8, Log: hub.Log}, c.reconcile)
+
+	c.leases.OnList(func() {
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		c.watching = time.Now()
+	})
+	c.leases.OnChange(func(change kube.Change[*coordinationv1.Lease]) {
+		if !change.Deleted && (change.Old == nil || !change.Old.Spec.RenewTime.Equal(change.New.Spec.RenewTime)) {
+			c.saw(change.New.Namespace, true)
+		}
+	})
+	c.clusters.OnChange(func(change kube.Change[*clusterv1.ManagedCluster]) {
+		if change.Deleted || change.Old == nil || restartsGrace(change.Old, change.New) {
+			c.saw(change.New.Name, !change.Deleted)
+		}
+		loop.Add(change.New.Name)
+	})
+	return loop
+}
+
+// restartsGrace reports a change after which the agent needs time to be heard.
+func restartsGrace(old, cluster *clusterv1.ManagedCluster) bool {
+	return cluster.Spec.HubAcceptsClient && !old.Spec.HubAcceptsClient ||
+		cluster.Spec.LeaseDurationSeconds != old.Spec.LeaseDurationSeconds ||
+		availability(old) == metav1.ConditionUnknown && availability(cluster) != metav1.ConditionUnknown
+}
+
+func (c *controller) saw(name string, exists bool) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if exists {
+		c.seen[name] = time.Now()
+	} else {
+		delete(c.seen, name)
+	}
+}
+
+func (c *controller) silence(name string) time.Duration {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if seen, ok := c.seen[name]; ok {
+		return min(time.Since(seen), time.Since(c.watching))
+	}
+	return 0
+}
+
+func (c *controller) reconcile(ctx context.Context, name string) (again time.Duration, err error) {
+	cluster := c.clusters.Get("", name)
+	if cluster == nil || cluster.DeletionTimestamp != nil {
+		return 0, nil
+	}
+	if available := availability(cluster); available != metav1.ConditionUnknown && (available != "" || cluster.Spec.HubAcceptsClient) {
+		grace := ocm.LeaseGraceFactor * ocm.LeasePeriod(cluster)
+		again = grace - c.silence(name)
+		if !c.leases.Current() {
+			again = grace // the silence is ours
+		}
+		if again <= 0 {
+			cluster, err = c.hub.SetCondition(ctx, cluster, metav1.Condition{
+				Type: clusterv1.ManagedClusterConditionAvailable, Status: metav1.ConditionUnknown,
+				Reason: "ManagedClusterLeaseUpdateStopped", Message: fmt.Sprintf("The hub has seen no heartbeat for %s.", grace),
+			})
+			if err != nil {
+				return 0, err
+			}
+		}
+	}
+	if next, changed := taints(cluster, metav1.Now()); changed {
+		patch := append(kube.AtVersion(cluster.ResourceVersion), kube.Operation{Op: "add", Path: "/spec/taints", Value: next})
+		if _, err := kube.ManagedClusters.On(c.hub.Client).Patch(ctx, name, types.JSONPatchType, patch); err != nil {
+			return again, fmt.Errorf("set taints: %w", err)
+		}
+	}
+	return again, nil
+}
+
+// availability is "" for a cluster that has never reported.
+func availability(cluster *clusterv1.ManagedCluster) metav1.ConditionStatus {
+	if condition := meta.FindStatusCondition(cluster.Status.Conditions, clusterv1.ManagedClusterConditionAvailable); condition != nil {
+		return condition.Status
+	}
+	return ""
+}
+
+// taints returns the cluster's taints with the right one of ours, or neither.
+func taints(cluster *clusterv1.ManagedCluster, now metav1.Time) (next []clusterv1.Taint, changed bool) {
+	var want string
+	switch cmp.Or(availability(cluster), metav1.ConditionUnknown) {
+	case metav1.ConditionUnknown:
+		want = clusterv1.ManagedClusterTaintUnreachable
+	case metav1.ConditionFalse:
+		want = clusterv1.ManagedClusterTaintUnavailable
+	case metav1.ConditionTrue:
+	}
+	next = slices.DeleteFunc(append([]clusterv1.Taint{}, cluster.Spec.Taints...), func(t clusterv1.Taint) bool {
+		return t.Key != want && (t.Key == clusterv1.ManagedClusterTaintUnreachable || t.Key == clusterv1.ManagedClusterTaintUnavailable)
+	})
+	if want != "" && !slices.ContainsFunc(next, func(t clusterv1.Taint) bool { return t.Key == want }) {
+		return append(next, clusterv1.Taint{Key: want, Effect: clusterv1.TaintEffectNoSelect, TimeAdded: now}), true
+	}
+	return next, len(next) != len(cluster.Spec.Taints)
+}

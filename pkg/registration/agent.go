@@ -1,0 +1,208 @@
+// Package registration ties a cluster to its hub: it turns a bootstrap token
+// into a client certificate, renews that, and keeps the hub told that the
+// cluster is alive and what it has.
+package registration
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"net/url"
+	"time"
+
+	"go.uber.org/zap"
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/spokelet/spokelet/internal/daemon"
+	"github.com/spokelet/spokelet/internal/health"
+	"github.com/spokelet/spokelet/internal/kube"
+	"github.com/spokelet/spokelet/internal/reconcile"
+	"github.com/spokelet/spokelet/pkg/apis/ocm"
+	"github.com/spokelet/spokelet/pkg/auth"
+)
+
+// minLifetime is the shortest that Kubernetes signs for.
+const minLifetime = 10 * time.Minute
+
+// Options configure an Agent.
+type Options struct {
+	ClusterName string
+	// Namespace holds the agent's Secrets.
+	Namespace string
+	// BootstrapKubeconfig is a file to use instead of the bootstrap Secret.
+	BootstrapKubeconfig string
+	// ClusterURLs are shown on the hub as the cluster's addresses.
+	ClusterURLs []string
+	// CertificateLifetime is asked of the signer. Zero leaves it to the hub.
+	CertificateLifetime time.Duration
+	// RenewAfter, if set, brings renewal forward to that long after the
+	// certificate was issued or the agent started.
+	RenewAfter time.Duration
+	// Tenants run for as long as the agent has one identity on one hub.
+	Tenants []Tenant
+}
+
+// Tenant is a job that uses the agent's link to the hub, until ctx ends. The
+// client follows renewals. accepted signals when rights have just been granted.
+type Tenant func(ctx context.Context, hub *kube.Client, accepted <-chan struct{})
+
+func (o Options) validate() error {
+	if lifetime := o.CertificateLifetime; lifetime != 0 && (lifetime < minLifetime || lifetime.Seconds() > math.MaxInt32) {
+		return fmt.Errorf("a certificate lifetime of %s is out of range: Kubernetes signs for 10 minutes to 68 years", lifetime)
+	}
+	if o.RenewAfter != 0 && o.RenewAfter < time.Second {
+		return fmt.Errorf("renewing after %s is too soon: use 1s or more", o.RenewAfter)
+	}
+	for _, address := range o.ClusterURLs {
+		if u, err := url.Parse(address); err != nil || u.Scheme != "https" || u.Host == "" {
+			return fmt.Errorf("the cluster URL %q must start with https:// and name a host", address)
+		}
+	}
+	return auth.ValidateClusterName(o.ClusterName)
+}
+
+// Agent registers one cluster.
+type Agent struct {
+	opts    Options
+	log     *zap.Logger
+	board   *health.Board
+	report  func(error)
+	loop    *reconcile.Loop
+	secrets kube.Resource[*corev1.Secret]
+	stored  *kube.Cache[*corev1.Secret]
+	source  bootstrapSource
+	facts   *facts
+
+	// Only the loop touches these.
+	link    *link
+	request *request
+	// tidy says that no pending key is left from an earlier request.
+	tidy bool
+}
+
+// New returns an agent for the cluster that env.Client reaches.
+func New(env daemon.Env, opts Options) (*Agent, error) {
+	if err := opts.validate(); err != nil {
+		return nil, err
+	}
+	a := &Agent{
+		opts: opts, log: env.Log, board: env.Health, report: env.Health.Part("registration"),
+		secrets: kube.Secrets.On(env.Client).In(opts.Namespace), facts: newFacts(env.Client),
+	}
+	a.loop = reconcile.New(reconcile.Options{Name: "registration", MaxBackoff: 8 * time.Second}, a.reconcile)
+	a.stored = watchNamed(a.secrets, ocm.HubSecret, a.wake)
+	if opts.BootstrapKubeconfig != "" {
+		a.source = bootstrapFile{path: opts.BootstrapKubeconfig, changed: a.wake}
+	} else {
+		a.source = bootstrapSecret{Cache: watchNamed(a.secrets, ocm.BootstrapSecret, a.wake), namespace: opts.Namespace}
+	}
+	return a, nil
+}
+
+// Run works until ctx ends.
+func (a *Agent) Run(ctx context.Context) {
+	reconcile.RunAll(ctx, a.stored.Run, a.source.Run, a.facts.run, func(ctx context.Context) { a.loop.Run(ctx) })
+	a.endRequest()
+	if a.link != nil {
+		a.link.stop()
+	}
+}
+
+func (a *Agent) wake() { a.loop.Add("") }
+
+// watchNamed watches one object, and calls wake when it or the watch's health changes.
+func watchNamed[T kube.Object](resource kube.Resource[T], name string, wake func()) *kube.Cache[T] {
+	return kube.NewCache(resource, kube.CacheOptions[T]{
+		Selector: kube.Named(name),
+		OnChange: func(kube.Change[T]) { wake() },
+		OnSync:   func(error) { wake() },
+	})
+}
+
+func (a *Agent) reconcile(ctx context.Context, _ string) (time.Duration, error) {
+	again, err := a.step(ctx)
+	if ctx.Err() != nil {
+		return 0, ctx.Err()
+	}
+	if errors.Is(err, errPatient) {
+		return time.Second, nil
+	}
+	a.report(err)
+	if a.link != nil {
+		a.link.setRenewal(err)
+	}
+	if _, waiting := errors.AsType[health.Waiting](err); waiting {
+		return again, nil
+	}
+	return again, err
+}
+
+// step uses the stored credential, and pursues another if it must.
+func (a *Agent) step(ctx context.Context) (again time.Duration, err error) {
+	if err := a.stored.Wait(ctx); err != nil {
+		return 0, fmt.Errorf("read Secret %s/%s on this cluster: %w", a.opts.Namespace, ocm.HubSecret, err)
+	}
+	current := a.current()
+	if err := a.connect(ctx, current); err != nil {
+		return 0, err
+	}
+	offered, unusable := a.source.read(ctx)
+
+	if reason := whyJoin(current, offered, a.link != nil && a.link.rejected(), time.Now()); reason != "" {
+		if offered == nil {
+			a.endRequest()
+			return 0, fmt.Errorf("%s, and cannot ask for one: %w", reason, unusable)
+		}
+		return 0, a.join(ctx, reason, offered, current)
+	}
+	if wait := time.Until(a.renewalTime(current)); wait > 0 {
+		return wait, a.settle(ctx, current, offered)
+	}
+	return time.Until(current.certificate.Leaf.NotAfter), a.renew(ctx, current)
+}
+
+// current returns the stored credential, if it is a usable one of this cluster.
+func (a *Agent) current() *credential {
+	secret := a.stored.Get(a.opts.Namespace, ocm.HubSecret)
+	if secret == nil {
+		return nil
+	}
+	current, err := parseCredential(secret)
+	if err != nil || current.Cluster != a.opts.ClusterName {
+		a.log.Debug("the stored hub credential is not usable for this cluster", zap.Error(err))
+		return nil
+	}
+	return current
+}
+
+func (a *Agent) renewalTime(current *credential) time.Time {
+	due := renewalTime(current.certificate.Leaf)
+	if early := a.link.since.Add(a.opts.RenewAfter); a.opts.RenewAfter > 0 && early.Before(due) {
+		return early
+	}
+	return due
+}
+
+// connect puts the link on the given credential. An old link, and with it
+// the tenants, lasts until there is a new one.
+func (a *Agent) connect(ctx context.Context, current *credential) error {
+	if current == nil {
+		return nil
+	}
+	if a.link != nil && a.link.credential.Load().sameLink(current) {
+		a.link.rotate(current)
+		return nil
+	}
+	next, err := newLink(current, a.facts, a.wake)
+	if err != nil {
+		return fmt.Errorf("use Secret %s: %w", ocm.HubSecret, err)
+	}
+	if a.link != nil {
+		a.endRequest()
+		a.link.stop()
+	}
+	a.link = next
+	next.start(ctx, a.board.Part("hub"), a.opts.Tenants)
+	return nil
+}

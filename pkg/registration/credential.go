@@ -1,0 +1,95 @@
+package registration
+
+import (
+	"crypto/tls"
+	"fmt"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/clientcmd"
+	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
+
+	"github.com/spokelet/spokelet/pkg/apis/ocm"
+	"github.com/spokelet/spokelet/pkg/auth"
+)
+
+// annotationBootstrap, on the hub Secret, is the digest of the last bootstrap
+// kubeconfig that this credential has answered for.
+const annotationBootstrap = "spokelet.io/bootstrap"
+
+// credential is the content of hub-kubeconfig-secret.
+type credential struct {
+	auth.Identity
+	hub             hubAddress
+	certPEM, keyPEM []byte
+	certificate     tls.Certificate
+	bootstrap       string
+}
+
+func newCredential(hub hubAddress, certPEM, keyPEM []byte, bootstrap string) (*credential, error) {
+	certificate, err := tls.X509KeyPair(certPEM, keyPEM)
+	if err != nil {
+		return nil, err
+	}
+	id, ok := auth.ParseUser(certificate.Leaf.Subject.CommonName)
+	if !ok {
+		return nil, fmt.Errorf("the certificate's name %q is not an agent's", certificate.Leaf.Subject.CommonName)
+	}
+	return &credential{Identity: id, hub: hub, certPEM: certPEM, keyPEM: keyPEM, certificate: certificate, bootstrap: bootstrap}, nil
+}
+
+func parseCredential(secret *corev1.Secret) (*credential, error) {
+	config, err := clientcmd.Load(secret.Data[ocm.KeyKubeconfig])
+	if err != nil {
+		return nil, err
+	}
+	hub, err := addressOf(config)
+	if err != nil {
+		return nil, fmt.Errorf("kubeconfig: %w", err)
+	}
+	return newCredential(hub, secret.Data[corev1.TLSCertKey], secret.Data[corev1.TLSPrivateKeyKey], secret.Annotations[annotationBootstrap])
+}
+
+// secret returns the credential in the stock layout.
+func (c *credential) secret() (*corev1.Secret, error) {
+	kubeconfig, err := clientcmd.Write(c.kubeconfig(&clientcmdapi.AuthInfo{ClientCertificate: corev1.TLSCertKey, ClientKey: corev1.TLSPrivateKeyKey}))
+	if err != nil {
+		return nil, fmt.Errorf("write hub kubeconfig: %w", err)
+	}
+	return &corev1.Secret{
+		ObjectMeta: metav1.ObjectMeta{Name: ocm.HubSecret, Annotations: map[string]string{annotationBootstrap: c.bootstrap}},
+		Data: map[string][]byte{
+			ocm.KeyKubeconfig: kubeconfig, ocm.KeyClusterName: []byte(c.Cluster), ocm.KeyAgentName: []byte(c.Agent),
+			corev1.TLSCertKey: c.certPEM, corev1.TLSPrivateKeyKey: c.keyPEM,
+		},
+	}, nil
+}
+
+// anonymous returns the hub's settings without the certificate, which is
+// supplied per connection so that it can change.
+func (c *credential) anonymous() (*rest.Config, error) {
+	return clientcmd.NewDefaultClientConfig(c.kubeconfig(&clientcmdapi.AuthInfo{}), nil).ClientConfig()
+}
+
+func (c *credential) kubeconfig(user *clientcmdapi.AuthInfo) clientcmdapi.Config {
+	return clientcmdapi.Config{
+		Clusters: map[string]*clientcmdapi.Cluster{c.hub.name: {
+			Server: c.hub.Server, CertificateAuthorityData: c.hub.CertificateAuthorityData,
+			ProxyURL: c.hub.ProxyURL, TLSServerName: c.hub.TLSServerName,
+		}},
+		AuthInfos:      map[string]*clientcmdapi.AuthInfo{"default-auth": user},
+		Contexts:       map[string]*clientcmdapi.Context{"default-context": {Cluster: c.hub.name, AuthInfo: "default-auth", Namespace: "configuration"}},
+		CurrentContext: "default-context",
+	}
+}
+
+// sameLink reports whether other differs at most in its certificate and key.
+func (c *credential) sameLink(other *credential) bool {
+	return c.Identity == other.Identity && c.hub.sameRoute(other.hub) &&
+		string(c.hub.CertificateAuthorityData) == string(other.hub.CertificateAuthorityData)
+}
+
+func (h hubAddress) sameRoute(other hubAddress) bool {
+	return h.Server == other.Server && h.ProxyURL == other.ProxyURL && h.TLSServerName == other.TLSServerName
+}

@@ -1,0 +1,94 @@
+package registration
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"k8s.io/apimachinery/pkg/api/equality"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	clusterv1 "open-cluster-management.io/api/cluster/v1"
+
+	"github.com/spokelet/spokelet/internal/kube"
+	"github.com/spokelet/spokelet/pkg/apis/ocm"
+)
+
+// attend keeps an accepted cluster's heartbeat and status, and says when the next beat is due.
+func (l *link) attend(ctx context.Context, cluster *clusterv1.ManagedCluster) (time.Duration, error) {
+	period := ocm.LeasePeriod(cluster)
+	// Available may only be claimed back on the strength of a new heartbeat.
+	missed := meta.IsStatusConditionPresentAndEqual(cluster.Status.Conditions, clusterv1.ManagedClusterConditionAvailable, metav1.ConditionUnknown)
+	if missed || time.Since(l.lastBeat) >= period {
+		if err := l.beat(ctx); err != nil {
+			return 0, fmt.Errorf("renew Lease: %w", err)
+		}
+	}
+	return max(time.Until(l.lastBeat.Add(period)), time.Millisecond), l.writeStatus(ctx, cluster)
+}
+
+// beat takes one request: it builds on the answer to the last.
+func (l *link) beat(ctx context.Context) (err error) {
+	leases, lease := kube.Leases.On(l.client).In(l.name), l.lease
+	l.lease = nil
+	if lease == nil {
+		if lease, err = leases.Get(ctx, ocm.LeaseName); err != nil {
+			return err
+		}
+	}
+	lease.Spec.RenewTime = new(metav1.NowMicro())
+	l.lease, err = leases.Update(ctx, lease)
+	if apierrors.IsForbidden(err) {
+		l.client.Reconnect() // replaced, perhaps: let the watches find out
+	}
+	if err != nil {
+		return err
+	}
+	l.lastBeat = time.Now()
+	lastContact.SetToCurrentTime()
+	return nil
+}
+
+func (l *link) writeStatus(ctx context.Context, cluster *clusterv1.ManagedCluster) error {
+	status := cluster.Status.DeepCopy()
+	meta.SetStatusCondition(&status.Conditions, metav1.Condition{
+		Type: clusterv1.ManagedClusterConditionJoined, Status: metav1.ConditionTrue,
+		Reason: "ManagedClusterJoined", Message: "The agent has joined the hub.",
+	})
+	meta.SetStatusCondition(&status.Conditions, l.certificateCondition())
+	l.facts.fill(status)
+	if equality.Semantic.DeepEqual(status, &cluster.Status) {
+		return nil
+	}
+	// Field by field, so that what a newer hub keeps in status stays.
+	patch := append(kube.AtVersion(cluster.ResourceVersion),
+		kube.Operation{Op: "add", Path: "/status/conditions", Value: status.Conditions},
+		kube.Operation{Op: "add", Path: "/status/version", Value: status.Version},
+		kube.Operation{Op: "add", Path: "/status/capacity", Value: status.Capacity},
+		kube.Operation{Op: "add", Path: "/status/allocatable", Value: status.Allocatable},
+		kube.Operation{Op: "add", Path: "/status/clusterClaims", Value: status.ClusterClaims})
+	written, err := kube.ManagedClusters.On(l.client).Patch(ctx, l.name, types.JSONPatchType, patch, "status")
+	if apierrors.IsConflict(err) {
+		return nil // the newer version is on its way through the watch
+	} else if err != nil {
+		return fmt.Errorf("write the cluster's status: %w", err)
+	}
+	l.cluster.Store(written)
+	return nil
+}
+
+func (l *link) certificateCondition() metav1.Condition {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	condition := metav1.Condition{
+		Type: "ClusterCertificateRotated", Status: metav1.ConditionTrue, Reason: "ClientCertificateUpdated",
+		Message: "The client certificate is valid until " + l.credential.Load().certificate.Leaf.NotAfter.UTC().Format(time.RFC3339) + ".",
+	}
+	if l.renewal != nil {
+		condition.Status, condition.Reason = metav1.ConditionFalse, "ClientCertificateUpdateFailed"
+		condition.Message += " The agent cannot renew it; its /readyz and log say why."
+	}
+	return condition
+}

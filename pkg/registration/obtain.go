@@ -1,0 +1,102 @@
+package registration
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/spokelet/spokelet/internal/kube"
+	"github.com/spokelet/spokelet/pkg/apis/ocm"
+)
+
+// join pursues a first certificate, under a new agent name.
+func (a *Agent) join(ctx context.Context, reason string, offered *bootstrap, current *credential) error {
+	if r := a.request; r == nil || r.why != join || r.via != offered.digest {
+		a.endRequest()
+		client, err := kube.New(offered.config, kube.Options{})
+		if err != nil {
+			return fmt.Errorf("bootstrap kubeconfig: %w", err)
+		}
+		if err := a.start(ctx, &request{why: join, via: offered.digest, hub: offered.hub, client: client}, current); err != nil {
+			return err
+		}
+		a.log.Info("joining the hub", zap.String("hub", offered.hub.Server), zap.String("because", reason))
+	}
+	return a.finish(ctx)
+}
+
+// renew pursues a certificate for a new key, under the same name.
+func (a *Agent) renew(ctx context.Context, current *credential) error {
+	if r := a.request; r == nil || r.why != renew {
+		a.endRequest()
+		if err := a.start(ctx, &request{why: renew, via: current.bootstrap, hub: current.hub, client: a.link.client}, current); err != nil {
+			return err
+		}
+	}
+	return a.finish(ctx)
+}
+
+// finish stores the certificate of the current request, once there is one.
+func (a *Agent) finish(ctx context.Context) error {
+	r := a.request
+	a.tidy = false
+	certPEM, err := a.advance(ctx, r)
+	if errors.Is(err, errRetired) {
+		a.endRequest()
+		return errors.Join(err, a.dropPending(ctx))
+	} else if err != nil {
+		return err
+	}
+	issued, err := newCredential(r.hub, certPEM, r.keyPEM, r.via)
+	if err == nil && issued.Identity != r.Identity {
+		err = fmt.Errorf("it is for %s", issued.User())
+	}
+	if err != nil {
+		return fmt.Errorf("the certificate in CSR %s is not usable (%w): delete that CSR on the hub to ask again", r.csr.Name, err)
+	}
+	if err := a.store(ctx, issued); err != nil {
+		return err
+	}
+	a.endRequest()
+	certificates.WithLabelValues(string(r.why)).Inc()
+	a.log.Info("obtained a certificate", zap.String("purpose", string(r.why)), zap.String("user", issued.User()),
+		zap.String("expires", issued.certificate.Leaf.NotAfter.Format(time.RFC3339)))
+	a.wake()
+	return a.connect(ctx, issued)
+}
+
+// settle clears up after a request, or a bootstrap kubeconfig, that is not needed.
+func (a *Agent) settle(ctx context.Context, current *credential, offered *bootstrap) error {
+	a.endRequest()
+	// Until the hub has answered, a pending join may still be wanted.
+	if !a.link.admitted() {
+		return nil
+	}
+	if !a.tidy {
+		if err := a.dropPending(ctx); err != nil {
+			return err
+		}
+		a.tidy = true
+	}
+	if offered == nil || offered.digest == current.bootstrap {
+		return nil
+	}
+	// Noted as seen, so that it cannot undo a later removal of the cluster.
+	current.bootstrap = offered.digest
+	return a.store(ctx, current)
+}
+
+func (a *Agent) store(ctx context.Context, c *credential) error {
+	secret, err := c.secret()
+	if err != nil {
+		return err
+	}
+	if secret, _, err = a.secrets.Apply(ctx, secret.Name, secret, kube.ApplyOptions{FieldManager: "spokelet", Force: true}); err != nil {
+		return fmt.Errorf("write Secret %s: %w", ocm.HubSecret, err)
+	}
+	a.stored.Store(secret)
+	return nil
+}

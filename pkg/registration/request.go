@@ -1,0 +1,147 @@
+package registration
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"go.uber.org/zap"
+	certificatesv1 "k8s.io/api/certificates/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	clusterv1 "open-cluster-management.io/api/cluster/v1"
+
+	"github.com/spokelet/spokelet/internal/diagnose"
+	"github.com/spokelet/spokelet/internal/health"
+	"github.com/spokelet/spokelet/internal/kube"
+	"github.com/spokelet/spokelet/internal/reconcile"
+	"github.com/spokelet/spokelet/pkg/apis/v1alpha1"
+	"github.com/spokelet/spokelet/pkg/auth"
+)
+
+const (
+	// patience is how long an automatic step may take before it is reported:
+	// the signing of a CSR, or the approval of a renewal.
+	patience = 10 * time.Second
+	// submitTimeout keeps a silent hub from delaying a corrected address.
+	submitTimeout = 15 * time.Second
+)
+
+var errRetired = errors.New("the hub has retired this agent name; asking again under a new one")
+
+// request is one CSR, followed until it yields a certificate.
+type request struct {
+	why purpose
+	// via is the digest of the bootstrap kubeconfig of a join.
+	via    string
+	hub    hubAddress
+	client *kube.Client
+	*pending
+
+	csr     *certificatesv1.CertificateSigningRequest
+	watch   *kube.Cache[*certificatesv1.CertificateSigningRequest]
+	stop    func()
+	started time.Time
+	// approved is when this process first saw the approval.
+	approved time.Time
+}
+
+// start begins to follow the request's CSR, which may not exist yet.
+func (a *Agent) start(ctx context.Context, r *request, current *credential) (err error) {
+	if r.pending, err = a.loadPending(ctx, r.why, current); err != nil {
+		return err
+	}
+	if r.csr, err = auth.NewCSR(r.Identity, r.key); err != nil {
+		return err
+	}
+	if lifetime := a.opts.CertificateLifetime; lifetime > 0 {
+		r.csr.Spec.ExpirationSeconds = new(int32(lifetime.Seconds()))
+	}
+	r.watch = watchNamed(kube.CSRs.On(r.client), r.csr.Name, a.wake)
+	r.started, r.stop = time.Now(), reconcile.Start(ctx, r.watch.Run)
+	a.request = r
+	return nil
+}
+
+func (a *Agent) endRequest() {
+	if r := a.request; r != nil {
+		r.stop()
+		if r.why == join {
+			r.client.Reconnect() // nothing uses the token any more
+		}
+		a.request = nil
+	}
+}
+
+// advance submits the CSR if the hub lacks it, and returns the certificate
+// once it is issued. Until then, the error says what it waits for.
+func (a *Agent) advance(ctx context.Context, r *request) (certPEM []byte, err error) {
+	ctx, cancel := context.WithTimeout(ctx, submitTimeout)
+	defer cancel()
+	if err := r.watch.Wait(ctx); err != nil {
+		return nil, r.explain(err)
+	}
+	csr := r.watch.Get("", r.csr.Name)
+	if csr == nil {
+		if csr, err = a.submit(ctx, r); err != nil {
+			return nil, r.explain(err)
+		}
+	}
+	verdict := auth.Verdict(csr)
+	switch {
+	case verdict == nil && r.why == join:
+		return nil, health.Waiting(fmt.Sprintf("CSR %s awaits approval: run `spokectl accept --clusters %s` on the hub", csr.Name, r.Cluster))
+	case verdict == nil:
+		return nil, after(r.started, fmt.Errorf("the hub has not approved renewal CSR %s: check that spokelet-hub is running, or run `kubectl certificate approve %s`", csr.Name, csr.Name))
+	case verdict.Reason == v1alpha1.ReasonIdentityRetired && r.why == join:
+		return nil, errRetired
+	case verdict.Type != certificatesv1.CertificateApproved:
+		return nil, auth.Refused(csr.Name, verdict)
+	case len(csr.Status.Certificate) == 0:
+		if r.approved.IsZero() {
+			r.approved = time.Now()
+		}
+		return nil, after(r.approved, auth.Unsigned(csr.Name))
+	}
+	return csr.Status.Certificate, nil
+}
+
+// errPatient stands for a step that is slow, but not yet worth reporting.
+var errPatient = errors.New("waiting")
+
+func after(since time.Time, err error) error {
+	if time.Since(since) < patience {
+		return errPatient
+	}
+	return err
+}
+
+func (a *Agent) submit(ctx context.Context, r *request) (*certificatesv1.CertificateSigningRequest, error) {
+	if r.why == join {
+		cluster := &clusterv1.ManagedCluster{ObjectMeta: metav1.ObjectMeta{Name: r.Cluster}}
+		for _, url := range a.opts.ClusterURLs {
+			cluster.Spec.ManagedClusterClientConfigs = append(cluster.Spec.ManagedClusterClientConfigs, clusterv1.ClientConfig{URL: url})
+		}
+		if _, err := kube.ManagedClusters.On(r.client).Create(ctx, cluster); err != nil && !apierrors.IsAlreadyExists(err) {
+			return nil, fmt.Errorf("create ManagedCluster %s: %w", r.Cluster, err)
+		}
+	}
+	csr, err := kube.CSRs.On(r.client).Create(ctx, r.csr)
+	if apierrors.IsAlreadyExists(err) {
+		return kube.CSRs.On(r.client).Get(ctx, r.csr.Name)
+	} else if err != nil {
+		return nil, fmt.Errorf("submit CSR: %w", err)
+	}
+	r.watch.Store(csr)
+	r.started, r.approved = time.Now(), time.Time{}
+	a.log.Info("submitted CSR", zap.String("csr", csr.Name), zap.String("purpose", string(r.why)), zap.String("user", r.User()))
+	return csr, nil
+}
+
+func (r *request) explain(err error) error {
+	if r.why == join {
+		return diagnose.Bootstrap(r.hub.Server, err)
+	}
+	return fmt.Errorf("renew the certificate: %w", diagnose.Hub(r.hub.Server, err))
+}

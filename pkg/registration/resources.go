@@ -1,0 +1,74 @@
+package registration
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+
+	clusterv1 "open-cluster-management.io/api/cluster/v1"
+	clusterv1alpha1 "open-cluster-management.io/api/cluster/v1alpha1"
+
+	"github.com/spokelet/spokelet/internal/kube"
+)
+
+const maxCustomClaims = 20
+
+// node is the little of a Node that is read: the whole has its list of images.
+type node struct {
+	kube.Meta `json:"metadata"`
+
+	Spec struct {
+		Unschedulable bool `json:"unschedulable"`
+	} `json:"spec"`
+	Status struct {
+		Capacity    clusterv1.ResourceList `json:"capacity"`
+		Allocatable clusterv1.ResourceList `json:"allocatable"`
+	} `json:"status"`
+}
+
+type claim struct {
+	kube.Meta `json:"metadata"`
+
+	Spec clusterv1alpha1.ClusterClaimSpec `json:"spec"`
+}
+
+// sumResources totals capacity over all nodes, and allocatable over those that
+// take pods. Other tools add keys to capacity, so unknown ones are kept.
+func sumResources(nodes []*node, reported clusterv1.ResourceList) (capacity, allocatable clusterv1.ResourceList) {
+	add := func(total, part clusterv1.ResourceList) {
+		for name, quantity := range part {
+			sum := total[name]
+			sum.Add(quantity)
+			total[name] = sum
+		}
+	}
+	capacity, allocatable = clusterv1.ResourceList{}, clusterv1.ResourceList{}
+	for _, n := range nodes {
+		add(capacity, n.Status.Capacity)
+		if !n.Spec.Unschedulable {
+			add(allocatable, n.Status.Allocatable)
+		}
+	}
+	kept := clusterv1.ResourceList{}
+	maps.Copy(kept, reported)
+	for _, name := range []clusterv1.ResourceName{clusterv1.ResourceCPU, clusterv1.ResourceMemory, "pods", "ephemeral-storage"} {
+		delete(kept, name)
+	}
+	maps.Copy(kept, capacity)
+	return kept, allocatable
+}
+
+// exposedClaims puts the reserved claims first, and bounds the number of others.
+func exposedClaims(claims []*claim) []clusterv1.ManagedClusterClaim {
+	slices.SortFunc(claims, func(a, b *claim) int { return cmp.Compare(a.GetName(), b.GetName()) })
+	var reserved, custom []clusterv1.ManagedClusterClaim
+	for _, c := range claims {
+		exposed := clusterv1.ManagedClusterClaim{Name: c.GetName(), Value: c.Spec.Value}
+		if slices.Contains(clusterv1alpha1.ReservedClusterClaimNames[:], exposed.Name) {
+			reserved = append(reserved, exposed)
+		} else if len(custom) < maxCustomClaims {
+			custom = append(custom, exposed)
+		}
+	}
+	return append(reserved, custom...)
+}
