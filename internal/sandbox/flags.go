@@ -6,8 +6,6 @@ import (
 	"strings"
 )
 
-// The flags here mean the same from Kubernetes 1.22 on.
-
 func (c *Cluster) apiServerArgs() []string {
 	args := []string{
 		"--etcd-servers=" + c.etcd.url,
@@ -46,7 +44,12 @@ func (c *Cluster) apiServerArgs() []string {
 			"--audit-log-maxsize=1000000",
 		)
 	}
-	return overrideFlags(args, c.options.APIServerArgs)
+	args = overrideFlags(args, c.options.APIServerArgs)
+	if c.options.Audit && strings.HasPrefix(c.options.Version, "1.30.") {
+		// This gate, on only in 1.30, logs the start of each watch twice.
+		args = slices.Insert(args, 0, "--feature-gates=APIServingWithRoutine=false")
+	}
+	return args
 }
 
 func (c *Cluster) controllerManagerArgs() []string {

@@ -19,6 +19,9 @@ const (
 
 // Process is a child that cannot outlive this program. It has a process group
 // of its own, so Ctrl-C reaches only this program, which picks the order to stop in.
+//
+// If this program dies on Linux, the child's own children are not signalled,
+// so run a daemon directly and not through a shell or "go run".
 type Process struct {
 	cmd     *exec.Cmd
 	logPath string
