@@ -1,0 +1,175 @@
+package manifest
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"path"
+	"slices"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/validation"
+)
+
+// identity leaves out the version: two versions name the same object.
+type identity struct {
+	kind            schema.GroupKind
+	namespace, name string
+}
+
+func (c *collector) addDocument(d document) error {
+	nodes, err := parse(d)
+	if err != nil {
+		return err
+	}
+	if c.documents += max(len(nodes), 1); c.documents > maxDocuments {
+		return d.start.errorf("more than %d documents; deliver them in parts", maxDocuments)
+	}
+	for _, node := range nodes {
+		value, err := converter{doc: d, aliasBytes: &c.aliasBytes}.value(node, 0)
+		if err != nil {
+			return err
+		}
+		at := d.at(node.Line)
+		items, _ := value.([]any)
+		switch {
+		case value == nil:
+		case isKubernetes(value):
+			if err := c.add(d, node, value); err != nil {
+				return err
+			}
+		case slices.ContainsFunc(items, func(item any) bool { return has(item, "apiVersion") && has(item, "metadata") }):
+			return at.errorf("objects in a bare list; put --- between them, or make them the items of a kind: List")
+		default:
+			c.result.Skipped = append(c.result.Skipped, at.String()+": not a Kubernetes object: it has no apiVersion and no kind")
+		}
+	}
+	return nil
+}
+
+func isKubernetes(value any) bool { return has(value, "apiVersion") || has(value, "kind") }
+
+func has(value any, key string) bool {
+	fields, _ := value.(map[string]any)
+	_, found := fields[key]
+	return found
+}
+
+// add takes an object or a list. node is where value was written.
+func (c *collector) add(d document, node *yaml.Node, value any) error {
+	at := d.at(node.Line)
+	fields, ok := value.(map[string]any)
+	if !ok {
+		return at.errorf("an item of a list must be an object")
+	}
+	obj := &unstructured.Unstructured{Object: fields}
+	if err := checkType(obj); err != nil {
+		return at.errorf("%w", err)
+	}
+	if isList(obj) {
+		return c.addItems(d, node, obj)
+	}
+	if err := checkMetadata(obj); err != nil {
+		return at.errorf("%s: %w", obj.GetKind(), err)
+	}
+
+	id := identity{obj.GroupVersionKind().GroupKind(), obj.GetNamespace(), obj.GetName()}
+	if first, twice := c.seen[id]; twice {
+		return at.errorf("%s %q is also at %s; remove one", obj.GetKind(), path.Join(id.namespace, id.name), first)
+	}
+	if c.seen == nil {
+		c.seen = map[identity]place{}
+	}
+	c.seen[id] = at
+	c.result.Objects = append(c.result.Objects, obj)
+	return nil
+}
+
+// isList tells a typed list from a custom kind such as AllowList, which has a name.
+func isList(obj *unstructured.Unstructured) bool {
+	kind := obj.GetKind()
+	return kind == "List" || strings.HasSuffix(kind, "List") && has(obj.Object, "items") && obj.GetName() == ""
+}
+
+func (c *collector) addItems(d document, node *yaml.Node, list *unstructured.Unstructured) error {
+	items, ok := list.Object["items"].([]any)
+	if !ok && (list.Object["items"] != nil || !has(list.Object, "items")) {
+		return d.at(node.Line).errorf("%s must have a list named items", list.GetKind())
+	}
+	// Items that come through an alias are reported at the list.
+	nodes := slices.Repeat([]*yaml.Node{{Line: node.Line}}, len(items))
+	for pair := range slices.Chunk(node.Content, 2) {
+		if pair[0].Value == "items" {
+			copy(nodes, pair[1].Content)
+		}
+	}
+	itemKind := strings.TrimSuffix(list.GetKind(), "List")
+	for i, item := range items {
+		// An API server leaves the type out of a typed list's items.
+		if fields, ok := item.(map[string]any); ok && itemKind != "" {
+			if fields["apiVersion"] == nil {
+				fields["apiVersion"] = list.GetAPIVersion()
+			}
+			if fields["kind"] == nil {
+				fields["kind"] = itemKind
+			}
+		}
+		if err := c.add(d, nodes[i], item); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func checkType(obj *unstructured.Unstructured) error {
+	if obj.GetKind() == "" {
+		return errors.New("the object has no kind; add one, such as kind: ConfigMap")
+	}
+	// The rule that an API server applies to the kind of a custom resource.
+	if len(validation.IsDNS1035Label(strings.ToLower(obj.GetKind()))) > 0 {
+		return fmt.Errorf("kind %+q must be one word, such as ConfigMap", obj.GetKind())
+	}
+	if obj.GetAPIVersion() == "" {
+		return fmt.Errorf("%s has no apiVersion; add one, such as apiVersion: v1", obj.GetKind())
+	}
+	if obj.GroupVersionKind().Version == "" {
+		return fmt.Errorf("apiVersion %q must look like v1 or apps/v1", obj.GetAPIVersion())
+	}
+	return nil
+}
+
+// checkMetadata refuses what Unstructured's getters would silently read as empty.
+func checkMetadata(obj *unstructured.Unstructured) error {
+	metadata, _ := obj.Object["metadata"].(map[string]any)
+	for _, field := range []string{"name", "namespace"} {
+		if !isText(metadata[field]) {
+			return fmt.Errorf("metadata.%s must be text; put it in quotes", field)
+		}
+	}
+	if obj.GetName() == "" {
+		if obj.GetGenerateName() != "" {
+			return errors.New("metadata.generateName cannot be used, because the object must be found again; set metadata.name")
+		}
+		return errors.New("metadata.name is missing; add it")
+	}
+	for _, field := range []string{"labels", "annotations"} {
+		entries, ok := metadata[field].(map[string]any)
+		if !ok && metadata[field] != nil {
+			return fmt.Errorf("metadata.%s must be a mapping, as in `key: value`", field)
+		}
+		for _, key := range slices.Sorted(maps.Keys(entries)) {
+			if !isText(entries[key]) {
+				return fmt.Errorf("the value of %q in metadata.%s must be text; put it in quotes", key, field)
+			}
+		}
+	}
+	return nil
+}
+
+func isText(value any) bool {
+	_, ok := value.(string)
+	return ok || value == nil
+}
