@@ -1,0 +1,12 @@
+// Command spokectl installs and operates a Spokelet fleet.
+package main
+
+import (
+	"github.com/spokelet/spokelet/internal/cli"
+	"github.com/spokelet/spokelet/internal/daemon"
+)
+
+func main() {
+	cli.Quiet()
+	daemon.Main(cli.New())
+}

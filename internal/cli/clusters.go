@@ -1,0 +1,82 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/spf13/cobra"
+	"k8s.io/apimachinery/pkg/types"
+	clusterv1 "open-cluster-management.io/api/cluster/v1"
+
+	"github.com/spokelet/spokelet/internal/diagnose"
+	"github.com/spokelet/spokelet/internal/kube"
+	"github.com/spokelet/spokelet/pkg/auth"
+)
+
+// clusterNames is the flag --clusters.
+type clusterNames []string
+
+func (n *clusterNames) bind(cmd *cobra.Command) {
+	cmd.Flags().StringSliceVar((*[]string)(n), "clusters", nil, "cluster names, separated by commas")
+	require(cmd, "clusters")
+}
+
+// complete checks the names, and drops repeats.
+func (n *clusterNames) complete() error {
+	if len(*n) == 0 {
+		return errors.New("--clusters names no cluster")
+	}
+	*n = slices.Compact(slices.Sorted(slices.Values(*n)))
+	for _, name := range *n {
+		if err := auth.ValidateClusterName(name); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// each runs do for all clusters at once. One's failure does not stop the others.
+func (n clusterNames) each(c call, do func(name string) error) error {
+	errs := make([]error, len(n))
+	var group sync.WaitGroup
+	for i, name := range n {
+		group.Go(func() {
+			if err := do(name); err != nil {
+				errs[i] = fmt.Errorf("%s: %w", name, diagnose.Hub(c.client.Host(), err))
+			}
+		})
+	}
+	group.Wait()
+	return errors.Join(errs...)
+}
+
+// requestsOf selects the CSRs of clusters.
+func requestsOf(clusters ...string) kube.Selector {
+	return kube.Selector{Labels: fmt.Sprintf("%s in (%s)", clusterv1.ClusterNameLabelKey, strings.Join(clusters, ","))}
+}
+
+// setAccepted leaves alone a cluster that was created again since it was read.
+func setAccepted(ctx context.Context, c call, cluster *clusterv1.ManagedCluster, accepted bool) error {
+	if cluster.Spec.HubAcceptsClient == accepted {
+		return nil
+	}
+	var patch struct {
+		Metadata struct {
+			UID types.UID `json:"uid"`
+		} `json:"metadata"`
+		Spec clusterv1.ManagedClusterSpec `json:"spec"`
+	}
+	patch.Metadata.UID, patch.Spec.HubAcceptsClient = cluster.UID, accepted
+	if _, err := kube.ManagedClusters.On(c.client).Patch(ctx, cluster.Name, types.MergePatchType, patch); err != nil {
+		return fmt.Errorf("set hubAcceptsClient: %w", err)
+	}
+	return nil
+}
+
+func unknownCluster(name string) error {
+	return fmt.Errorf("the hub has no cluster %q: `spokectl get clusters` lists those it has", name)
+}

@@ -1,0 +1,127 @@
+// Package cli holds the commands of spokectl.
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/go-logr/logr"
+	"github.com/spf13/cobra"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/klog/v2"
+
+	"github.com/spokelet/spokelet/internal/diagnose"
+	"github.com/spokelet/spokelet/internal/kube"
+)
+
+const defaultTimeout = 5 * time.Minute
+
+// New returns the root command.
+func New() *cobra.Command {
+	t := &target{}
+	root := &cobra.Command{
+		Use:   "spokectl",
+		Short: "Join clusters to a hub, and deliver manifests to them",
+		Long: "Join clusters to a hub, and deliver manifests to them.\n\n" +
+			"join and prune act on a managed cluster; every other command acts on the hub.",
+		SilenceUsage: true, SilenceErrors: true,
+	}
+	t.Bind(root.PersistentFlags(), "the cluster to act on")
+	root.AddCommand(
+		initCommand(t), joinCommand(t), acceptCommand(t),
+		group("get", "Show clusters, works or a join token", tokenCommand(t)),
+	)
+	return root
+}
+
+// Quiet drops client-go's log lines, which repeat errors that commands report with their cause.
+func Quiet() { klog.SetLogger(logr.Discard()) }
+
+// group holds subcommands. Cobra alone would answer an unknown one with success.
+func group(name, short string, commands ...*cobra.Command) *cobra.Command {
+	cmd := &cobra.Command{
+		Use: name, Short: short, Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			return fmt.Errorf("say what to %s: see `%s --help`", name, cmd.CommandPath())
+		},
+	}
+	cmd.AddCommand(commands...)
+	return cmd
+}
+
+// target is the cluster that --kubeconfig and --context select.
+type target struct{ kube.ConfigFlags }
+
+// call is one run of a command.
+type call struct {
+	*printer
+	client *kube.Client
+}
+
+// onCluster runs do against the target, for at most timeout.
+func (t *target) onCluster(cmd *cobra.Command, timeout time.Duration, do func(context.Context, call) error) error {
+	if timeout <= 0 {
+		return fmt.Errorf("--timeout %s: give a positive duration, such as 90s", timeout)
+	}
+	client, err := t.Client(kube.Options{})
+	if err != nil {
+		return err
+	}
+	ctx, cancel := context.WithTimeout(cmd.Context(), timeout)
+	defer cancel()
+	err = do(ctx, call{printer: newPrinter(cmd), client: client})
+	if err != nil && cmd.Context().Err() != nil {
+		return errors.New("interrupted")
+	}
+	return err
+}
+
+// onHub is onCluster for a hub, whose usual failures have known fixes.
+func (t *target) onHub(cmd *cobra.Command, timeout time.Duration, do func(context.Context, call) error) error {
+	return t.onCluster(cmd, timeout, func(ctx context.Context, c call) error {
+		err := do(ctx, c)
+		if apierrors.IsUnauthorized(err) {
+			return fmt.Errorf("%s rejected the kubeconfig's credentials: log in again, or check --kubeconfig and --context", c.client.Host())
+		}
+		return diagnose.Hub(c.client.Host(), err)
+	})
+}
+
+// writeFlags are the flags of every command that writes.
+type writeFlags struct {
+	dryRun  bool
+	timeout time.Duration
+	output  string
+}
+
+func (f *writeFlags) bind(cmd *cobra.Command) {
+	cmd.Flags().BoolVar(&f.dryRun, "dry-run", false, "say what would be done, and write nothing")
+	cmd.Flags().DurationVar(&f.timeout, "timeout", defaultTimeout, "give up after this long")
+}
+
+// bindOutput adds -o, for a command that can print its objects instead of writing them.
+func (f *writeFlags) bindOutput(cmd *cobra.Command) {
+	cmd.Flags().StringVarP(&f.output, "output", "o", "", "with --dry-run, print the objects as yaml")
+	cmd.PreRunE = func(*cobra.Command, []string) error {
+		if f.output != "" && !f.dryRun {
+			return errors.New("-o prints what would be written: add --dry-run")
+		}
+		return checkOutput(f.output, "yaml")
+	}
+}
+
+// did words an action's report.
+func (f *writeFlags) did(action string) string {
+	if f.dryRun {
+		return action + " (dry run)"
+	}
+	return action
+}
+
+func require(cmd *cobra.Command, flags ...string) {
+	for _, name := range flags {
+		cobra.CheckErr(cmd.MarkFlagRequired(name))
+	}
+}

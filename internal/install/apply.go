@@ -1,0 +1,171 @@
+package install
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"golang.org/x/sync/errgroup"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/util/version"
+
+	"github.com/spokelet/spokelet/internal/kube"
+	"github.com/spokelet/spokelet/pkg/apis/v1alpha1"
+)
+
+const (
+	fieldManager = "spokelet-install"
+	// annotationShared marks an object whose name stock OCM uses too.
+	annotationShared = "spokelet.io/shared"
+)
+
+// A stage starts when the one before it has been written.
+type stage int
+
+const (
+	// Policies go first because an API server takes up to a second to load them.
+	stagePolicies stage = iota
+	stageDefinitions
+	stageAccounts
+	stageRights
+	stagePods
+)
+
+func stageOf(obj *unstructured.Unstructured) stage {
+	switch obj.GetKind() {
+	case "ValidatingAdmissionPolicy", "ValidatingAdmissionPolicyBinding":
+		return stagePolicies
+	case crds.Kind, "Namespace":
+		return stageDefinitions
+	case "ServiceAccount", "Secret", "ClusterRole", "Role":
+		return stageAccounts
+	case "ClusterRoleBinding", "RoleBinding":
+		return stageRights
+	}
+	return stagePods
+}
+
+// Outcome is what happened to one object.
+type Outcome string
+
+// An object is Kept, and not written, if it is stock OCM's.
+const (
+	Created Outcome = "created"
+	Applied Outcome = "applied"
+	Kept    Outcome = "kept"
+)
+
+// Result is the outcome for one object.
+type Result struct {
+	Object  *unstructured.Unstructured
+	Outcome Outcome
+}
+
+// Apply installs the release, or upgrades it in place. It returns once the
+// CRDs are served and the policies enforced; it does not wait for pods.
+func (r *Release) Apply(ctx context.Context, client *kube.Client) ([]Result, error) {
+	results, err := r.Plan(ctx, client)
+	if err != nil {
+		return nil, err
+	}
+	for current := stagePolicies; current <= stagePods; current++ {
+		if current == stageRights {
+			if err := r.gate.await(ctx, client); err != nil {
+				return nil, err
+			}
+		}
+		group, groupCtx := errgroup.WithContext(ctx)
+		if current == stagePolicies {
+			group.SetLimit(1) // the gate relies on their order
+		}
+		for i := range results {
+			if result := &results[i]; stageOf(result.Object) == current && result.Outcome != Kept {
+				group.Go(func() error { return result.write(groupCtx, client) })
+			}
+		}
+		if err := group.Wait(); err != nil {
+			return nil, err
+		}
+	}
+	return results, r.usable.await(ctx, client)
+}
+
+// Plan says what Apply would do, and writes nothing.
+func (r *Release) Plan(ctx context.Context, client *kube.Client) ([]Result, error) {
+	var server struct {
+		GitVersion string `json:"gitVersion"`
+	}
+	if err := client.GetPath(ctx, "/version", &server); err != nil {
+		return nil, fmt.Errorf("read the version of %s: %w", client.Host(), err)
+	}
+	if err := r.supports(server.GitVersion); err != nil {
+		return nil, fmt.Errorf("%s: %w", client.Host(), err)
+	}
+	results := make([]Result, len(r.Objects))
+	group, ctx := errgroup.WithContext(ctx)
+	for i, obj := range r.Objects {
+		group.Go(func() error {
+			stored, err := resourceOf(obj, client).Get(ctx, obj.GetName())
+			if err != nil && !apierrors.IsNotFound(err) {
+				return fmt.Errorf("read %s %s: %w", obj.GetKind(), obj.GetName(), err)
+			}
+			results[i] = Result{Object: obj, Outcome: outcome(obj, stored)}
+			return nil
+		})
+	}
+	return results, group.Wait()
+}
+
+func (r *Release) supports(gitVersion string) error {
+	running, err := version.ParseGeneric(gitVersion)
+	if err != nil {
+		return fmt.Errorf("it reports no Kubernetes version: %w", err)
+	}
+	oldest := version.MustParseGeneric(strings.TrimPrefix(r.chart.KubeVersion, ">="))
+	if running.LessThan(oldest) {
+		return fmt.Errorf("it runs Kubernetes %s, and %s needs %d.%d or later: upgrade the cluster, or use another",
+			running, r.chart.Name, oldest.Major(), oldest.Minor())
+	}
+	return nil
+}
+
+func outcome(obj *unstructured.Unstructured, stored *metav1.PartialObjectMetadata) Outcome {
+	ours := func(entry metav1.ManagedFieldsEntry) bool { return entry.Manager == fieldManager }
+	switch {
+	case stored == nil:
+		return Created
+	case shared(obj) && !slices.ContainsFunc(stored.ManagedFields, ours):
+		return Kept
+	}
+	return Applied
+}
+
+func shared(obj *unstructured.Unstructured) bool {
+	return obj.GetAnnotations()[annotationShared] == "true" ||
+		obj.GetKind() == crds.Kind && !strings.HasSuffix(obj.GetName(), "."+v1alpha1.Group)
+}
+
+func (r *Result) write(ctx context.Context, client *kube.Client) error {
+	obj := r.Object
+	_, _, err := resourceOf(obj, client).Apply(ctx, obj.GetName(), obj, kube.ApplyOptions{FieldManager: fieldManager, Force: !shared(obj)})
+	switch {
+	case apierrors.HasStatusCause(err, metav1.CauseTypeFieldManagerConflict):
+		r.Outcome = Kept // another installer has changed it since we made it
+	case err != nil:
+		return fmt.Errorf("write %s %s: %w", obj.GetKind(), obj.GetName(), err)
+	case obj.GetKind() == crds.Kind:
+		return served(obj.GetName()).await(ctx, client)
+	}
+	return nil
+}
+
+func resourceOf(obj *unstructured.Unstructured, client *kube.Client) kube.Resource[*metav1.PartialObjectMetadata] {
+	plural, _ := meta.UnsafeGuessKindToResource(obj.GroupVersionKind())
+	return kube.Type[*metav1.PartialObjectMetadata]{
+		Group: plural.Group, Version: plural.Version, Kind: obj.GetKind(), Resource: plural.Resource, MetadataOnly: true,
+	}.On(client).In(obj.GetNamespace())
+}

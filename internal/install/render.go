@@ -1,0 +1,142 @@
+// Package install renders the embedded charts and applies them to a cluster.
+package install
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"maps"
+	"slices"
+	"strings"
+
+	"helm.sh/helm/v4/pkg/chart/common"
+	"helm.sh/helm/v4/pkg/chart/common/util"
+	"helm.sh/helm/v4/pkg/chart/loader/archive"
+	chartv2 "helm.sh/helm/v4/pkg/chart/v2"
+	"helm.sh/helm/v4/pkg/chart/v2/loader"
+	"helm.sh/helm/v4/pkg/engine"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/util/json"
+	"k8s.io/apimachinery/pkg/util/yaml"
+
+	"github.com/spokelet/spokelet/manifests"
+)
+
+// Pods are the values that both charts have.
+type Pods struct {
+	Image string `json:"image"`
+	// External leaves the pods out, for a process that is run some other way.
+	External bool `json:"external"`
+}
+
+// AgentValues are the values of the agent's chart.
+type AgentValues struct {
+	Pods
+	ClusterName string    `json:"clusterName"`
+	Hub         Bootstrap `json:"hub"`
+}
+
+// Bootstrap is the credential with which an agent asks to join.
+type Bootstrap struct {
+	Server string `json:"server"`
+	Token  string `json:"token"`
+	// CA is PEM. Without it the system's roots are trusted.
+	CA []byte `json:"caData,omitempty"`
+}
+
+// Release is a rendered chart.
+type Release struct {
+	// Objects are in the order in which they are written.
+	Objects []*unstructured.Unstructured
+
+	chart *chartv2.Metadata
+	// gate, if set, must pass before any right is granted.
+	gate check
+	// usable, if set, must pass before the installation counts as done.
+	usable check
+}
+
+// Hub renders the hub's chart.
+func Hub(ctx context.Context, values Pods) (*Release, error) {
+	release, err := render(ctx, "hub", values)
+	if err != nil {
+		return nil, err
+	}
+	release.gate, release.usable = policiesEnforced, bootstrapAuthorized
+	return release, nil
+}
+
+// Agent renders the agent's chart.
+func Agent(ctx context.Context, values AgentValues) (*Release, error) {
+	return render(ctx, "agent", values)
+}
+
+func render[V Pods | AgentValues](ctx context.Context, dir string, values V) (*Release, error) {
+	chart, err := load(dir)
+	if err != nil {
+		return nil, fmt.Errorf("load the %s chart: %w", dir, err)
+	}
+	encoded, err := json.Marshal(values)
+	if err != nil {
+		return nil, err
+	}
+	given, err := common.ReadValues(encoded)
+	if err != nil {
+		return nil, err
+	}
+	scope, err := util.ToRenderValues(chart, given, common.ReleaseOptions{Name: chart.Name(), IsInstall: true}, nil)
+	if err != nil {
+		return nil, err
+	}
+	files, err := engine.Engine{Strict: true}.RenderWithContext(ctx, chart, scope)
+	if err != nil {
+		return nil, fmt.Errorf("render the %s chart: %w", dir, err)
+	}
+	for _, crd := range chart.CRDObjects() {
+		files[crd.Filename] = string(crd.File.Data)
+	}
+
+	release := &Release{chart: chart.Metadata}
+	for _, name := range slices.Sorted(maps.Keys(files)) {
+		objects, err := decode(files[name])
+		if err != nil {
+			return nil, fmt.Errorf("%s: %w", name, err)
+		}
+		release.Objects = append(release.Objects, objects...)
+	}
+	slices.SortStableFunc(release.Objects, func(a, b *unstructured.Unstructured) int { return int(stageOf(a) - stageOf(b)) })
+	return release, nil
+}
+
+func load(dir string) (*chartv2.Chart, error) {
+	var files []*archive.BufferedFile
+	err := fs.WalkDir(manifests.Charts, dir, func(path string, entry fs.DirEntry, err error) error {
+		if err != nil || entry.IsDir() {
+			return err
+		}
+		data, err := manifests.Charts.ReadFile(path)
+		files = append(files, &archive.BufferedFile{Name: strings.TrimPrefix(path, dir+"/"), Data: data})
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	return loader.LoadFiles(files)
+}
+
+func decode(documents string) (objects []*unstructured.Unstructured, err error) {
+	decoder := yaml.NewYAMLToJSONDecoder(strings.NewReader(documents))
+	for {
+		var obj *unstructured.Unstructured
+		switch err := decoder.Decode(&obj); {
+		case errors.Is(err, io.EOF):
+			return objects, nil
+		case err != nil:
+			return nil, err
+		case obj != nil:
+			objects = append(objects, obj)
+		}
+	}
+}

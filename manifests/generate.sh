@@ -1,0 +1,22 @@
+#!/bin/sh
+# Generates each chart's CRDs from the Go types.
+set -eu
+
+api=open-cluster-management.io/api
+all=$(mktemp -d)
+trap 'rm -rf "$all"' EXIT
+
+go tool controller-gen crd:maxDescLen=0 output:crd:dir="$all" paths=../pkg/apis/... \
+	paths=$api/cluster/v1 paths=$api/cluster/v1alpha1 paths=$api/work/v1 paths=$api/addon/v1beta1
+
+rm -rf hub/crds agent/crds
+mkdir hub/crds agent/crds
+cp "$all"/spokelet.io_* hub/crds
+for name in managedclusters manifestworks managedclusteraddons; do
+	cp "$all"/*_$name.yaml hub/crds
+done
+cp "$all"/*_clusterclaims.yaml agent/crds
+
+# The type lacks the marker for its scope.
+applied=work.open-cluster-management.io_appliedmanifestworks.yaml
+sed 's/^  scope: Namespaced$/  scope: Cluster/' "$all/$applied" >agent/crds/$applied

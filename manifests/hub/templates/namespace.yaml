@@ -1,0 +1,7 @@
+apiVersion: v1
+kind: Namespace
+metadata:
+  name: open-cluster-management
+  annotations:
+    spokelet.io/shared: "true"
+    helm.sh/resource-policy: keep

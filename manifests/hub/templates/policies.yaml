@@ -1,0 +1,109 @@
+# The installer writes these in order and probes the last, which shows that
+# the API server has loaded them all.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: spokelet-manifestworks
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - apiGroups: [work.open-cluster-management.io]
+        apiVersions: ["*"]
+        resources: [manifestworks]
+        operations: [UPDATE]
+  matchConditions:
+    - name: agent
+      expression: request.userInfo.username.startsWith('system:open-cluster-management:')
+  validations:
+    - expression: >-
+        object.?spec.orValue({}) == oldObject.?spec.orValue({}) &&
+        object.metadata.?labels.orValue({}) == oldObject.metadata.?labels.orValue({}) &&
+        object.metadata.?ownerReferences.orValue([]) == oldObject.metadata.?ownerReferences.orValue([])
+      reason: Forbidden
+      message: an agent may not change a work's spec, labels or ownerReferences
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: spokelet-manifestworks
+spec:
+  policyName: spokelet-manifestworks
+  validationActions: [Deny]
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: spokelet-managedclusters
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - apiGroups: [cluster.open-cluster-management.io]
+        apiVersions: ["*"]
+        resources: [managedclusters]
+        operations: [CREATE, UPDATE]
+  variables:
+    - name: reservedNames
+      expression: '["addon", "bootstrap", "cluster", "default", "managed-clusters", "openshift", "registration", "work"]'
+    - name: reservedPrefixes
+      expression: '["kube-", "open-cluster-management", "openshift-"]'
+    - name: name
+      expression: object.metadata.name
+    - name: creating
+      expression: request.operation == 'CREATE'
+    - name: labels
+      expression: object.metadata.?labels.orValue({})
+    - name: accepted
+      expression: object.?spec.?hubAcceptsClient.orValue(false)
+    - name: wasAccepted
+      expression: "!variables.creating && oldObject.?spec.?hubAcceptsClient.orValue(false)"
+    # The webhook of a stock OCM hub adds this label to every new cluster.
+    - name: onlyDefaultSet
+      expression: >-
+        variables.labels == {'cluster.open-cluster-management.io/clusterset': 'default'} &&
+        authorizer.group('cluster.open-cluster-management.io').resource('managedclustersets')
+        .subresource('join').name('default').check('create').allowed()
+  validations:
+    # Names are checked only on creation, so that a cluster from before this
+    # policy can still be changed and deleted.
+    - expression: "!variables.creating || variables.name.matches('^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$')"
+      message: "invalid cluster name: use 1 to 63 lower-case letters, digits and hyphens, with no hyphen first or last"
+    - expression: >-
+        !variables.creating || !(variables.name in variables.reservedNames ||
+        variables.reservedPrefixes.exists(prefix, variables.name.startsWith(prefix)))
+      message: "invalid cluster name: it is reserved for a role, group or namespace of the hub; choose another"
+    - expression: >-
+        !variables.accepted || variables.wasAccepted ||
+        authorizer.group('register.open-cluster-management.io').resource('managedclusters')
+        .subresource('accept').name(variables.name).check('update').allowed()
+      reason: Forbidden
+      message: accepting a cluster takes the right to update managedclusters/accept in the group register.open-cluster-management.io
+    - expression: >-
+        !variables.creating ||
+        (size(variables.labels) == 0 || variables.onlyDefaultSet) &&
+        size(object.?spec.?taints.orValue([])) == 0 &&
+        size(object.metadata.?finalizers.orValue([])) == 0 &&
+        size(object.metadata.?ownerReferences.orValue([])) == 0 ||
+        authorizer.requestResource.check('update').allowed() ||
+        authorizer.requestResource.check('patch').allowed()
+      reason: Forbidden
+      message: setting a new cluster's labels, taints, finalizers or ownerReferences takes the right to update it
+    - expression: >-
+        variables.creating || !request.userInfo.username.startsWith('system:open-cluster-management:') ||
+        variables.accepted == variables.wasAccepted &&
+        variables.labels == oldObject.metadata.?labels.orValue({}) &&
+        object.?spec.?taints.orValue([]) == oldObject.?spec.?taints.orValue([]) &&
+        object.?spec.?leaseDurationSeconds.orValue(0) == oldObject.?spec.?leaseDurationSeconds.orValue(0) &&
+        object.metadata.?finalizers.orValue([]) == oldObject.metadata.?finalizers.orValue([]) &&
+        object.metadata.?ownerReferences.orValue([]) == oldObject.metadata.?ownerReferences.orValue([])
+      reason: Forbidden
+      message: an agent may not change its cluster's acceptance, labels, taints, lease duration, finalizers or ownerReferences
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: spokelet-managedclusters
+spec:
+  policyName: spokelet-managedclusters
+  validationActions: [Deny]

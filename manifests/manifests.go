@@ -1,0 +1,12 @@
+// Package manifests embeds the Helm charts, the one source of all that
+// Spokelet installs.
+package manifests
+
+import "embed"
+
+//go:generate sh generate.sh
+
+// Charts holds the folders hub and agent.
+//
+//go:embed all:hub all:agent
+var Charts embed.FS
