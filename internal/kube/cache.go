@@ -19,6 +19,8 @@ type Change[T Object] struct {
 	// New is the object now or, if Deleted, its last known state.
 	New     T
 	Deleted bool
+	// More says that further changes found by the same list follow at once.
+	More bool
 }
 
 // CacheOptions say what a Cache holds and whom it tells. The functions are
@@ -99,14 +101,16 @@ func (c *Cache[T]) Wait(ctx context.Context) error {
 }
 
 // Store records the answer to one's own write, so that reads see it before
-// the watch does. It is ignored if the watch is already past it.
-func (c *Cache[T]) Store(obj T) {
+// the watch does. It is ignored if the watch is already past it. It returns
+// obj as trimmed.
+func (c *Cache[T]) Store(obj T) T {
 	obj = c.trim(obj)
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if !newer(c.version, obj.GetResourceVersion()) && c.version != obj.GetResourceVersion() && !c.hasNewer(obj) {
+	if !Newer(c.version, obj.GetResourceVersion()) && c.version != obj.GetResourceVersion() && !c.hasNewer(obj) {
 		c.items[key(obj)] = obj
 	}
+	return obj
 }
 
 // Forget drops an object that one has just deleted, unless a later state of it has arrived.
@@ -148,9 +152,9 @@ func (c *Cache[T]) replace(listed []T, version string) {
 	}
 	var changes []Change[T]
 	c.mu.Lock()
-	restored := newer(c.version, version)
+	restored := Newer(c.version, version)
 	for k, old := range c.items {
-		if _, ok := items[k]; newer(old.GetResourceVersion(), version) && !restored {
+		if _, ok := items[k]; Newer(old.GetResourceVersion(), version) && !restored {
 			items[k] = old // stored while the list was under way
 		} else if !ok {
 			changes = append(changes, Change[T]{Old: old, New: old, Deleted: true})
@@ -167,7 +171,8 @@ func (c *Cache[T]) replace(listed []T, version string) {
 	c.mu.Unlock()
 
 	if c.opts.OnChange != nil {
-		for _, change := range changes {
+		for i, change := range changes {
+			change.More = i < len(changes)-1
 			c.opts.OnChange(change)
 		}
 	}
@@ -205,13 +210,13 @@ func (c *Cache[T]) trim(obj T) T {
 // hasNewer needs c.mu.
 func (c *Cache[T]) hasNewer(obj T) bool {
 	old, ok := c.items[key(obj)]
-	return ok && newer(old.GetResourceVersion(), obj.GetResourceVersion())
+	return ok && Newer(old.GetResourceVersion(), obj.GetResourceVersion())
 }
 
 func key[T Object](obj T) string { return obj.GetNamespace() + "/" + obj.GetName() }
 
-// newer reports whether a is known to be a later resource version than b.
-func newer(a, b string) bool {
+// Newer reports whether a is known to be a later resource version than b.
+func Newer(a, b string) bool {
 	if a == "" || b == "" {
 		return false
 	}

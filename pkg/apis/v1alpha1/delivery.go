@@ -10,7 +10,8 @@ const (
 
 // Annotations that users set to "true" on a manifest.
 const (
-	// AnnotationDeleteAdopted lets an object that existed before the work be deleted with it.
+	// AnnotationDeleteAdopted lets an object that existed before the work be
+	// deleted with it, and a Namespace or CRD together with what no work holds in it.
 	AnnotationDeleteAdopted = "spokelet.io/delete-adopted"
 	// AnnotationRecreate lets an object be deleted and created again to change an immutable field.
 	AnnotationRecreate = "spokelet.io/recreate"

@@ -2,13 +2,14 @@ package v1alpha1
 
 import (
 	"encoding/json"
+	"slices"
 
 	"k8s.io/apimachinery/pkg/types"
 	workv1 "open-cluster-management.io/api/work/v1"
 )
 
 // Record is what the agent must know of a work, beyond the stock inventory,
-// after a crash or once the work has vanished. All but Adopted is stored
+// after a crash or once the work has vanished. All but the lists of UIDs is stored
 // before the objects that it speaks of are written.
 type Record struct {
 	// WorkUID and Generation name the latest spec that the agent began to apply.
@@ -21,6 +22,8 @@ type Record struct {
 	DeleteOption *workv1.DeleteOption `json:"deleteOption,omitempty"`
 	// Adopted lists the objects that existed before a work declared them.
 	Adopted []types.UID `json:"adopted,omitempty"`
+	// Disposable lists the objects whose manifests have AnnotationDeleteAdopted.
+	Disposable []types.UID `json:"disposable,omitempty"`
 }
 
 // RecordOf returns an inventory's record. Without a readable one, nothing
@@ -35,4 +38,20 @@ func RecordOf(inventory *workv1.AppliedManifestWork) Record {
 		record.Adopted = append(record.Adopted, types.UID(entry.UID))
 	}
 	return record
+}
+
+// Orphans reports whether a deleteOption leaves the object on the cluster.
+// A policy that is not understood deletes nothing.
+func Orphans(option *workv1.DeleteOption, object workv1.ResourceIdentifier) bool {
+	if option == nil || option.PropagationPolicy == "" || option.PropagationPolicy == workv1.DeletePropagationPolicyTypeForeground {
+		return false
+	}
+	if option.PropagationPolicy != workv1.DeletePropagationPolicyTypeSelectivelyOrphan {
+		return true
+	}
+	return option.SelectivelyOrphan != nil && slices.ContainsFunc(option.SelectivelyOrphan.OrphaningRules, func(rule workv1.OrphaningRule) bool {
+		// A cluster-scoped object is the same whatever namespace a rule gives it.
+		return rule.Group == object.Group && rule.Resource == object.Resource && rule.Name == object.Name &&
+			(rule.Namespace == object.Namespace || object.Namespace == "")
+	})
 }

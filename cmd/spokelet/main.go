@@ -1,0 +1,106 @@
+// Command spokelet is the agent that ties a Kubernetes cluster to a hub.
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/spokelet/spokelet/internal/daemon"
+	"github.com/spokelet/spokelet/internal/kube"
+	"github.com/spokelet/spokelet/pkg/apis/ocm"
+	"github.com/spokelet/spokelet/pkg/auth"
+	"github.com/spokelet/spokelet/pkg/registration"
+	"github.com/spokelet/spokelet/pkg/work"
+)
+
+type job = func(context.Context)
+
+type options struct {
+	daemon       daemon.Flags
+	registration registration.Options
+	work         work.Options
+	hub          kube.ConfigFlags
+}
+
+func main() {
+	var o options
+	root := &cobra.Command{Use: "spokelet", Short: "Tie a Kubernetes cluster to a hub"}
+	root.AddCommand(
+		o.command("agent", "Register the cluster and apply its works", o.agent, o.registrationFlags, o.workFlags),
+		o.command("registration", "Only register the cluster", o.register, o.registrationFlags),
+		o.command("work", "Only apply works, with a given hub credential", o.deliver, o.workFlags, o.hubFlags),
+	)
+	daemon.Main(root)
+}
+
+func (o *options) command(name, short string, setup func(daemon.Env) (job, error), binds ...func(*pflag.FlagSet)) *cobra.Command {
+	cmd := &cobra.Command{
+		Use: name, Short: short, Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			if o.work.ClusterName == "" {
+				return errors.New("--cluster-name is required")
+			}
+			if err := auth.ValidateClusterName(o.work.ClusterName); err != nil {
+				return err
+			}
+			o.registration.ClusterName, o.registration.Namespace = o.work.ClusterName, o.work.Namespace
+			return o.daemon.Run(cmd.Context(), setup)
+		},
+	}
+	flags := cmd.Flags()
+	o.daemon.Bind(flags, "the managed cluster")
+	flags.StringVar(&o.work.ClusterName, "cluster-name", "", "the cluster's name on the hub")
+	flags.StringVar(&o.work.Namespace, "namespace", ocm.AgentNamespace, "namespace of the agent's Secrets")
+	for _, bind := range binds {
+		bind(flags)
+	}
+	return cmd
+}
+
+func (o *options) registrationFlags(flags *pflag.FlagSet) {
+	r := &o.registration
+	flags.StringVar(&r.BootstrapKubeconfig, "bootstrap-kubeconfig", "", "kubeconfig file with a join token (default: Secret "+ocm.BootstrapSecret+")")
+	flags.StringSliceVar(&r.ClusterURLs, "cluster-url", nil, "address of this cluster's API server, to show on the hub")
+	flags.DurationVar(&r.CertificateLifetime, "cert-lifetime", 0, "lifetime to ask for the client certificate (default: the hub's)")
+	flags.DurationVar(&r.RenewAfter, "cert-renew-after", 0, "renew the certificate after this long, if that is before 70-80% of its life")
+}
+
+func (o *options) workFlags(flags *pflag.FlagSet) {
+	flags.StringVar(&o.work.AgentID, "agent-id", "", "marks this agent's AppliedManifestWorks (default: its namespace)")
+	flags.DurationVar(&o.work.EvictionGracePeriod, "eviction-grace-period", 0, "remove the objects of a work that has vanished after this long (default: never)")
+}
+
+func (o *options) hubFlags(flags *pflag.FlagSet) {
+	flags.StringVar(&o.hub.Kubeconfig, "hub-kubeconfig", "", "kubeconfig file of the hub")
+}
+
+func (o *options) agent(env daemon.Env) (job, error) {
+	o.registration.Tenants = []registration.Tenant{func(ctx context.Context, hub *kube.Client, accepted <-chan struct{}) {
+		work.New(env, hub, o.work).Run(ctx, accepted)
+	}}
+	return o.register(env)
+}
+
+func (o *options) register(env daemon.Env) (job, error) {
+	agent, err := registration.New(env, o.registration)
+	if err != nil {
+		return nil, err
+	}
+	return agent.Run, nil
+}
+
+func (o *options) deliver(env daemon.Env) (job, error) {
+	if o.hub.Kubeconfig == "" {
+		return nil, errors.New("--hub-kubeconfig is required")
+	}
+	hub, err := o.hub.Client(kube.Options{})
+	if err != nil {
+		return nil, fmt.Errorf("--hub-kubeconfig: %w", err)
+	}
+	agent := work.New(env, hub, o.work)
+	return func(ctx context.Context) { agent.Run(ctx, nil) }, nil
+}

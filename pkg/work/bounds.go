@@ -1,0 +1,110 @@
+package work
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	workv1 "open-cluster-management.io/api/work/v1"
+)
+
+const (
+	maxMessage = 1024
+	// maxStatus leaves room for the largest spec within etcd's limit on an object.
+	maxStatus = 512 << 10
+	// maxWorkConditions bounds those that rules add to the work itself.
+	maxWorkConditions = 32
+
+	// Upper bounds on what JSON adds to the text of a condition, a value and a manifest's identity.
+	conditionOverhead, valueOverhead, manifestOverhead = 150, 80, 160
+	// The most bytes that one byte of text becomes in JSON.
+	maxEscape = 6
+)
+
+// clip bounds a message, and leaves it valid UTF-8.
+func clip(message string) string {
+	if len(message) > maxMessage {
+		message = message[:maxMessage-len("…")] + "…"
+	}
+	return strings.ToValidUTF8(message, "")
+}
+
+// bounded leaves out manifests, the least telling first, until a status fits
+// maxStatus. The work's own conditions still speak for all of them.
+func bounded(status workv1.ManifestWorkStatus) workv1.ManifestWorkStatus {
+	if len(status.Conditions) > maxWorkConditions {
+		slices.SortStableFunc(status.Conditions, func(a, b metav1.Condition) int { return cmp.Compare(custom(a), custom(b)) })
+		status.Conditions = status.Conditions[:maxWorkConditions]
+	}
+	all := status.ResourceStatus.Manifests
+	room := maxStatus - maxMessage - sizeOf(workv1.ManifestCondition{Conditions: status.Conditions})
+	total := 0
+	for _, m := range all {
+		total += sizeOf(m)
+	}
+	if total <= room {
+		return status
+	}
+	slices.SortStableFunc(all, func(a, b workv1.ManifestCondition) int { return cmp.Compare(interest(b), interest(a)) })
+	kept := slices.DeleteFunc(slices.Clone(all), func(m workv1.ManifestCondition) bool {
+		room -= sizeOf(m)
+		return room < 0
+	})
+	slices.SortFunc(kept, func(a, b workv1.ManifestCondition) int {
+		return cmp.Compare(a.ResourceMeta.Ordinal, b.ResourceMeta.Ordinal)
+	})
+	status.ResourceStatus.Manifests = kept
+	applied := meta.FindStatusCondition(status.Conditions, workv1.WorkApplied)
+	applied.Message = strings.TrimSpace(fmt.Sprintf("%s (To bound its size, the status lists %d of %d manifests.)", applied.Message, len(kept), len(all)))
+	return status
+}
+
+// custom is 1 for a condition that only a rule gives meaning to.
+func custom(c metav1.Condition) int {
+	if strings.HasPrefix(c.Reason, ruleReasonPrefix) && c.Type != workv1.WorkComplete {
+		return 1
+	}
+	return 0
+}
+
+// interest ranks Complete first, because it is how a restart knows not to run a Job again.
+func interest(m workv1.ManifestCondition) int {
+	switch {
+	case meta.IsStatusConditionTrue(m.Conditions, workv1.ManifestComplete):
+		return 3
+	case slices.ContainsFunc(m.Conditions, func(c metav1.Condition) bool { return c.Status != isTrue || c.Message != "" }):
+		return 2
+	case len(m.StatusFeedbacks.Values) > 0:
+		return 1
+	}
+	return 0
+}
+
+// sizeOf is an upper bound on a manifest's status as JSON.
+func sizeOf(m workv1.ManifestCondition) int {
+	id := m.ResourceMeta
+	size := manifestOverhead + len(id.Group) + len(id.Version) + len(id.Resource) + textSize(&id.Kind) + textSize(&id.Namespace) + textSize(&id.Name)
+	for _, c := range m.Conditions {
+		size += conditionOverhead + len(c.Type) + len(c.Reason) + textSize(&c.Message)
+	}
+	for _, v := range m.StatusFeedbacks.Values {
+		size += valueOverhead + textSize(&v.Name) + textSize(v.Value.String) + textSize(v.Value.JsonRaw)
+	}
+	return size
+}
+
+func textSize(text *string) int {
+	if text == nil {
+		return 0
+	}
+	size := len(*text)
+	for _, r := range *text {
+		if r < ' ' || strings.ContainsRune("\"\\<>&\u2028\u2029", r) {
+			size += maxEscape
+		}
+	}
+	return size
+}

@@ -1,0 +1,123 @@
+package work
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"go.uber.org/zap"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	workv1 "open-cluster-management.io/api/work/v1"
+
+	"github.com/spokelet/spokelet/pkg/apis/v1alpha1"
+)
+
+// finalize removes the objects of a work that is being deleted, then its
+// inventory, and last its finalizer.
+func (r *run) finalize(ctx context.Context) error {
+	r.setState(stateDeleting)
+	stored := r.inventories.Get("", r.key)
+	executor, err := executorOf(&r.work.Spec)
+	if err != nil && stored != nil {
+		executor = v1alpha1.RecordOf(stored).Executor
+	}
+	r.actAs(executor)
+	r.resolve(ctx) // the latest spec may have made an object ReadOnly, or disposable
+	if stored != nil {
+		if err := r.recoverAll(ctx, stored); err != nil {
+			return err
+		}
+		if stored.DeletionTimestamp == nil {
+			if err := r.saveUnlisted(ctx, stored); err != nil {
+				return err
+			}
+		}
+	}
+	if err := r.closeInventory(ctx); err != nil {
+		return err
+	}
+	remaining, err := r.letGo(ctx, r.ledger.list(r.key), r.work.Spec.DeleteOption)
+	if len(remaining) > 0 {
+		r.reportDeleting(remaining, err)
+		if r.inventories.Get("", r.key) != nil && ctx.Err() == nil {
+			err = errors.Join(err, r.save(ctx, nil))
+		}
+		return err
+	}
+	if err := r.removeInventory(ctx); err != nil {
+		return err
+	}
+	if err := r.setFinalizer(ctx, false); err != nil {
+		return err
+	}
+	r.forget()
+	return nil
+}
+
+// saveUnlisted stores the inventory if it lacks an object, whose seal the next write would void.
+func (r *run) saveUnlisted(ctx context.Context, stored *workv1.AppliedManifestWork) error {
+	if slices.Equal(r.ledger.list(r.key), entriesOf(stored)) {
+		return nil
+	}
+	return r.save(ctx, nil)
+}
+
+// abandon looks after an inventory whose work has vanished. Its objects stay,
+// unless someone asks for them to be pruned or has opted in to eviction.
+func (r *run) abandon(ctx context.Context) error {
+	stored := r.inventories.Get("", r.key)
+	if stored == nil || stored.Spec.AgentID != r.opts.AgentID {
+		r.forget()
+		return nil
+	}
+	record := v1alpha1.RecordOf(stored)
+	r.name = stored.Spec.ManifestWorkName
+	r.actAs(record.Executor)
+	if err := r.recoverAll(ctx, stored); err != nil {
+		return err
+	}
+	entries, since := r.ledger.list(r.key), stored.Status.EvictionStartTime
+	if since == nil && len(entries) > 0 && stored.DeletionTimestamp == nil {
+		since = new(metav1.Now().Rfc3339Copy())
+		if err := r.save(ctx, since); err != nil {
+			return err
+		}
+		message := fmt.Sprintf("work %s is gone from the hub; its %d objects stay until it returns or `spokectl prune` removes them", r.name, len(entries))
+		r.log.Warn(message, zap.String("inventory", r.key))
+		r.events.onInventory(stored, "Abandoned", message)
+	}
+	r.setState(stateAbandoned)
+
+	var err error
+	switch {
+	case stored.DeletionTimestamp != nil:
+		// Deleting an inventory never deletes what it lists.
+		_, err = r.letGo(ctx, entries, &workv1.DeleteOption{PropagationPolicy: workv1.DeletePropagationPolicyTypeOrphan})
+	case since != nil && r.evictable(stored, since.Time):
+		_, err = r.letGo(ctx, entries, record.DeleteOption)
+	}
+	r.releaseUnused()
+	if len(r.ledger.list(r.key)) > 0 {
+		return errors.Join(err, r.save(ctx, since))
+	}
+	if err := r.removeInventory(ctx); err != nil {
+		return err
+	}
+	r.forget()
+	return nil
+}
+
+func (r *run) evictable(inventory *workv1.AppliedManifestWork, since time.Time) bool {
+	asked := inventory.Annotations[v1alpha1.AnnotationPrune] == since.UTC().Format(time.RFC3339)
+	if grace := r.opts.EvictionGracePeriod; !asked && grace > 0 {
+		if left := grace - time.Since(since); left > 0 {
+			r.after(left)
+			return false
+		}
+		asked = true
+	}
+	// While the hub cannot be heard the work may be back; its next list wakes this one.
+	return asked && r.works.Current()
+}

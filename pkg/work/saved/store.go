@@ -1,0 +1,250 @@
+// Package saved keeps a copy of each ManifestWork in Secrets on the managed
+// cluster, so that drift is repaired after a restart with the hub unreachable.
+// It writes behind the delivery, in batches. Whether a copy may be used is
+// for its reader to decide.
+package saved
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"sync"
+	"time"
+
+	"go.uber.org/zap"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	workv1 "open-cluster-management.io/api/work/v1"
+
+	"github.com/spokelet/spokelet/internal/kube"
+	"github.com/spokelet/spokelet/internal/reconcile"
+)
+
+const (
+	// Label has the store's name as its value, on each of its Secrets.
+	Label = "spokelet.io/saved-works"
+
+	// A batch is written once changes pause for quiet, and at the latest after maxDelay.
+	quiet    = 500 * time.Millisecond
+	maxDelay = 10 * time.Second
+	// Shards are small, because a patch costs the server as much as the whole Secret.
+	shardSize = 256 << 10
+)
+
+// Source returns the work to save under a key, or nil for none, and a stamp
+// that changes whenever the copy must.
+type Source func(key string) (work *workv1.ManifestWork, stamp string)
+
+// Store is the saved works of one agent.
+type Store struct {
+	secrets kube.Resource[*corev1.Secret]
+	name    string
+	source  Source
+	log     *zap.Logger
+	loop    *reconcile.Loop
+
+	mu          sync.Mutex
+	dirty       map[string]bool
+	first, last time.Time // of the changes in dirty
+
+	// Only the loop touches these. places is nil until the Secrets are read.
+	places map[string]place
+	sizes  map[string]int // of each shard that exists
+}
+
+type place struct {
+	shard, stamp string
+	size         int
+}
+
+// New returns a store. name must be a short DNS label.
+func New(secrets kube.Resource[*corev1.Secret], name string, source Source, log *zap.Logger) *Store {
+	s := &Store{secrets: secrets, name: name, source: source, log: log, dirty: map[string]bool{}}
+	s.loop = reconcile.New(reconcile.Options{Name: "saved-works", MaxBackoff: time.Minute, Log: log}, s.reconcile)
+	return s
+}
+
+// Load reads all copies by key. A crash can leave two for one key.
+func (s *Store) Load(ctx context.Context) (map[string][]*workv1.ManifestWork, error) {
+	shards, err := s.list(ctx)
+	works := map[string][]*workv1.ManifestWork{}
+	for _, shard := range shards {
+		for _, data := range shard.Data {
+			if key, work, err := decode(data); err == nil {
+				works[key] = append(works[key], work)
+			} else {
+				s.log.Warn("a saved work is unreadable", zap.String("secret", shard.Name), zap.Error(err))
+			}
+		}
+	}
+	return works, err
+}
+
+// Touch says that the source may have changed for key.
+func (s *Store) Touch(key string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.last = time.Now()
+	if len(s.dirty) == 0 {
+		s.first = s.last
+		s.loop.AddAfter("", quiet)
+	}
+	s.dirty[key] = true
+}
+
+// Run waits for ready, after which the source must know every work. It then
+// writes batches until ctx ends, and one more.
+func (s *Store) Run(ctx context.Context, ready <-chan struct{}) {
+	s.loop.Add("")
+	s.loop.Run(ctx, ready)
+	if s.places != nil {
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 2*time.Second)
+		defer cancel()
+		if err := s.flush(ctx); err != nil {
+			s.log.Warn("stopping with works unsaved", zap.Error(err))
+		}
+	}
+}
+
+func (s *Store) reconcile(ctx context.Context, _ string) (time.Duration, error) {
+	if s.places == nil {
+		if err := s.index(ctx); err != nil {
+			return 0, err
+		}
+	}
+	s.mu.Lock()
+	wait := min(quiet-time.Since(s.last), maxDelay-time.Since(s.first))
+	s.mu.Unlock()
+	if wait > 0 {
+		return wait, nil
+	}
+	return 0, s.flush(ctx)
+}
+
+func (s *Store) list(ctx context.Context) ([]*corev1.Secret, error) {
+	shards, err := s.secrets.List(ctx, kube.Selector{Labels: Label + "=" + s.name})
+	if err != nil {
+		return nil, fmt.Errorf("read saved works: %w", err)
+	}
+	return shards, nil
+}
+
+// index learns what is stored where, clears out what cannot be used, and has
+// every copy checked against the source.
+func (s *Store) index(ctx context.Context) error {
+	shards, err := s.list(ctx)
+	if err != nil {
+		return err
+	}
+	places, junk := map[string]place{}, batch{}
+	s.sizes = map[string]int{}
+	for _, shard := range shards {
+		s.sizes[shard.Name] = 0
+		for field, data := range shard.Data {
+			key, stamp, err := header(data)
+			if _, twice := places[key]; err != nil || twice || field != fieldOf(key) {
+				junk.set(shard.Name, field, nil)
+				continue
+			}
+			places[key] = place{shard: shard.Name, stamp: stamp, size: len(data)}
+			s.sizes[shard.Name] += len(data)
+		}
+	}
+	if err := s.write(ctx, junk, maps.Clone(s.sizes)); err != nil {
+		return err
+	}
+	s.places = places
+	for key := range places {
+		s.Touch(key)
+	}
+	return nil
+}
+
+// batch is the fields to write in each shard; nil removes one.
+type batch map[string]map[string][]byte
+
+func (b batch) set(shard, field string, data []byte) {
+	if b[shard] == nil {
+		b[shard] = map[string][]byte{}
+	}
+	b[shard][field] = data
+}
+
+func (s *Store) flush(ctx context.Context) error {
+	s.mu.Lock()
+	keys := slices.Sorted(maps.Keys(s.dirty))
+	s.dirty = map[string]bool{}
+	s.mu.Unlock()
+
+	existing, changes := maps.Clone(s.sizes), batch{}
+	var encoder encoder
+	for _, key := range keys {
+		work, stamp := s.source(key)
+		old, had := s.places[key]
+		if work != nil && had && old.stamp == stamp {
+			continue
+		}
+		if had {
+			s.sizes[old.shard] -= old.size
+			delete(s.places, key)
+			changes.set(old.shard, fieldOf(key), nil)
+		}
+		if work == nil {
+			continue
+		}
+		data, err := encoder.encode(key, stamp, work)
+		if err != nil {
+			s.log.Warn("a work is not saved, so it is not repaired after a restart without the hub", zap.String("work", work.Name), zap.Error(err))
+			continue
+		}
+		shard := s.roomFor(len(data), old.shard)
+		s.places[key] = place{shard: shard, stamp: stamp, size: len(data)}
+		s.sizes[shard] += len(data)
+		changes.set(shard, fieldOf(key), data)
+	}
+	err := s.write(ctx, changes, existing)
+	if err != nil {
+		// What is stored is now unknown: start again from the Secrets.
+		s.mu.Lock()
+		for _, key := range slices.AppendSeq(keys, maps.Keys(s.places)) {
+			s.dirty[key] = true
+		}
+		s.mu.Unlock()
+		s.places = nil
+	}
+	return err
+}
+
+// roomFor prefers the shard that a work was in, else the first with room.
+func (s *Store) roomFor(size int, shard string) string {
+	for i := 0; shard == "" || s.sizes[shard] > 0 && s.sizes[shard]+size > shardSize; i++ {
+		shard = "saved-works-" + s.name + "-" + strconv.Itoa(i)
+	}
+	return shard
+}
+
+func (s *Store) write(ctx context.Context, changes batch, existing map[string]int) (err error) {
+	for shard, data := range changes {
+		switch _, exists := existing[shard]; {
+		case s.sizes[shard] == 0:
+			delete(s.sizes, shard)
+			if _, err = s.secrets.Delete(ctx, shard, ""); apierrors.IsNotFound(err) {
+				err = nil
+			}
+		case exists:
+			_, err = s.secrets.Patch(ctx, shard, types.MergePatchType, batch{"data": data})
+		default:
+			_, err = s.secrets.CreateWithNamespace(ctx, &corev1.Secret{
+				ObjectMeta: metav1.ObjectMeta{Name: shard, Labels: map[string]string{Label: s.name}}, Type: Label, Data: data,
+			})
+		}
+		if err != nil {
+			return fmt.Errorf("write Secret %s: %w", shard, err)
+		}
+	}
+	return nil
+}
