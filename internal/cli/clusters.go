@@ -77,6 +77,10 @@ func setAccepted(ctx context.Context, c call, cluster *clusterv1.ManagedCluster,
 	return nil
 }
 
-func unknownCluster(name string) error {
-	return fmt.Errorf("the hub has no cluster %q: `spokectl get clusters` lists those it has", name)
+func getCluster(ctx context.Context, c call, name string) (*clusterv1.ManagedCluster, error) {
+	cluster, err := kube.ManagedClusters.On(c.client).Get(ctx, name)
+	if absent(err) {
+		return nil, fmt.Errorf("the hub has no cluster %q: `spokectl get clusters` lists those it has", name)
+	}
+	return cluster, err
 }

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"bytes"
 	"context"
 	"crypto"
 	"errors"
@@ -9,6 +10,8 @@ import (
 
 	certificatesv1 "k8s.io/api/certificates/v1"
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 	"k8s.io/client-go/util/cert"
 	"k8s.io/client-go/util/keyutil"
@@ -26,8 +29,10 @@ type joining struct {
 	name, server string
 	// pending and issued are the agent's Secrets, where it has them.
 	pending, issued *corev1.Secret
-	cluster         *clusterv1.ManagedCluster
-	csrs            []*certificatesv1.CertificateSigningRequest
+	// spent is a certificate that the hub has been seen to refuse.
+	spent   []byte
+	cluster *clusterv1.ManagedCluster
+	csrs    []*certificatesv1.CertificateSigningRequest
 }
 
 // joined is where the wait of a join ends.
@@ -49,16 +54,30 @@ func (o *joinOptions) awaitRequest(ctx context.Context, c call, hub *kube.Client
 	if err := filled(ctx, clusters.Wait, csrs.Wait); err != nil {
 		return state, diagnose.Bootstrap(o.hub.Server, err)
 	}
+	j := joining{name: o.clusterName, server: o.hub.Server, issued: secrets.Get(ocm.AgentNamespace, ocm.HubSecret)}
+	if j.certified(time.Now()) && o.hubRefuses(ctx, j.issued) {
+		j.spent = j.issued.Data[corev1.TLSCertKey]
+	}
 	err = w.until(ctx, c.progress(o.clusterName), func() (err error) {
-		state, err = joining{
-			name: o.clusterName, server: o.hub.Server,
-			pending: secrets.Get(ocm.AgentNamespace, v1alpha1.PendingSecret),
-			issued:  secrets.Get(ocm.AgentNamespace, ocm.HubSecret),
-			cluster: clusters.Get("", o.clusterName), csrs: csrs.List(),
-		}.state(time.Now())
+		j.pending, j.issued = secrets.Get(ocm.AgentNamespace, v1alpha1.PendingSecret), secrets.Get(ocm.AgentNamespace, ocm.HubSecret)
+		j.cluster, j.csrs = clusters.Get("", o.clusterName), csrs.List()
+		state, err = j.state(time.Now())
 		return err
 	})
 	return state, err
+}
+
+// hubRefuses reports whether a certificate from an earlier join has lost its
+// rights. Even a denied cluster may read itself.
+func (o *joinOptions) hubRefuses(ctx context.Context, issued *corev1.Secret) bool {
+	client, err := kube.New(&rest.Config{Host: o.hub.Server, TLSClientConfig: rest.TLSClientConfig{
+		CAData: o.hub.CA, CertData: issued.Data[corev1.TLSCertKey], KeyData: issued.Data[corev1.TLSPrivateKeyKey],
+	}}, kube.Options{})
+	if err != nil {
+		return true
+	}
+	_, err = kube.ManagedClusters.On(client).Get(ctx, o.clusterName)
+	return apierrors.IsForbidden(err) || apierrors.IsUnauthorized(err)
 }
 
 // state knows this agent's request by its key, since any token holder can
@@ -67,7 +86,7 @@ func (j joining) state(now time.Time) (joined, error) {
 	const advice = "check that the agent runs and reaches the hub; its log and /readyz give the cause"
 	key := j.pendingKey()
 	if key == "" && !j.certified(now) {
-		return joined{}, notYet{step: "the agent has not started", advice: advice}
+		return joined{}, notYet{step: "the agent has not begun to join", advice: advice}
 	}
 	unseen := notYet{step: "the agent's request is not on the hub", advice: advice}
 	if j.cluster == nil {
@@ -111,7 +130,7 @@ func (j joining) pendingKey() string {
 
 // certified reports whether the agent holds a live certificate for this name and this hub.
 func (j joining) certified(now time.Time) bool {
-	if j.issued == nil || string(j.issued.Data[ocm.KeyClusterName]) != j.name {
+	if j.issued == nil || string(j.issued.Data[ocm.KeyClusterName]) != j.name || bytes.Equal(j.issued.Data[corev1.TLSCertKey], j.spent) {
 		return false
 	}
 	chain, err := cert.ParseCertsPEM(j.issued.Data[corev1.TLSCertKey])

@@ -18,6 +18,8 @@ import (
 
 const defaultTimeout = 5 * time.Minute
 
+var errInterrupted = errors.New("interrupted")
+
 // New returns the root command.
 func New() *cobra.Command {
 	t := &target{}
@@ -30,8 +32,10 @@ func New() *cobra.Command {
 	}
 	t.Bind(root.PersistentFlags(), "the cluster to act on")
 	root.AddCommand(
-		initCommand(t), joinCommand(t), acceptCommand(t),
-		group("get", "Show clusters, works or a join token", tokenCommand(t)),
+		initCommand(t), joinCommand(t), acceptCommand(t), denyCommand(t), applyCommand(t),
+		group("get", "Show clusters, works or a join token", getClustersCommand(t), getWorksCommand(t), tokenCommand(t)),
+		group("delete", "Delete a work", deleteWorkCommand(t)),
+		pruneCommand(t), demoCommand(),
 	)
 	return root
 }
@@ -73,7 +77,7 @@ func (t *target) onCluster(cmd *cobra.Command, timeout time.Duration, do func(co
 	defer cancel()
 	err = do(ctx, call{printer: newPrinter(cmd), client: client})
 	if err != nil && cmd.Context().Err() != nil {
-		return errors.New("interrupted")
+		return errInterrupted
 	}
 	return err
 }
@@ -124,4 +128,12 @@ func require(cmd *cobra.Command, flags ...string) {
 	for _, name := range flags {
 		cobra.CheckErr(cmd.MarkFlagRequired(name))
 	}
+}
+
+// oneWork is the argument check of a command that takes a work's name.
+func oneWork(cmd *cobra.Command, args []string) error {
+	if len(args) != 1 {
+		return fmt.Errorf("give the name of one work: %s", cmd.UseLine())
+	}
+	return nil
 }

@@ -96,7 +96,7 @@ func (o tokenOptions) run(ctx context.Context, c call, t *target) error {
 	hub.Token = issued.Status.Token
 	c.sayf("Token, valid until %s:\n\n%s\n", issued.Status.ExpirationTimestamp.UTC().Format(time.RFC3339), hub.Token)
 	c.sayf("Run this against the cluster that is to join, with its name, and with --image IMAGE or --external:\n")
-	c.sayf("spokectl %s", shellWords(joinArgs(hub, cmp.Or(o.clusterName, namePlaceholder))...))
+	c.sayf("spokectl %s", shellWords(joinArgs(hub, "--wait", "--cluster-name", cmp.Or(o.clusterName, namePlaceholder))...))
 	return nil
 }
 
@@ -119,10 +119,10 @@ func (o tokenOptions) address(config *rest.Config) (hub install.Bootstrap, err e
 	return hub, err
 }
 
-func joinArgs(hub install.Bootstrap, cluster string) []string {
+func joinArgs(hub install.Bootstrap, more ...string) []string {
 	args := []string{"join", "--hub-apiserver", hub.Server, "--hub-token", hub.Token}
 	if len(hub.CA) > 0 {
 		args = append(args, "--ca-data", base64.StdEncoding.EncodeToString(hub.CA))
 	}
-	return append(args, "--wait", "--cluster-name", cluster)
+	return append(args, more...)
 }

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -16,11 +17,13 @@ type notYet struct {
 	step string
 	// advice is added if the wait is given up.
 	advice string
+	// full, if set, is said instead of both.
+	full string
 }
 
 func (n notYet) Error() string {
 	if n.advice == "" {
-		return n.step
+		return cmp.Or(n.full, n.step)
 	}
 	return n.step + ": " + n.advice
 }

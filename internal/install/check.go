@@ -86,7 +86,7 @@ func policiesEnforced(ctx context.Context, client *kube.Client) (string, error) 
 		TypeMeta:   metav1.TypeMeta{APIVersion: clusters.Group + "/" + clusters.Version, Kind: clusters.Kind},
 		ObjectMeta: metav1.ObjectMeta{Name: probeName},
 	}
-	switch err := clusters.DryRunApply(ctx, probeName, probe, kube.ApplyOptions{FieldManager: fieldManager}); {
+	switch _, err := clusters.DryRunApply(ctx, probeName, probe, kube.ApplyOptions{FieldManager: fieldManager}); {
 	case apierrors.IsInvalid(err):
 		return "", nil
 	case err == nil, apierrors.IsNotFound(err):

@@ -3,9 +3,7 @@ package install
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"maps"
 	"slices"
@@ -19,8 +17,8 @@ import (
 	"helm.sh/helm/v4/pkg/engine"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/util/json"
-	"k8s.io/apimachinery/pkg/util/yaml"
 
+	"github.com/spokelet/spokelet/internal/manifest"
 	"github.com/spokelet/spokelet/manifests"
 )
 
@@ -100,11 +98,11 @@ func render[V Pods | AgentValues](ctx context.Context, dir string, values V) (*R
 
 	release := &Release{chart: chart.Metadata}
 	for _, name := range slices.Sorted(maps.Keys(files)) {
-		objects, err := decode(files[name])
+		decoded, err := manifest.Decode(name, strings.NewReader(files[name]))
 		if err != nil {
-			return nil, fmt.Errorf("%s: %w", name, err)
+			return nil, err
 		}
-		release.Objects = append(release.Objects, objects...)
+		release.Objects = append(release.Objects, decoded.Objects...)
 	}
 	slices.SortStableFunc(release.Objects, func(a, b *unstructured.Unstructured) int { return int(stageOf(a) - stageOf(b)) })
 	return release, nil
@@ -124,19 +122,4 @@ func load(dir string) (*chartv2.Chart, error) {
 		return nil, err
 	}
 	return loader.LoadFiles(files)
-}
-
-func decode(documents string) (objects []*unstructured.Unstructured, err error) {
-	decoder := yaml.NewYAMLToJSONDecoder(strings.NewReader(documents))
-	for {
-		var obj *unstructured.Unstructured
-		switch err := decoder.Decode(&obj); {
-		case errors.Is(err, io.EOF):
-			return objects, nil
-		case err != nil:
-			return nil, err
-		case obj != nil:
-			objects = append(objects, obj)
-		}
-	}
 }

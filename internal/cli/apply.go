@@ -1,0 +1,203 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/spf13/cobra"
+	"k8s.io/apimachinery/pkg/api/equality"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/validation"
+	clusterv1 "open-cluster-management.io/api/cluster/v1"
+	workv1 "open-cluster-management.io/api/work/v1"
+
+	"github.com/spokelet/spokelet/internal/kube"
+	"github.com/spokelet/spokelet/internal/manifest"
+	"github.com/spokelet/spokelet/pkg/apis/v1alpha1"
+	"github.com/spokelet/spokelet/pkg/auth"
+)
+
+const (
+	// The work's inventory is named after a SHA-256 in hex, a hyphen, and the work.
+	maxWorkName      = validation.DNS1123SubdomainMaxLength - 65
+	namespaceTimeout = 10 * time.Second
+)
+
+// workConfig is the part of a ManifestWork that apply owns. Server-side apply
+// leaves the other fields to whoever set them.
+type workConfig struct {
+	metav1.TypeMeta
+	Metadata metav1.ObjectMeta `json:"metadata"`
+	Spec     struct {
+		Workload workv1.ManifestsTemplate `json:"workload"`
+	} `json:"spec"`
+}
+
+type applyOptions struct {
+	writeFlags
+	files              []string
+	cluster, namespace string
+	wait               bool
+}
+
+func applyCommand(t *target) *cobra.Command {
+	var o applyOptions
+	cmd := &cobra.Command{
+		Use: "apply NAME -f PATH --cluster CLUSTER", Short: "Deliver manifests to a cluster, as one work", Args: oneWork,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			config, err := o.read(cmd, args[0])
+			if err != nil {
+				return err
+			}
+			if o.output != "" {
+				return printYAML(cmd.OutOrStdout(), config)
+			}
+			return t.onHub(cmd, o.timeout, func(ctx context.Context, c call) error { return o.run(ctx, c, config) })
+		},
+	}
+	o.bind(cmd)
+	o.bindOutput(cmd)
+	flags := cmd.Flags()
+	flags.StringArrayVarP(&o.files, "filename", "f", nil, "file or folder of manifests, or - for standard input; may be repeated")
+	flags.StringVar(&o.cluster, "cluster", "", "the cluster to deliver to")
+	flags.StringVarP(&o.namespace, "namespace", "n", "", `namespace of the manifests that name none (default "default")`)
+	flags.BoolVar(&o.wait, "wait", false, "wait until the objects are applied, available and ready")
+	require(cmd, "filename", "cluster")
+	return cmd
+}
+
+func (o *applyOptions) read(cmd *cobra.Command, name string) (config workConfig, err error) {
+	if len(name) > maxWorkName || len(validation.IsDNS1123Subdomain(name)) > 0 {
+		return config, fmt.Errorf("invalid work name %q: use up to %d lower-case letters, digits, hyphens and dots, with a letter or digit first and last", name, maxWorkName)
+	}
+	if err := auth.ValidateClusterName(o.cluster); err != nil {
+		return config, err
+	}
+	if o.namespace != "" && len(validation.IsDNS1123Label(o.namespace)) > 0 {
+		return config, fmt.Errorf("invalid namespace %q: use 1 to 63 lower-case letters, digits and hyphens, with no hyphen first or last", o.namespace)
+	}
+	input, err := manifest.Read(o.files, cmd.InOrStdin())
+	if err != nil {
+		return config, errors.New(printable(err.Error()))
+	}
+	for _, skipped := range input.Skipped {
+		cmd.PrintErrln("skipped", printable(skipped))
+	}
+	config.TypeMeta = metav1.TypeMeta{APIVersion: workv1.GroupVersion.String(), Kind: kube.ManifestWorks.Kind}
+	config.Metadata = metav1.ObjectMeta{Namespace: o.cluster, Name: name}
+	config.Spec.Workload.Manifests, err = workload(input.Objects, o.namespace)
+	return config, err
+}
+
+func (o *applyOptions) run(ctx context.Context, c call, config workConfig) error {
+	name, works := config.Metadata.Name, kube.ManifestWorks.On(c.client).In(o.cluster)
+	subject := o.cluster + "/" + name
+	// Whoever may write a cluster's works need not be allowed to read the cluster.
+	cluster, err := getCluster(ctx, c, o.cluster)
+	if err != nil && !apierrors.IsForbidden(err) {
+		return err
+	}
+	before, err := works.Get(ctx, name)
+	switch {
+	case err != nil && !absent(err):
+		return err
+	case before != nil && before.DeletionTimestamp != nil:
+		return fmt.Errorf("work %s is being deleted: apply it once `spokectl delete work %s --cluster %s --wait` has returned", subject, name, o.cluster)
+	}
+
+	var work *workv1.ManifestWork
+	write := func() (err error) {
+		opts := kube.ApplyOptions{FieldManager: "spokectl", Force: true}
+		if o.dryRun {
+			work, err = works.DryRunApply(ctx, name, config, opts)
+		} else {
+			work, _, err = works.Apply(ctx, name, config, opts)
+		}
+		return err
+	}
+	if err = write(); absent(err) && cluster != nil {
+		if err = awaitNamespace(ctx, c, cluster); err == nil {
+			err = write()
+		}
+	}
+	if err != nil {
+		return fmt.Errorf("write work %s: %w", subject, err)
+	}
+	c.sayf("%s: %s", subject, o.did(change(before, work)))
+	if cluster != nil && !cluster.Spec.HubAcceptsClient {
+		c.notef("%s is denied, and gets nothing until `spokectl accept --clusters %[1]s`", o.cluster)
+	}
+	if !o.wait || o.dryRun {
+		return nil
+	}
+	return awaitDelivery(ctx, c, work)
+}
+
+func change(before, after *workv1.ManifestWork) string {
+	switch {
+	case before == nil:
+		return "created"
+	case equality.Semantic.DeepEqual(before.Spec, after.Spec):
+		return "unchanged"
+	}
+	return "updated"
+}
+
+// awaitNamespace covers the moment between a cluster's acceptance and the hub's answer to it.
+func awaitNamespace(ctx context.Context, c call, cluster *clusterv1.ManagedCluster) error {
+	if !cluster.Spec.HubAcceptsClient {
+		return fmt.Errorf("the cluster is not accepted: run `spokectl accept --clusters %s` first", cluster.Name)
+	}
+	ctx, cancel := context.WithTimeout(ctx, namespaceTimeout)
+	defer cancel()
+	w := newWatcher(ctx)
+	defer w.stop()
+	namespaces := watch(w, kube.Namespaces.On(c.client), kube.Named(cluster.Name))
+	return w.until(ctx, silently, func() error {
+		if namespaces.Get("", cluster.Name) == nil {
+			return notYet{step: "the hub has not made the cluster's namespace", advice: checkHub}
+		}
+		return nil
+	})
+}
+
+func awaitDelivery(ctx context.Context, c call, written *workv1.ManifestWork) error {
+	return awaitWork(ctx, c, written, func(work *workv1.ManifestWork) error {
+		if work == nil || work.DeletionTimestamp != nil {
+			return errors.New("it was deleted")
+		}
+		if short := shortfallOf(work); short != nil {
+			return short.pending(work.Namespace)
+		}
+		reached := "applied, available and ready"
+		if workStatus(work, v1alpha1.ConditionReady) == unreported {
+			reached = "applied and available (its agent does not report readiness)"
+		}
+		c.sayf("%s/%s: %s", work.Namespace, work.Name, reached)
+		return nil
+	})
+}
+
+// awaitWork repeats check on each state of a work, which is nil once it is gone.
+func awaitWork(ctx context.Context, c call, work *workv1.ManifestWork, check func(*workv1.ManifestWork) error) error {
+	subject := work.Namespace + "/" + work.Name
+	w := newWatcher(ctx)
+	defer w.stop()
+	works := watch(w, kube.ManifestWorks.On(c.client).In(work.Namespace), kube.Named(work.Name))
+	err := works.Wait(ctx)
+	if err == nil {
+		err = w.until(ctx, c.progress(subject), func() error {
+			if now := works.Get(work.Namespace, work.Name); now != nil && now.UID == work.UID {
+				return check(now)
+			}
+			return check(nil)
+		})
+	}
+	if err != nil {
+		return fmt.Errorf("%s: %w", subject, err)
+	}
+	return nil
+}

@@ -1,0 +1,68 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/spf13/cobra"
+	workv1 "open-cluster-management.io/api/work/v1"
+
+	"github.com/spokelet/spokelet/internal/kube"
+	"github.com/spokelet/spokelet/pkg/auth"
+)
+
+type deleteOptions struct {
+	writeFlags
+	cluster string
+	wait    bool
+}
+
+func deleteWorkCommand(t *target) *cobra.Command {
+	var o deleteOptions
+	cmd := &cobra.Command{
+		Use: "work NAME --cluster CLUSTER", Aliases: []string{"works"},
+		Short: "Delete a work, and with it the objects that it created", Args: oneWork,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if err := auth.ValidateClusterName(o.cluster); err != nil {
+				return err
+			}
+			return t.onHub(cmd, o.timeout, func(ctx context.Context, c call) error { return o.run(ctx, c, args[0]) })
+		},
+	}
+	o.bind(cmd)
+	cmd.Flags().StringVar(&o.cluster, "cluster", "", "the cluster that has the work")
+	cmd.Flags().BoolVar(&o.wait, "wait", false, "wait until the agent has removed the objects")
+	require(cmd, "cluster")
+	return cmd
+}
+
+func (o *deleteOptions) run(ctx context.Context, c call, name string) (err error) {
+	works := kube.ManifestWorks.On(c.client).In(o.cluster)
+	var remaining *workv1.ManifestWork
+	if o.dryRun {
+		_, err = works.Get(ctx, name)
+	} else {
+		remaining, err = works.Delete(ctx, name, "")
+	}
+	switch {
+	case absent(err):
+		return fmt.Errorf("cluster %q has no work %q: `spokectl get works` lists the works", o.cluster, name)
+	case err != nil:
+		return err
+	case remaining != nil && !o.wait:
+		c.sayf("%s/%s: being deleted", o.cluster, name)
+		return nil
+	case remaining != nil:
+		err := awaitWork(ctx, c, remaining, func(work *workv1.ManifestWork) error {
+			if work == nil {
+				return nil
+			}
+			return shortfallOf(work).pending(o.cluster)
+		})
+		if err != nil {
+			return err
+		}
+	}
+	c.sayf("%s/%s: %s", o.cluster, name, o.did("deleted"))
+	return nil
+}

@@ -1,0 +1,227 @@
+package cli
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	_ "embed"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/spokelet/spokelet/internal/install"
+	"github.com/spokelet/spokelet/internal/sandbox"
+)
+
+//go:embed sample.yaml
+var sample []byte
+
+var demoClusters = []string{"east", "west"}
+
+func demoCommand() *cobra.Command {
+	var exit bool
+	cmd := &cobra.Command{
+		Use: "demo", Short: "Run a hub and two clusters on this machine, and deliver an application to them", Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			ctx, abort := context.WithCancelCause(cmd.Context())
+			defer abort(nil)
+			d := &demo{printer: newPrinter(cmd), abort: abort}
+			err := d.run(ctx, exit)
+			if cmd.Context().Err() != nil && err != nil {
+				err = errInterrupted
+			} else if ctx.Err() != nil && err != nil {
+				err = context.Cause(ctx)
+			}
+			return errors.Join(err, d.close())
+		},
+	}
+	cmd.Flags().BoolVar(&exit, "exit", false, "end once the application is delivered, instead of at Ctrl-C")
+	return cmd
+}
+
+// demo owns a temporary fleet.
+type demo struct {
+	*printer
+	// abort ends the demo when one of its daemons dies.
+	abort context.CancelCauseFunc
+
+	dir string
+	// planes holds the hub, and then demoClusters.
+	planes  []*sandbox.Cluster
+	daemons []*sandbox.Process
+}
+
+func (d *demo) run(ctx context.Context, exit bool) (err error) {
+	hubProgram, hubErr := findProgram("spokelet-hub")
+	agentProgram, agentErr := findProgram("spokelet")
+	if err := cmp.Or(hubErr, agentErr); err != nil {
+		return err
+	}
+	if d.dir, err = os.MkdirTemp("", "spokelet-demo-"); err != nil {
+		return err
+	}
+	d.sayf("Starting three Kubernetes control planes: hub, %s.", strings.Join(demoClusters, ", "))
+	binaries, err := sandbox.Binaries(ctx, "", d.err)
+	if err != nil {
+		return err
+	}
+	if err := d.startPlanes(ctx); err != nil {
+		return err
+	}
+	if err := d.join(ctx, hubProgram, agentProgram); err != nil {
+		return err
+	}
+	if err := d.deliver(ctx); err != nil || exit {
+		return err
+	}
+	d.suggest(binaries)
+	<-ctx.Done()
+	if cause := context.Cause(ctx); errors.Is(cause, errDaemonEnded) {
+		return cause
+	}
+	return nil
+}
+
+func (d *demo) startPlanes(ctx context.Context) error {
+	names := append([]string{"hub"}, demoClusters...)
+	d.planes = make([]*sandbox.Cluster, len(names))
+	group, ctx := errgroup.WithContext(ctx)
+	for i, name := range names {
+		group.Go(func() (err error) {
+			d.planes[i], err = sandbox.Start(ctx, sandbox.Options{Name: name, Dir: filepath.Join(d.dir, name)})
+			return err
+		})
+	}
+	return group.Wait()
+}
+
+func (d *demo) join(ctx context.Context, hubProgram, agentProgram string) error {
+	hub := d.planes[0]
+	if err := d.spokectl(ctx, hub, d.out, "init", "--external"); err != nil {
+		return err
+	}
+	if err := d.start(hub, hubProgram); err != nil {
+		return err
+	}
+	var token bytes.Buffer
+	if err := d.spokectl(ctx, hub, &token, "get", "token", "-o", "token"); err != nil {
+		return err
+	}
+	bootstrap := install.Bootstrap{Server: hub.URL, Token: strings.TrimSpace(token.String()), CA: hub.CA}
+	for _, cluster := range d.planes[1:] {
+		if err := d.spokectl(ctx, cluster, d.out, joinArgs(bootstrap, "--cluster-name", cluster.Name, "--external")...); err != nil {
+			return err
+		}
+		if err := d.start(cluster, agentProgram, "agent", "--cluster-name", cluster.Name); err != nil {
+			return err
+		}
+	}
+	return d.spokectl(ctx, hub, d.out, "accept", "--clusters", strings.Join(demoClusters, ","), "--wait")
+}
+
+func (d *demo) deliver(ctx context.Context) error {
+	if err := os.WriteFile(d.samplePath(), sample, 0o600); err != nil {
+		return err
+	}
+	d.sayf("\nThese clusters have no nodes, so the sample's Deployment asks for no replicas.")
+	var commands [][]string
+	for _, name := range demoClusters {
+		commands = append(commands, []string{"apply", "hello", "-f", d.samplePath(), "--cluster", name, "--wait"})
+	}
+	for _, args := range append(commands, []string{"get", "clusters"}, []string{"get", "works"}) {
+		if err := d.spokectl(ctx, d.planes[0], d.out, args...); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (d *demo) samplePath() string { return filepath.Join(d.dir, "hello.yaml") }
+
+func (d *demo) suggest(binaries string) {
+	d.sayf("\nKubeconfigs, with the logs beside them:")
+	for _, plane := range d.planes {
+		d.sayf("  %-4s  %s", plane.Name, plane.Kubeconfig)
+	}
+	self, _ := os.Executable()
+	first := d.planes[1]
+	kubectl := shellWords("kubectl", "--kubeconfig", first.Kubeconfig, "-n", "hello")
+	d.sayf("\nTo try, in another terminal:")
+	d.sayf(`  export KUBECONFIG=%s PATH=%s:"$PATH"`, shellWords(d.planes[0].Kubeconfig), shellWords(filepath.Dir(self)+":"+binaries))
+	d.sayf("\n  # Delete a delivered object, and see it return.")
+	d.sayf("  %s delete configmap hello\n  %[1]s get configmap hello", kubectl)
+	d.sayf("\n  # Edit the file, and deliver it again.")
+	d.sayf("  spokectl apply hello -f %s --cluster %s --wait", shellWords(d.samplePath()), first.Name)
+	d.sayf("\n  # Take the application off one cluster.")
+	d.sayf("  spokectl delete work hello --cluster %s --wait", first.Name)
+	d.sayf("\nCtrl-C stops everything and removes %s.", d.dir)
+}
+
+// spokectl shows a command, and runs it against a control plane.
+func (d *demo) spokectl(ctx context.Context, on *sandbox.Cluster, out io.Writer, args ...string) error {
+	shown := slices.Clone(args)
+	for i, arg := range args {
+		if arg == "--hub-token" || arg == "--ca-data" {
+			shown[i+1] = "..."
+		}
+	}
+	d.sayf("\n%s$ spokectl %s", on.Name, shellWords(shown...))
+	cmd := New()
+	cmd.SetArgs(append(slices.Clone(args), "--kubeconfig", on.Kubeconfig))
+	cmd.SetOut(out)
+	cmd.SetErr(d.err)
+	return cmd.ExecuteContext(ctx)
+}
+
+var errDaemonEnded = errors.New("a daemon of the demo has ended")
+
+// start runs a daemon against a control plane.
+func (d *demo) start(on *sandbox.Cluster, program string, args ...string) error {
+	name := filepath.Base(program)
+	d.sayf("\n%s$ %s &", on.Name, shellWords(append([]string{name}, args...)...))
+	process, err := sandbox.StartProcess(filepath.Join(on.Dir, name+".log"), nil, program, append(args, "--kubeconfig", on.Kubeconfig)...)
+	if err != nil {
+		return err
+	}
+	d.daemons = append(d.daemons, process)
+	go func() {
+		<-process.Done()
+		d.abort(fmt.Errorf("%w: %s on %s, whose log says:\n%s", errDaemonEnded, name, on.Name, process.Log()))
+	}()
+	return nil
+}
+
+func (d *demo) close() error {
+	for _, daemon := range d.daemons {
+		daemon.Kill()
+	}
+	var errs []error
+	for _, plane := range d.planes {
+		if plane != nil {
+			errs = append(errs, plane.Stop())
+		}
+	}
+	return errors.Join(append(errs, os.RemoveAll(d.dir))...)
+}
+
+// findProgram prefers the one that was built with this program.
+func findProgram(name string) (string, error) {
+	if self, err := os.Executable(); err == nil {
+		if path, err := exec.LookPath(filepath.Join(filepath.Dir(self), name)); err == nil {
+			return path, nil
+		}
+	}
+	path, err := exec.LookPath(name)
+	if err != nil {
+		return "", fmt.Errorf("%s is neither beside spokectl nor on PATH: `make build` builds all three programs into bin/", name)
+	}
+	return path, nil
+}

@@ -1,0 +1,163 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/duration"
+	clusterv1 "open-cluster-management.io/api/cluster/v1"
+	workv1 "open-cluster-management.io/api/work/v1"
+
+	"github.com/spokelet/spokelet/internal/kube"
+	"github.com/spokelet/spokelet/pkg/apis/v1alpha1"
+)
+
+type listable interface {
+	kube.Object
+	metav1.Object
+}
+
+// listing is a get command over one resource.
+type listing[T listable] struct {
+	noun   string
+	header []string
+	row    func(T) []string
+	kind   kube.Type[T]
+
+	// cluster is set by the flag that only works have.
+	cluster, output string
+}
+
+func getClustersCommand(t *target) *cobra.Command {
+	l := listing[*clusterv1.ManagedCluster]{
+		noun: "cluster", kind: kube.ManagedClusters, row: clusterRow,
+		header: []string{"NAME", "HUB ACCEPTED", "MANAGED CLUSTER URLS", "JOINED", "AVAILABLE", "AGE"},
+	}
+	return l.command(t, "List the hub's clusters")
+}
+
+func getWorksCommand(t *target) *cobra.Command {
+	l := listing[*workv1.ManifestWork]{
+		noun: "work", kind: kube.ManifestWorks, row: workRow,
+		header: []string{"CLUSTER", "NAME", "APPLIED", "AVAILABLE", "READY", "AGE", "REASON"},
+	}
+	cmd := l.command(t, "List works, with the reason beside any that is not delivered")
+	cmd.Flags().StringVar(&l.cluster, "cluster", "", "only the works of this cluster")
+	return cmd
+}
+
+func (l *listing[T]) command(t *target, short string) *cobra.Command {
+	cmd := &cobra.Command{
+		Use: l.noun + "s [NAME...]", Aliases: []string{l.noun}, Short: short,
+		RunE: func(cmd *cobra.Command, names []string) error {
+			if err := checkOutput(l.output, "json", "yaml", "name"); err != nil {
+				return err
+			}
+			return t.onHub(cmd, defaultTimeout, func(ctx context.Context, c call) error { return l.run(ctx, c, names) })
+		},
+	}
+	cmd.Flags().StringVarP(&l.output, "output", "o", "", "json, yaml or name, instead of a table")
+	return cmd
+}
+
+func (l *listing[T]) run(ctx context.Context, c call, names []string) error {
+	var selector kube.Selector
+	if len(names) == 1 {
+		selector = kube.Named(names[0])
+	}
+	items, err := l.kind.On(c.client).In(l.cluster).List(ctx, selector)
+	if err != nil {
+		return err
+	}
+	if len(items) == 0 && l.cluster != "" {
+		if _, err := getCluster(ctx, c, l.cluster); err != nil && !apierrors.IsForbidden(err) {
+			return err
+		}
+	}
+	for _, name := range names {
+		if !slices.ContainsFunc(items, func(item T) bool { return item.GetName() == name }) {
+			return fmt.Errorf("there is no %s %q: `spokectl get %[1]ss` lists them all", l.noun, name)
+		}
+	}
+	items = filter(items, func(item T) bool { return len(names) == 0 || slices.Contains(names, item.GetName()) })
+	slices.SortFunc(items, func(a, b T) int {
+		return cmp.Or(cmp.Compare(a.GetNamespace(), b.GetNamespace()), cmp.Compare(a.GetName(), b.GetName()))
+	})
+	return l.print(c.printer, items)
+}
+
+func (l *listing[T]) print(p *printer, items []T) error {
+	// Always a List, so that a script need not care how many there are.
+	list := struct {
+		metav1.TypeMeta
+		Items []T `json:"items"`
+	}{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "List"}, Items: []T{}}
+	for _, item := range items {
+		list.Items = append(list.Items, kube.WithoutManagedFields(item))
+	}
+	switch l.output {
+	case "json":
+		encoder := json.NewEncoder(p.out)
+		encoder.SetIndent("", "  ")
+		return encoder.Encode(list)
+	case "yaml":
+		return printYAML(p.out, list)
+	case "name":
+		for _, item := range items {
+			p.sayf("%s.%s/%s", strings.ToLower(l.kind.Kind), l.kind.Group, item.GetName())
+		}
+		return nil
+	}
+	if len(items) == 0 {
+		p.notef("No %ss found.", l.noun)
+		return nil
+	}
+	var rows [][]string
+	for _, item := range items {
+		rows = append(rows, l.row(item))
+	}
+	return p.table(l.header, rows)
+}
+
+func clusterRow(cluster *clusterv1.ManagedCluster) []string {
+	var urls []string
+	for _, config := range cluster.Spec.ManagedClusterClientConfigs {
+		urls = append(urls, config.URL)
+	}
+	status := func(kind string) string {
+		if condition := meta.FindStatusCondition(cluster.Status.Conditions, kind); condition != nil {
+			return string(condition.Status)
+		}
+		return unreported
+	}
+	return []string{
+		cluster.Name, strconv.FormatBool(cluster.Spec.HubAcceptsClient), cmp.Or(strings.Join(urls, ","), unreported),
+		status(clusterv1.ManagedClusterConditionJoined), status(clusterv1.ManagedClusterConditionAvailable), age(cluster.CreationTimestamp),
+	}
+}
+
+func workRow(work *workv1.ManifestWork) []string {
+	var reason string
+	if short := shortfallOf(work); short != nil {
+		reason = short.brief()
+	} else if meta.IsStatusConditionTrue(work.Status.Conditions, v1alpha1.ConditionDrifted) {
+		reason = (&shortfall{step: "drifted", causes: messageOf(work, v1alpha1.ConditionDrifted)}).brief()
+	}
+	return []string{
+		work.Namespace, work.Name,
+		workStatus(work, workv1.WorkApplied), workStatus(work, workv1.WorkAvailable), workStatus(work, v1alpha1.ConditionReady),
+		age(work.CreationTimestamp), reason,
+	}
+}
+
+func age(since metav1.Time) string { return duration.HumanDuration(max(time.Since(since.Time), 0)) }
