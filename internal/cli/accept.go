@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -10,15 +11,20 @@ import (
 	"github.com/spf13/cobra"
 	certificatesv1 "k8s.io/api/certificates/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	clusterv1 "open-cluster-management.io/api/cluster/v1"
 
 	"github.com/spokelet/spokelet/internal/diagnose"
 	"github.com/spokelet/spokelet/internal/kube"
+	"github.com/spokelet/spokelet/pkg/apis/ocm"
 	"github.com/spokelet/spokelet/pkg/apis/v1alpha1"
 	"github.com/spokelet/spokelet/pkg/auth"
 )
 
-const checkHub = "check that spokelet-hub runs"
+const (
+	checkHub   = "check that spokelet-hub runs"
+	checkAgent = "check that the agent runs and reaches the hub; its log and /readyz give the cause"
+)
 
 type acceptOptions struct {
 	writeFlags
@@ -108,6 +114,12 @@ func (a acceptance) accept(ctx context.Context, name string) error {
 		return err
 	}
 
+	heard := func() error { return nil }
+	if plan.replaces != "" && a.wait {
+		if heard, err = a.nextHeartbeat(ctx, name); err != nil {
+			return err
+		}
+	}
 	for _, request := range plan.approve {
 		if !a.dryRun {
 			approved := auth.WithVerdict(request.CSR, certificatesv1.CertificateApproved, "OperatorApproved", "Approved with spokectl accept.")
@@ -118,7 +130,7 @@ func (a acceptance) accept(ctx context.Context, name string) error {
 		a.sayf("%s: CSR %s %s", name, csrName(request.CSR.Name), a.did("approved"))
 	}
 	if !a.dryRun {
-		if err := a.admit(ctx, who, plan); err != nil {
+		if err := a.grant(ctx, who, plan); err != nil {
 			return err
 		}
 	}
@@ -126,15 +138,15 @@ func (a acceptance) accept(ctx context.Context, name string) error {
 	if !a.wait || a.dryRun {
 		return nil
 	}
-	if err := a.until(ctx, a.progress(name), func() error { return available(a.managed.Get("", name)) }); err != nil {
+	if err := a.until(ctx, a.progress(name), func() error { return cmp.Or(available(a.managed.Get("", name)), heard()) }); err != nil {
 		return err
 	}
 	a.sayf("%s: joined and available", name)
 	return nil
 }
 
-// admit accepts a cluster whose requests are approved, and waits for its certificate.
-func (a acceptance) admit(ctx context.Context, who applicant, plan admission) error {
+// grant accepts a cluster whose requests are approved, and waits for its certificate.
+func (a acceptance) grant(ctx context.Context, who applicant, plan admission) error {
 	name := who.cluster.Name
 	if plan.replaces == "" {
 		if err := setAccepted(ctx, a.call, who.cluster, true); err != nil {
@@ -188,12 +200,33 @@ func (a acceptance) awaitCertificates(ctx context.Context, requests []auth.Reque
 	return nil
 }
 
+// nextHeartbeat returns a check that passes once the cluster's Lease is
+// renewed. After a replacement its conditions are still the old agent's.
+func (a acceptance) nextHeartbeat(ctx context.Context, name string) (check func() error, err error) {
+	leases := watch(a.watcher, kube.Leases.On(a.client).In(name), kube.Named(ocm.LeaseName))
+	if err := leases.Wait(ctx); err != nil {
+		return nil, fmt.Errorf("watch its heartbeat: %w", err)
+	}
+	renewed := func() *metav1.MicroTime {
+		if lease := leases.Get(name, ocm.LeaseName); lease != nil {
+			return lease.Spec.RenewTime
+		}
+		return nil
+	}
+	before := renewed()
+	return func() error {
+		if renewed().Equal(before) {
+			return notYet{step: "the new agent has sent no heartbeat", advice: checkAgent}
+		}
+		return nil
+	}, nil
+}
+
 // available is the last step of a join.
 func available(cluster *clusterv1.ManagedCluster) error {
 	if cluster == nil {
 		return errors.New("it was deleted")
 	}
-	const checkAgent = "check that the agent runs; its log and /readyz give the cause"
 	for _, stage := range []struct{ condition, step, advice string }{
 		{clusterv1.ManagedClusterConditionHubAccepted, "the hub has not granted its rights", checkHub},
 		{clusterv1.ManagedClusterConditionJoined, "the agent has not joined", checkAgent},

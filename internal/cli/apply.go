@@ -65,7 +65,7 @@ func applyCommand(t *target) *cobra.Command {
 	flags.StringVar(&o.cluster, "cluster", "", "the cluster to deliver to")
 	flags.StringVarP(&o.namespace, "namespace", "n", "", `namespace of the manifests that name none (default "default")`)
 	flags.BoolVar(&o.wait, "wait", false, "wait until the objects are applied, available and ready")
-	require(cmd, "filename", "cluster")
+	requireFlags(cmd, "filename", "cluster")
 	return cmd
 }
 

@@ -22,7 +22,7 @@ type clusterNames []string
 
 func (n *clusterNames) bind(cmd *cobra.Command) {
 	cmd.Flags().StringSliceVar((*[]string)(n), "clusters", nil, "cluster names, separated by commas")
-	require(cmd, "clusters")
+	requireFlags(cmd, "clusters")
 }
 
 // complete checks the names, and drops repeats.

@@ -32,7 +32,7 @@ func deleteWorkCommand(t *target) *cobra.Command {
 	o.bind(cmd)
 	cmd.Flags().StringVar(&o.cluster, "cluster", "", "the cluster that has the work")
 	cmd.Flags().BoolVar(&o.wait, "wait", false, "wait until the agent has removed the objects")
-	require(cmd, "cluster")
+	requireFlags(cmd, "cluster")
 	return cmd
 }
 

@@ -63,7 +63,7 @@ func joinCommand(t *target) *cobra.Command {
 	flags.StringVar(&o.caData, "ca-data", "", "the hub's CA, as base64 of PEM (default: the system's roots)")
 	flags.StringVar(&o.caFile, "ca-file", "", "the hub's CA, as a PEM file")
 	flags.BoolVar(&o.wait, "wait", false, "wait until the agent's request is on the hub")
-	require(cmd, "hub-apiserver", "hub-token", "cluster-name")
+	requireFlags(cmd, "hub-apiserver", "hub-token", "cluster-name")
 	cmd.MarkFlagsMutuallyExclusive("ca-data", "ca-file")
 	return cmd
 }

@@ -83,12 +83,11 @@ func (o *joinOptions) hubRefuses(ctx context.Context, issued *corev1.Secret) boo
 // state knows this agent's request by its key, since any token holder can
 // submit one under the same name.
 func (j joining) state(now time.Time) (joined, error) {
-	const advice = "check that the agent runs and reaches the hub; its log and /readyz give the cause"
 	key := j.pendingKey()
 	if key == "" && !j.certified(now) {
-		return joined{}, notYet{step: "the agent has not begun to join", advice: advice}
+		return joined{}, notYet{step: "the agent has not begun to join", advice: checkAgent}
 	}
-	unseen := notYet{step: "the agent's request is not on the hub", advice: advice}
+	unseen := notYet{step: "the agent's request is not on the hub", advice: checkAgent}
 	if j.cluster == nil {
 		return joined{}, unseen
 	}

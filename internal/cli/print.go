@@ -35,15 +35,20 @@ func (p *printer) line(w io.Writer, text string) {
 }
 
 func (p *printer) table(header []string, rows [][]string) error {
-	w := tabwriter.NewWriter(p.out, 0, 0, 3, ' ', 0)
+	var aligned strings.Builder
+	w := tabwriter.NewWriter(&aligned, 0, 0, 3, ' ', 0)
 	for _, row := range append([][]string{header}, rows...) {
 		cells := make([]string, len(row))
 		for i, cell := range row {
 			cells[i] = printable(cell)
 		}
-		fmt.Fprintln(w, strings.TrimRight(strings.Join(cells, "\t"), " "))
+		fmt.Fprintln(w, strings.Join(cells, "\t"))
 	}
-	return w.Flush()
+	err := w.Flush()
+	for line := range strings.Lines(aligned.String()) {
+		p.sayf("%s", strings.TrimRight(line, " \n"))
+	}
+	return err
 }
 
 func printYAML[T any](w io.Writer, objects ...T) error {
@@ -66,7 +71,7 @@ func checkOutput(format string, allowed ...string) error {
 	if format == "" || slices.Contains(allowed, format) {
 		return nil
 	}
-	return fmt.Errorf("-o %q is not a format of this command: use %s", format, strings.Join(allowed, " or "))
+	return fmt.Errorf("-o %q is not a format of this command: use %s", format, strings.Join(allowed, ", "))
 }
 
 // printable keeps text that others wrote on one line, and out of the terminal's control.

@@ -124,7 +124,7 @@ func (f *writeFlags) did(action string) string {
 	return action
 }
 
-func require(cmd *cobra.Command, flags ...string) {
+func requireFlags(cmd *cobra.Command, flags ...string) {
 	for _, name := range flags {
 		cobra.CheckErr(cmd.MarkFlagRequired(name))
 	}

@@ -1,0 +1,142 @@
+package cli
+
+import (
+	"crypto"
+	"crypto/ed25519"
+	"errors"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	certificatesv1 "k8s.io/api/certificates/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	clusterv1 "open-cluster-management.io/api/cluster/v1"
+
+	"github.com/spokelet/spokelet/pkg/apis/v1alpha1"
+	"github.com/spokelet/spokelet/pkg/auth"
+)
+
+type csr = certificatesv1.CertificateSigningRequest
+
+func user(agent string) string { return auth.Identity{Cluster: "c", Agent: agent}.User() }
+
+func newKey(t *testing.T) crypto.Signer {
+	t.Helper()
+	_, key, err := ed25519.GenerateKey(nil)
+	require.NoError(t, err)
+	return key
+}
+
+func request(t *testing.T, name, agent string, key crypto.Signer) *csr {
+	t.Helper()
+	c, err := auth.NewCSR(auth.Identity{Cluster: "c", Agent: agent}, key)
+	require.NoError(t, err)
+	c.Name, c.Spec.Username = name, "token"
+	return c
+}
+
+func with(c *csr, edit func(*csr)) *csr {
+	c = c.DeepCopy()
+	edit(c)
+	return c
+}
+
+func approved(c *csr) *csr { return auth.WithVerdict(c, certificatesv1.CertificateApproved, "", "") }
+func denied(c *csr) *csr   { return auth.WithVerdict(c, certificatesv1.CertificateDenied, "No", "") }
+func signed(c *csr) *csr {
+	return with(approved(c), func(c *csr) { c.Status.Certificate = []byte("signed") })
+}
+
+func waitable(err error) bool {
+	_, ok := errors.AsType[notYet](err)
+	return ok
+}
+
+func TestAdmit(t *testing.T) {
+	first, second := request(t, "first", "one", newKey(t)), request(t, "second", "two", newKey(t))
+	namesake := request(t, "namesake", "one", newKey(t))
+	cluster := &clusterv1.ManagedCluster{ObjectMeta: metav1.ObjectMeta{Name: "c", UID: "uid"}}
+	joinedCluster, deleting := cluster.DeepCopy(), cluster.DeepCopy()
+	joinedCluster.Status.Conditions = []metav1.Condition{{Type: clusterv1.ManagedClusterConditionJoined, Status: metav1.ConditionTrue}}
+	deleting.DeletionTimestamp = new(metav1.Now())
+	held := &v1alpha1.ClusterIdentity{Spec: v1alpha1.ClusterIdentitySpec{User: user("one"), ClusterUID: "uid"}}
+	stale := &v1alpha1.ClusterIdentity{Spec: v1alpha1.ClusterIdentitySpec{User: user("one"), ClusterUID: "earlier"}}
+	retired := &v1alpha1.ClusterIdentity{Spec: v1alpha1.ClusterIdentitySpec{Retired: []string{user("one")}}}
+	replaced := &v1alpha1.ClusterIdentity{Spec: v1alpha1.ClusterIdentitySpec{User: user("two"), ClusterUID: "uid", Retired: []string{user("one")}}}
+
+	tests := map[string]struct {
+		applicant
+		pick    string
+		replace bool
+
+		approve, unsigned []string
+		replaces          string
+		refusal           string
+		waitable          bool
+	}{
+		"first request": {applicant: applicant{cluster, nil, []*csr{first}}, approve: []string{"first"}},
+		"a copy of the request is no rival": {
+			applicant: applicant{cluster, nil, []*csr{first, with(first, func(c *csr) { c.Name = "copy" })}}, approve: []string{"copy", "first"},
+		},
+		"no cluster":    {applicant: applicant{nil, nil, []*csr{first}}, refusal: "no cluster of this name", waitable: true},
+		"being deleted": {applicant: applicant{deleting, nil, []*csr{first}}, refusal: "being deleted"},
+		"no request":    {applicant: applicant{cluster, nil, nil}, refusal: "no request to approve", waitable: true},
+		"denied":        {applicant: applicant{cluster, nil, []*csr{denied(first)}}, refusal: "denied CSR first", waitable: true},
+		"wrong signer": {
+			applicant: applicant{cluster, nil, []*csr{with(first, func(c *csr) { c.Spec.SignerName = "other" })}}, refusal: "its signer", waitable: true,
+		},
+		"submitted by an agent": {
+			applicant: applicant{cluster, nil, []*csr{with(first, func(c *csr) { c.Spec.Username = auth.UserPrefix + "other:x" })}},
+			pick:      "first", refusal: "an agent",
+		},
+		"two keys":          {applicant: applicant{cluster, nil, []*csr{first, second}}, refusal: "--csr"},
+		"two keys one name": {applicant: applicant{cluster, nil, []*csr{first, namesake}}, replace: true, refusal: "--csr"},
+		"picked":            {applicant: applicant{cluster, nil, []*csr{first, second}}, pick: "second", approve: []string{"second"}},
+		"picked unknown":    {applicant: applicant{cluster, held, []*csr{first}}, pick: "x", refusal: "no request named x", waitable: true},
+		"picked again":      {applicant: applicant{cluster, held, []*csr{signed(first), second}}, pick: "first"},
+
+		"taken":                  {applicant: applicant{cluster, held, []*csr{second}}, refusal: "--replace"},
+		"taken, same name":       {applicant: applicant{cluster, held, []*csr{namesake}}, refusal: "--replace"},
+		"taken, picked":          {applicant: applicant{cluster, nil, []*csr{signed(first), second}}, pick: "second", refusal: "--replace"},
+		"taken by an approval":   {applicant: applicant{cluster, nil, []*csr{approved(first), second}}, refusal: "--replace"},
+		"taken on a stock hub":   {applicant: applicant{joinedCluster, nil, []*csr{second}}, refusal: "--replace"},
+		"replace":                {applicant: applicant{cluster, held, []*csr{second}}, replace: true, approve: []string{"second"}, replaces: user("one")},
+		"replace with nothing":   {applicant: applicant{cluster, held, nil}, replace: true, refusal: "no request", waitable: true},
+		"again without a CSR":    {applicant: applicant{cluster, held, nil}},
+		"again, still unsigned":  {applicant: applicant{cluster, nil, []*csr{approved(first)}}, unsigned: []string{"first"}},
+		"again, renewal pending": {applicant: applicant{cluster, held, []*csr{with(namesake, func(c *csr) { c.Spec.Username = user("one") })}}},
+
+		"retired":                 {applicant: applicant{cluster, retired, []*csr{first}}, replace: true, refusal: "never gets the name", waitable: true},
+		"retired beside a holder": {applicant: applicant{cluster, replaced, []*csr{namesake}}, refusal: "never gets the name", waitable: true},
+		"name used again":         {applicant: applicant{cluster, retired, []*csr{signed(first), second}}, approve: []string{"second"}},
+		"not yet retired":         {applicant: applicant{cluster, stale, []*csr{signed(first), namesake, second}}, approve: []string{"second"}},
+	}
+	names := func(requests []auth.Request) (names []string) {
+		for _, r := range requests {
+			names = append(names, r.CSR.Name)
+		}
+		return names
+	}
+	for name, test := range tests {
+		t.Run(name, func(t *testing.T) {
+			plan, err := test.admit(test.pick, test.replace)
+			if test.refusal == "" {
+				require.NoError(t, err)
+			} else {
+				require.ErrorContains(t, err, test.refusal)
+				assert.Equal(t, test.waitable, waitable(err), "worth waiting on")
+			}
+			assert.Equal(t, test.approve, names(plan.approve))
+			assert.Equal(t, test.unsigned, names(plan.unsigned))
+			assert.Equal(t, test.replaces, plan.replaces)
+		})
+	}
+}
+
+func TestRefusalQuotesRequestNames(t *testing.T) {
+	cluster := &clusterv1.ManagedCluster{}
+	csrs := []*csr{signed(request(t, "first", "one", newKey(t))), request(t, "x; y\x1b[2J", "two\x1b", newKey(t))}
+	_, err := applicant{cluster: cluster, csrs: csrs}.admit("", false)
+	require.ErrorContains(t, err, "deny 'x; y\ufffd[2J'")
+	assert.NotContains(t, err.Error(), "\x1b")
+}

@@ -1,0 +1,63 @@
+package cli
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	workv1 "open-cluster-management.io/api/work/v1"
+
+	"github.com/spokelet/spokelet/pkg/apis/v1alpha1"
+)
+
+// inventory lists ConfigMaps whose UIDs are their names.
+func inventory(work string, gone bool, record string, names ...string) *workv1.AppliedManifestWork {
+	amw := &workv1.AppliedManifestWork{ObjectMeta: metav1.ObjectMeta{Annotations: map[string]string{v1alpha1.AnnotationRecord: record}}}
+	amw.Spec.ManifestWorkName = work
+	if gone {
+		amw.Status.EvictionStartTime = new(metav1.Now())
+	}
+	for _, name := range names {
+		amw.Status.AppliedResources = append(amw.Status.AppliedResources, workv1.AppliedManifestResourceMeta{
+			ResourceIdentifier: workv1.ResourceIdentifier{Resource: "configmaps", Namespace: "n", Name: name}, UID: name,
+		})
+	}
+	return amw
+}
+
+func TestPruneListing(t *testing.T) {
+	all := []*workv1.AppliedManifestWork{
+		inventory("live", false, "{}", "shared"),
+		inventory("orphaning", true, `{"deleteOption":{"propagationPolicy":"Orphan"}}`, "left"),
+		inventory("mixed", true, `{"adopted":["found","given"],"disposable":["given"]}`, "made", "found", "given", "shared"),
+		inventory("stock", true, "", "unknown"),
+	}
+	chosen, err := abandoned(all, nil)
+	require.NoError(t, err)
+	var got []string
+	for _, row := range pruneRows(chosen, all) {
+		got = append(got, row[2]+": "+row[3])
+	}
+	assert.Equal(t, []string{
+		"configmaps n/made: deleted",
+		"configmaps n/found: released: the work did not create it",
+		"configmaps n/given: deleted",
+		"configmaps n/shared: kept: work live holds it too",
+		"configmaps n/left: released: the work orphans it",
+		"configmaps n/unknown: released: the work did not create it",
+	}, got)
+
+	chosen, err = abandoned(all, []string{"stock"})
+	require.NoError(t, err)
+	assert.Equal(t, all[3:], chosen)
+	_, err = abandoned(all, []string{"stock", "live"})
+	require.ErrorContains(t, err, `"live"`)
+}
+
+func TestPruneRequestLapses(t *testing.T) {
+	asked := inventory("w", true, "{}")
+	assert.True(t, waitable(pruned(asked, asked)))
+	require.NoError(t, pruned(asked, nil))
+	require.ErrorContains(t, pruned(asked, inventory("w", false, "{}")), "returned")
+}
