@@ -1,0 +1,130 @@
+// Package e2e runs the real programs against real control planes. All tests
+// share one hub and one managed cluster, under names of their own.
+package e2e
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"testing"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/spokelet/spokelet/internal/kube"
+	"github.com/spokelet/spokelet/internal/sandbox"
+	"github.com/spokelet/spokelet/test/harness"
+)
+
+// plane is a control plane with an administrator's client.
+type plane struct {
+	*sandbox.Cluster
+	client    *kube.Client
+	discovery *kube.Discovery
+}
+
+var (
+	programs  harness.Programs
+	kubeBin   string
+	hub       *plane
+	hubDaemon *harness.Daemon
+	spoke     *plane
+)
+
+func TestMain(m *testing.M) { os.Exit(run(m)) }
+
+func run(m *testing.M) int {
+	dir, err := os.MkdirTemp("", "spokelet-e2e-")
+	if err == nil {
+		defer os.RemoveAll(dir)
+		defer tearDown()
+		err = setUp(context.Background(), dir)
+	}
+	if err != nil {
+		fmt.Fprintln(os.Stderr, err)
+		return 1
+	}
+	code := m.Run()
+	select {
+	case <-hubDaemon.Done():
+		fmt.Fprintf(os.Stderr, "spokelet-hub died:\n%s", hubDaemon.Log())
+		return 1
+	default:
+		return code
+	}
+}
+
+func setUp(ctx context.Context, dir string) (err error) {
+	if programs, err = harness.Build(ctx, filepath.Join(dir, "bin")); err != nil {
+		return err
+	}
+	if kubeBin, err = sandbox.Binaries(ctx, "", os.Stderr); err != nil {
+		return err
+	}
+	var group errgroup.Group
+	group.Go(func() (err error) {
+		hub, hubDaemon, err = newHub(ctx, sandbox.Options{Name: "hub", Dir: filepath.Join(dir, "hub"), Version: os.Getenv("SPOKELET_TEST_HUB_VERSION")})
+		return err
+	})
+	group.Go(func() (err error) {
+		spoke, err = newPlane(ctx, sandbox.Options{Name: "spoke", Dir: filepath.Join(dir, "spoke"), Version: os.Getenv("SPOKELET_TEST_KUBE_VERSION")})
+		return err
+	})
+	if err := group.Wait(); err != nil {
+		return err
+	}
+	// This installs the agent's CRDs. Each test then runs an agent of its own, in a namespace of its own.
+	token, err := harness.Run(ctx, "", programs.Path("spokectl"), "get", "token", "-o", "token", "--kubeconfig", hub.Kubeconfig)
+	if err != nil {
+		return err
+	}
+	caFile := filepath.Join(dir, "hub-ca.crt")
+	if err := os.WriteFile(caFile, hub.CA, 0o600); err != nil {
+		return err
+	}
+	_, err = harness.Run(ctx, "", programs.Path("spokectl"), "join", "--external", "--kubeconfig", spoke.Kubeconfig,
+		"--hub-apiserver", hub.URL, "--hub-token", firstLine(token.Stdout), "--ca-file", caFile, "--cluster-name", "shared")
+	return err
+}
+
+func tearDown() {
+	if hubDaemon != nil {
+		hubDaemon.Kill()
+	}
+	for _, p := range []*plane{hub, spoke} {
+		if p != nil {
+			_ = p.Stop()
+		}
+	}
+}
+
+func newPlane(ctx context.Context, options sandbox.Options) (*plane, error) {
+	options.Audit, options.Progress = true, os.Stderr
+	cluster, err := sandbox.Start(ctx, options)
+	if err != nil {
+		return nil, err
+	}
+	client, err := kube.New(cluster.Config, kube.Options{})
+	if err != nil {
+		return nil, errors.Join(err, cluster.Stop())
+	}
+	return &plane{Cluster: cluster, client: client, discovery: kube.NewDiscovery(client)}, nil
+}
+
+// newHub runs spokelet-hub under its own service account, which tests the chart's rights too.
+func newHub(ctx context.Context, options sandbox.Options) (*plane, *harness.Daemon, error) {
+	p, err := newPlane(ctx, options)
+	if err != nil {
+		return nil, nil, err
+	}
+	if _, err := harness.Run(ctx, "", programs.Path("spokectl"), "init", "--external", "--kubeconfig", p.Kubeconfig); err != nil {
+		return p, nil, err
+	}
+	kubeconfig, err := p.KubeconfigFor("system:serviceaccount:open-cluster-management:spokelet-hub")
+	if err != nil {
+		return p, nil, err
+	}
+	daemon, err := harness.StartDaemon(filepath.Join(p.Dir, "spokelet-hub.log"), programs.Path("spokelet-hub"), "--kubeconfig", kubeconfig)
+	return p, daemon, err
+}
