@@ -90,7 +90,9 @@ func TestValuesStayText(t *testing.T) {
 	config, err := clientcmd.Load(secret.Data[ocm.KeyKubeconfig])
 	require.NoError(t, err)
 	assert.Equal(t, "bootstrap", config.CurrentContext)
-	assert.Equal(t, bootstrap, Bootstrap{config.Clusters["hub"].Server, config.AuthInfos["bootstrap"].Token, config.Clusters["hub"].CertificateAuthorityData})
+	assert.Equal(t, bootstrap.Server, config.Clusters["hub"].Server)
+	assert.Equal(t, bootstrap.CA, config.Clusters["hub"].CertificateAuthorityData)
+	assert.Equal(t, bootstrap.Token, config.AuthInfos["bootstrap"].Token)
 
 	container := typed[appsv1.Deployment](t, release, "Deployment", "spokelet").Spec.Template.Spec.Containers[0]
 	assert.Equal(t, `x"#y`, container.Image)
