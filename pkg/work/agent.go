@@ -87,7 +87,7 @@ func New(env daemon.Env, hub *kube.Client, opts Options) *Agent {
 		events: newEvents(env.Client, hub, env.Log),
 	}
 	a.loop = reconcile.New(reconcile.Options{Name: "work", Workers: workers, Log: env.Log}, a.reconcile)
-	a.tracker = newTracker(env.Client, a.desires.keepBody, a.objectChanged)
+	a.tracker = newTracker(env.Client, a.desires.keepBody, a.objectChanged, a.loop.Add)
 	a.saved = saved.New(kube.Secrets.On(env.Client).In(opts.Namespace), hash(opts.AgentID)[:8], a.copyToSave, env.Log)
 
 	reportWorks, reportInventories := env.Health.Part("work"), env.Health.Part("inventory")

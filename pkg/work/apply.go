@@ -56,7 +56,11 @@ func (r *run) apply(ctx context.Context, it *item) (err error) {
 		r.discovery.Forget(*it.api)
 		return fmt.Errorf("kind %s of %s is no longer served by this cluster", it.Kind, it.GroupVersion())
 	}
-	it.enforced.Store(err == nil && it.progress.drift == nil && it.completed == nil && !it.readOnly.Load() && !it.is(workv1.UpdateStrategyTypeCreateOnly))
+	var enforced *fields.Owner
+	if err == nil && it.fieldsKnown && it.completed == nil && !it.readOnly.Load() && !it.is(workv1.UpdateStrategyTypeCreateOnly) {
+		enforced = &fields.Owner{Manager: it.applyOptions().FieldManager, Applied: true, Fields: it.fields}
+	}
+	it.enforced.Store(enforced)
 	return err
 }
 
@@ -262,6 +266,7 @@ func (r *run) send(ctx context.Context, it *item, m manifest) error {
 
 func (r *run) sawWritten(it *item, written *observed) {
 	it.live = it.watch.Store(written)
+	r.announce(r.key, *it.api, it.live, false)
 }
 
 // sharedMarkers returns the markers of works that apply the same manifest

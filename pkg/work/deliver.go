@@ -110,6 +110,8 @@ func (r *run) setFinalizer(ctx context.Context, present bool) error {
 	written, err := r.hubWorks().SetFinalizer(ctx, work, workv1.ManifestWorkFinalizer, present)
 	switch {
 	case !present && apierrors.IsNotFound(err):
+	case apierrors.IsNotFound(err):
+		return apierrors.NewConflict(workv1.Resource("manifestworks"), r.name, err) // deleted just now
 	case err != nil:
 		return fmt.Errorf("set the work's finalizer on the hub: %w", err)
 	case present:

@@ -13,6 +13,7 @@ import (
 
 	"github.com/spokelet/spokelet/internal/kube"
 	"github.com/spokelet/spokelet/pkg/apis/v1alpha1"
+	"github.com/spokelet/spokelet/pkg/work/fields"
 )
 
 // revision is all of a work that decides what is done about it.
@@ -54,8 +55,9 @@ type claim struct {
 	disposable, recreate bool
 
 	readOnly atomic.Bool
-	// enforced says that the object has all the manifest's fields, under the work's manager.
-	enforced atomic.Bool
+	// enforced is the work's entry in managedFields while the object has all
+	// of the manifest's fields. It is nil unless the work keeps them so.
+	enforced atomic.Pointer[fields.Owner]
 	// If wantsBody, last is the latest state seen of the object, even once it is deleted.
 	wantsBody atomic.Bool
 	last      atomic.Pointer[observed]

@@ -79,7 +79,8 @@ func (r *run) abandon(ctx context.Context) error {
 		return err
 	}
 	entries, since := r.ledger.list(r.key), stored.Status.EvictionStartTime
-	if since == nil && len(entries) > 0 && stored.DeletionTimestamp == nil {
+	overtaken := r.created && r.overtaken.Load()
+	if since == nil && len(entries) > 0 && stored.DeletionTimestamp == nil && !overtaken {
 		since = new(metav1.Now().Rfc3339Copy())
 		if err := r.save(ctx, since); err != nil {
 			return err
@@ -95,7 +96,7 @@ func (r *run) abandon(ctx context.Context) error {
 	case stored.DeletionTimestamp != nil:
 		// Deleting an inventory never deletes what it lists.
 		_, err = r.letGo(ctx, entries, &workv1.DeleteOption{PropagationPolicy: workv1.DeletePropagationPolicyTypeOrphan})
-	case since != nil && r.evictable(stored, since.Time):
+	case overtaken, since != nil && r.evictable(stored, since.Time):
 		_, err = r.letGo(ctx, entries, record.DeleteOption)
 	}
 	r.releaseUnused()

@@ -110,7 +110,7 @@ func (r *run) createInventory(ctx context.Context) error {
 		return fmt.Errorf("create AppliedManifestWork: %w", err)
 	}
 	r.inventories.Store(created)
-	r.recovered, r.fresh = true, len(entries) == 0
+	r.recovered, r.fresh, r.created = true, len(entries) == 0, len(entries) == 0
 	return nil
 }
 

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strconv"
 	"strings"
 	"sync"
 	"time"
@@ -19,7 +18,6 @@ import (
 	"github.com/spokelet/spokelet/internal/diagnose"
 	"github.com/spokelet/spokelet/internal/kube"
 	"github.com/spokelet/spokelet/pkg/apis/v1alpha1"
-	"github.com/spokelet/spokelet/pkg/work/fields"
 )
 
 // handOverDelay is how soon to look again at an object that another work is about to act on.
@@ -140,23 +138,13 @@ func (r *run) dispose(ctx context.Context, d departure, live *observed) (done bo
 	if len(holders)-len(r.otherHolders(d.uid)) > 1 {
 		return true, nil // the work lists it under another API group too
 	}
-	shared, enforced := len(holders) > 1, false
-	for _, c := range r.desires.claimsOn(d.api, d.objectID) {
-		switch {
-		case c.of.key == r.key && c.of != r.desire:
-			return false, nil // declared again already
-		case c.of.key == r.key:
-		case !c.of.tried.Load():
-			// It is moving to another work, which must take it up first.
-			r.after(handOverDelay)
-			return false, nil
-		case !c.readOnly.Load():
-			shared, enforced = true, enforced || c.enforced.Load()
-		}
-	}
-	switch {
+	taken, wait := r.successors(d, live)
+	switch shared := len(holders) > 1 || taken != byNone; {
+	case wait:
+		r.after(handOverDelay)
+		return false, nil
 	case d.keep || shared:
-		return true, r.release(ctx, d, live, shared, enforced && !d.keep)
+		return true, r.release(ctx, d, live, shared, taken == byEnforcer && !d.keep)
 	case live.terminating:
 		return false, nil
 	case isContainer(d.objectID):
@@ -193,49 +181,6 @@ func (r *run) remove(ctx context.Context, w *watch, api kube.API, live *observed
 	} else if held.labelled {
 		w.Store(held)
 	}
+	r.announce(r.key, api, live, true)
 	return held != nil, nil
-}
-
-// release takes the work's marks off an object that stays. If withdraw, the
-// object has moved to another work, and loses the fields that only this one declared.
-func (r *run) release(ctx context.Context, d departure, live *observed, shared, withdraw bool) error {
-	key, manager := markerKey(r.name), fieldManager(r.name)
-	// After a change of hub address, the work of the same name carries on with the same marks.
-	if live.marker(key).key == "" || slices.ContainsFunc(r.otherHolders(d.uid), func(h holder) bool { return slices.Contains(r.ledger.marking(key), h.inventory) }) {
-		return nil
-	}
-	resource, entry := objects(r.client, d.api, d.namespace), fields.Find(live.owners, manager)
-	if withdraw && entry >= 0 && entry == fields.OwnerOfAnnotation(live.owners, key) {
-		nothing := manifest{"apiVersion": schema.GroupVersion{Group: d.api.Group, Version: d.api.Version}.String(), "kind": d.api.Kind}
-		nothing["metadata"] = map[string]any{"name": d.name, "resourceVersion": live.ResourceVersion, "uid": string(d.uid)}
-		written, _, err := resource.Apply(ctx, d.name, nothing, kube.ApplyOptions{FieldManager: manager})
-		// Invalid means that the object cannot do without those fields.
-		if !apierrors.IsInvalid(err) {
-			return r.released(d, written, err)
-		}
-	}
-	patch := append(kube.AtVersion(live.ResourceVersion), kube.Operation{Op: "remove", Path: pointer("annotations", key)})
-	if len(live.markers) == 1 && live.labelled {
-		patch = append(patch, kube.Operation{Op: "remove", Path: pointer("labels", v1alpha1.LabelDelivered)})
-	}
-	if shared && entry >= 0 && len(live.owners) > 1 {
-		// A co-owner that never writes again would keep the other work from removing a field.
-		patch = append(patch, kube.Operation{Op: "remove", Path: "/metadata/managedFields/" + strconv.Itoa(entry)})
-	}
-	written, err := resource.Patch(ctx, d.name, types.JSONPatchType, patch)
-	return r.released(d, written, err)
-}
-
-func (r *run) released(d departure, written *observed, err error) error {
-	if err != nil {
-		return err
-	}
-	removals.WithLabelValues("released").Inc()
-	r.log.Debug("released", zap.String("work", r.name), zap.Stringer("object", d))
-	if written.labelled {
-		d.watch.Store(written)
-	} else {
-		d.watch.Forget(written)
-	}
-	return nil
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"go.uber.org/zap"
@@ -28,14 +29,19 @@ const (
 // run for its key touches it.
 type state struct {
 	since time.Time
+	// created says that this process made the inventory, for a work that had none.
+	created bool
+	// overtaken is the one field that the hub's watch sets: see noteOvertaken.
+	overtaken atomic.Bool
 	// recovered says that the cluster was searched for objects that the stored inventory lacks.
 	recovered bool
 	watches   map[watchKey]*watch
 	condition workState
 
-	desire *desire
-	items  []*item
-	byID   map[objectID]*item
+	desire  *desire
+	planned time.Time
+	items   []*item
+	byID    map[objectID]*item
 	// earlier is the progress of the previous revision, for this one to carry on.
 	earlier map[objectID]*progress
 }
@@ -105,6 +111,9 @@ func (r *run) plan(d *desire) {
 	if d == r.desire {
 		return
 	}
+	if d != nil && r.desire == nil {
+		r.overtaken.Store(false)
+	}
 	r.earlier = nil
 	if d != nil && r.desire != nil && d.uid == r.desire.uid {
 		r.earlier = make(map[objectID]*progress, len(r.byID))
@@ -112,7 +121,7 @@ func (r *run) plan(d *desire) {
 			r.earlier[id] = it.progress
 		}
 	}
-	r.desire, r.items, r.byID = d, nil, map[objectID]*item{}
+	r.desire, r.planned, r.items, r.byID = d, time.Now(), nil, map[objectID]*item{}
 	if d != nil {
 		r.items = make([]*item, len(d.claims))
 		for i := range d.claims {
@@ -144,7 +153,7 @@ func (r *run) offline() bool { return r.desire != nil && r.desire.saved != nil }
 func (r *run) watching(ctx context.Context, key watchKey) *watch {
 	r.used[key] = true
 	if r.watches[key] == nil {
-		r.watches[key] = r.tracker.acquire(ctx, key)
+		r.watches[key] = r.tracker.acquire(ctx, key, r.key)
 	}
 	return r.watches[key]
 }
@@ -152,7 +161,7 @@ func (r *run) watching(ctx context.Context, key watchKey) *watch {
 func (r *run) releaseUnused() {
 	for key, w := range r.watches {
 		if !r.used[key] {
-			r.tracker.release(w)
+			r.tracker.release(w, r.key)
 			delete(r.watches, key)
 		}
 	}

@@ -5,6 +5,8 @@ import (
 	"sync"
 	"time"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
 	"github.com/spokelet/spokelet/internal/kube"
 	"github.com/spokelet/spokelet/internal/reconcile"
 	"github.com/spokelet/spokelet/internal/retry"
@@ -26,7 +28,7 @@ type watch struct {
 	stop func()
 
 	// The tracker's lock guards these.
-	users    int
+	users    map[string]bool
 	released time.Time
 }
 
@@ -35,37 +37,41 @@ type tracker struct {
 	client  *kube.Client
 	seen    func(kube.API, *observed) // gets each whole object, before the cache does
 	changed func(api kube.API, obj *observed, deleted bool)
+	// refused is told of each user of a watch that the server has stopped serving or allowing.
+	refused func(user string)
 
 	mu      sync.Mutex
 	watches map[watchKey]*watch
 }
 
-func newTracker(client *kube.Client, seen func(kube.API, *observed), changed func(kube.API, *observed, bool)) *tracker {
-	return &tracker{client: client, seen: seen, changed: changed, watches: map[watchKey]*watch{}}
+func newTracker(client *kube.Client, seen func(kube.API, *observed), changed func(kube.API, *observed, bool), refused func(string)) *tracker {
+	return &tracker{client: client, seen: seen, changed: changed, refused: refused, watches: map[watchKey]*watch{}}
 }
 
 // acquire returns a watch that runs until ctx ends, or some time after its last release.
-func (t *tracker) acquire(ctx context.Context, key watchKey) *watch {
+func (t *tracker) acquire(ctx context.Context, key watchKey, user string) *watch {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	w := t.watches[key]
 	if w == nil {
-		w = &watch{Cache: t.newCache(key)}
+		w = &watch{users: map[string]bool{}}
+		w.Cache = t.newCache(key, w)
 		w.stop = reconcile.Start(ctx, w.Run)
 		t.watches[key] = w
 	}
-	w.users++
+	w.users[user] = true
 	return w
 }
 
-func (t *tracker) release(w *watch) {
+func (t *tracker) release(w *watch, user string) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	w.users--
+	delete(w.users, user)
 	w.released = time.Now()
 }
 
-func (t *tracker) newCache(key watchKey) *kube.Cache[*observed] {
+func (t *tracker) newCache(key watchKey, w *watch) *kube.Cache[*observed] {
+	wasRefused := false
 	selector := kube.Selector{Labels: v1alpha1.LabelDelivered + "=true"}
 	if key.name != "" {
 		selector = kube.Named(key.name)
@@ -79,6 +85,17 @@ func (t *tracker) newCache(key watchKey) *kube.Cache[*observed] {
 			return obj.summary(key.api)
 		},
 		OnChange: func(change kube.Change[*observed]) { t.changed(key.api, change.New, change.Deleted) },
+		OnSync: func(err error) {
+			refused := apierrors.IsNotFound(err) || apierrors.IsForbidden(err)
+			if refused && !wasRefused {
+				t.mu.Lock()
+				defer t.mu.Unlock()
+				for user := range w.users {
+					t.refused(user)
+				}
+			}
+			wasRefused = refused
+		},
 	})
 }
 
@@ -89,7 +106,7 @@ func (t *tracker) run(ctx context.Context) {
 		var unused []*watch
 		t.mu.Lock()
 		for key, w := range t.watches {
-			if !live || w.users == 0 && time.Since(w.released) >= linger {
+			if !live || len(w.users) == 0 && time.Since(w.released) >= linger {
 				unused = append(unused, w)
 				delete(t.watches, key)
 			}

@@ -3,6 +3,7 @@ package work
 import (
 	"maps"
 	"slices"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	workv1 "open-cluster-management.io/api/work/v1"
@@ -20,6 +21,9 @@ func trimWork(work *workv1.ManifestWork) *workv1.ManifestWork {
 func (a *Agent) workChanged(change kube.Change[*workv1.ManifestWork]) {
 	work := change.New
 	if change.Deleted {
+		if change.Old != change.New { // seen to go, not found missing from a list
+			a.noteOvertaken(work)
+		}
 		work = nil
 	}
 	a.desires.stage(a.inventoryName(change.New.Name), work)
@@ -29,6 +33,20 @@ func (a *Agent) workChanged(change kube.Change[*workv1.ManifestWork]) {
 			a.loop.Add(key)
 			a.saved.Touch(key)
 		}
+	}
+}
+
+// noteOvertaken notices a deletion that overtook the finalizer. An API server
+// that has found no finalizer goes on to delete, even if one is added meanwhile.
+// That is an ordinary deletion, and must not leave the new objects abandoned.
+func (a *Agent) noteOvertaken(work *workv1.ManifestWork) {
+	if work.DeletionTimestamp != nil || !slices.Contains(work.Finalizers, workv1.ManifestWorkFinalizer) {
+		return
+	}
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if s := a.states[a.inventoryName(work.Name)]; s != nil && time.Since(s.since) < hubTimeout {
+		s.overtaken.Store(true)
 	}
 }
 
@@ -57,17 +75,24 @@ func (a *Agent) inventoryChanged(change kube.Change[*workv1.AppliedManifestWork]
 	a.loop.Add(inventory.Name)
 }
 
-// objectChanged wakes every work that declares or holds the object.
 func (a *Agent) objectChanged(api kube.API, obj *observed, deleted bool) {
-	id := objectID{api.Group, api.Resource, obj.Namespace, obj.Name}
 	if !deleted {
-		a.recover(id, api.Version, obj)
+		a.recover(objectID{api.Group, api.Resource, obj.Namespace, obj.Name}, api.Version, obj)
 	}
+	a.announce("", api, obj, deleted)
+}
+
+// announce wakes every work but one that declares or holds an object. A work
+// announces its own writes, because their echo from the watch is no news to the cache.
+func (a *Agent) announce(except string, api kube.API, obj *observed, deleted bool) {
+	id := objectID{api.Group, api.Resource, obj.Namespace, obj.Name}
 	for _, c := range a.desires.claimsOn(api, id) {
-		a.loop.Add(c.of.key)
+		if c.of.key != except {
+			a.loop.Add(c.of.key)
+		}
 	}
 	for _, holder := range a.ledger.holders(obj.uid) {
-		if holder.own {
+		if holder.own && holder.inventory != except {
 			a.loop.Add(holder.inventory)
 		}
 	}

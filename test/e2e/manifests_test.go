@@ -60,3 +60,5 @@ func option(resource, name, settings string) string {
 	resource, group, _ := strings.Cut(resource, ".")
 	return fmt.Sprintf(`{resourceIdentifier: {group: %q, resource: %s, namespace: $N, name: %q}, %s}`, group, resource, name, settings)
 }
+
+func replaceOnce(text, old, with string) string { return strings.Replace(text, old, with, 1) }

@@ -1,0 +1,105 @@
+package work
+
+import (
+	"context"
+	"slices"
+	"strconv"
+	"time"
+
+	"go.uber.org/zap"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/spokelet/spokelet/internal/kube"
+	"github.com/spokelet/spokelet/pkg/apis/v1alpha1"
+	"github.com/spokelet/spokelet/pkg/work/fields"
+)
+
+// handOverTimeout is how long a work waits for another to win back its fields.
+const handOverTimeout = 2 * time.Second
+
+// succession says who else declares an object that a work lets go of.
+type succession int
+
+const (
+	byNone succession = iota
+	byAnother
+	// byEnforcer is another work that owns every field that it declares.
+	byEnforcer
+)
+
+// successors says who takes the object over, or that it is too early to tell.
+func (r *run) successors(d departure, live *observed) (taken succession, wait bool) {
+	for _, c := range r.desires.claimsOn(d.api, d.objectID) {
+		switch enforced := c.enforced.Load(); {
+		case c.of == r.desire:
+		case c.of.key == r.key, !c.of.tried.Load():
+			return byNone, true // it is declared anew, and about to be taken up
+		case c.readOnly.Load():
+		case enforced != nil && slices.Contains(live.owners, *enforced):
+			taken = byEnforcer
+		case enforced != nil && time.Since(r.planned) < handOverTimeout:
+			r.loop.Add(c.of.key) // it may be backing off from a fight with this work
+			return byNone, true
+		default:
+			taken = max(taken, byAnother)
+		}
+	}
+	return taken, false
+}
+
+// release takes the work's marks off an object that stays. If withdraw, the
+// object has moved to another work, and loses the fields that only this one declared.
+func (r *run) release(ctx context.Context, d departure, live *observed, shared, withdraw bool) error {
+	key, manager := markerKey(r.name), fieldManager(r.name)
+	// After a change of hub address, the work of the same name carries on with the same marks.
+	if slices.ContainsFunc(r.otherHolders(d.uid), func(h holder) bool { return slices.Contains(r.ledger.marking(key), h.inventory) }) {
+		return nil
+	}
+	resource := objects(r.client, d.api, d.namespace)
+	if withdraw && fields.Find(live.owners, manager) >= 0 {
+		nothing := manifest{"apiVersion": schema.GroupVersion{Group: d.api.Group, Version: d.api.Version}.String(), "kind": d.api.Kind}
+		nothing["metadata"] = map[string]any{"name": d.name, "resourceVersion": live.ResourceVersion, "uid": string(d.uid)}
+		written, _, err := resource.Apply(ctx, d.name, nothing, kube.ApplyOptions{FieldManager: manager})
+		if err == nil {
+			live = r.sawReleased(d, written)
+		} else if !apierrors.IsInvalid(err) { // the object cannot do without those fields
+			return err
+		}
+	}
+
+	patch := kube.AtVersion(live.ResourceVersion)
+	others := len(live.markers)
+	if live.marker(key).key != "" {
+		others--
+		patch = append(patch, kube.Operation{Op: "remove", Path: pointer("annotations", key)})
+	}
+	if others == 0 && live.labelled {
+		patch = append(patch, kube.Operation{Op: "remove", Path: pointer("labels", v1alpha1.LabelDelivered)})
+	}
+	if entry := fields.Find(live.owners, manager); shared && entry >= 0 && len(live.owners) > 1 {
+		// A co-owner that never writes again would keep the other work from removing a field.
+		patch = append(patch, kube.Operation{Op: "remove", Path: "/metadata/managedFields/" + strconv.Itoa(entry)})
+	}
+	if len(patch) > 1 {
+		written, err := resource.Patch(ctx, d.name, types.JSONPatchType, patch)
+		if err != nil {
+			return err
+		}
+		r.sawReleased(d, written)
+	}
+	removals.WithLabelValues("released").Inc()
+	r.log.Debug("released", zap.String("work", r.name), zap.Stringer("object", d))
+	return nil
+}
+
+func (r *run) sawReleased(d departure, written *observed) *observed {
+	if written.labelled {
+		d.watch.Store(written)
+	} else {
+		d.watch.Forget(written)
+	}
+	r.announce(r.key, d.api, written, false)
+	return written
+}
