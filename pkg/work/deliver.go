@@ -118,6 +118,8 @@ func (r *run) setFinalizer(ctx context.Context, present bool) error {
 		known := *work
 		known.Finalizers, known.ResourceVersion = written.Finalizers, written.ResourceVersion
 		r.works.Store(&known)
+	default:
+		r.works.Forget(work)
 	}
 	return nil
 }

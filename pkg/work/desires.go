@@ -147,13 +147,14 @@ func (ds *desires) offer(key string, work *workv1.ManifestWork) {
 	}
 }
 
-// setListed notes that the hub has spoken, which ends the use of saved copies.
-func (ds *desires) setListed() {
+// setListed notes that the hub has spoken, which ends the use of saved
+// copies, and of any work that it did not list.
+func (ds *desires) setListed(listed func(work string) bool) {
 	ds.mu.Lock()
 	defer ds.mu.Unlock()
 	ds.listed = true
 	for key, d := range ds.byKey {
-		if d.saved != nil {
+		if d.saved != nil || !listed(d.name) {
 			ds.set(key, nil)
 		}
 	}

@@ -52,7 +52,7 @@ func (a *Agent) noteOvertaken(work *workv1.ManifestWork) {
 
 // worksListed follows each list from the hub, after which a work's absence means something.
 func (a *Agent) worksListed() {
-	a.desires.setListed()
+	a.desires.setListed(func(work string) bool { return a.works.Get(a.opts.ClusterName, work) != nil })
 	for _, key := range a.ledger.own() {
 		a.loop.Add(key)
 	}

@@ -1,0 +1,60 @@
+package kube
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"k8s.io/apimachinery/pkg/watch"
+)
+
+func at(name, version string) *Meta { return &Meta{Name: name, ResourceVersion: version} }
+
+func recording() (*Cache[*Meta], *[]string) {
+	var heard []string
+	return NewCache(Resource[*Meta]{}, CacheOptions[*Meta]{OnChange: func(c Change[*Meta]) {
+		if c.Deleted {
+			heard = append(heard, "-"+c.New.Name)
+		} else {
+			heard = append(heard, c.New.Name+"@"+c.New.ResourceVersion)
+		}
+	}}), &heard
+}
+
+func TestOwnWriteIsNotUndoneByALaggingWatch(t *testing.T) {
+	cache, heard := recording()
+	cache.replace(nil, "5")
+	cache.Store(at("a", "10"))
+	cache.observe(watch.Modified, at("a", "8"))
+	cache.observe(watch.Deleted, at("a", "9"))
+	cache.observe(watch.Added, at("a", "10"))
+	assert.Equal(t, at("a", "10"), cache.Get("", "a"))
+	assert.Empty(t, *heard)
+}
+
+func TestLateAnswerDoesNotReviveADeletedObject(t *testing.T) {
+	cache, heard := recording()
+	cache.replace(nil, "5")
+	cache.observe(watch.Added, at("a", "6"))
+	cache.observe(watch.Deleted, at("a", "7"))
+	cache.Store(at("a", "6"))
+	assert.Nil(t, cache.Get("", "a"))
+	assert.Equal(t, []string{"a@6", "-a"}, *heard)
+}
+
+func TestListFindsWhatTheWatchMissed(t *testing.T) {
+	cache, heard := recording()
+	cache.replace([]*Meta{at("same", "1"), at("changed", "2"), at("gone", "3")}, "5")
+	*heard = nil
+	cache.Store(at("meanwhile", "11"))
+	cache.replace([]*Meta{at("same", "1"), at("changed", "7"), at("new", "8")}, "10")
+	assert.ElementsMatch(t, []string{"changed@7", "new@8", "-gone"}, *heard)
+	assert.NotNil(t, cache.Get("", "meanwhile"))
+}
+
+func TestListFollowsARestoredServerBack(t *testing.T) {
+	cache, heard := recording()
+	cache.replace([]*Meta{at("a", "90"), at("b", "91")}, "100")
+	*heard = nil
+	cache.replace([]*Meta{at("a", "40")}, "50")
+	assert.ElementsMatch(t, []string{"a@40", "-b"}, *heard)
+}

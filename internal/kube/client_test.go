@@ -1,0 +1,63 @@
+package kube
+
+import (
+	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"k8s.io/client-go/rest"
+)
+
+func clientOf(t *testing.T, opts Options, handler http.HandlerFunc) *Client {
+	t.Helper()
+	server := httptest.NewServer(handler)
+	t.Cleanup(server.Close)
+	client, err := New(&rest.Config{Host: server.URL}, opts)
+	require.NoError(t, err)
+	return client
+}
+
+func TestRequestsInFlightAreBounded(t *testing.T) {
+	const limit = 4
+	var now atomic.Int32
+	full := make(chan struct{})
+	fill := sync.OnceFunc(func() { close(full) })
+	client := clientOf(t, Options{MaxInFlight: limit}, func(http.ResponseWriter, *http.Request) {
+		n := now.Add(1)
+		defer now.Add(-1)
+		assert.LessOrEqual(t, n, int32(limit))
+		if n == limit {
+			fill()
+		}
+		<-full
+		time.Sleep(time.Millisecond)
+	})
+	var callers sync.WaitGroup
+	for i := range 50 {
+		callers.Go(func() { assert.NoError(t, client.As(fmt.Sprint("user-", i)).GetPath(t.Context(), "/", nil)) })
+	}
+	callers.Wait()
+}
+
+func TestTooManyRequestsIsRetriedAfterTheTimeAsked(t *testing.T) {
+	arrivals := make(chan time.Time, 2)
+	client := clientOf(t, Options{}, func(w http.ResponseWriter, _ *http.Request) {
+		if arrivals <- time.Now(); len(arrivals) == 1 {
+			w.Header().Set("Retry-After", "1")
+			w.WriteHeader(http.StatusTooManyRequests)
+			return
+		}
+		fmt.Fprint(w, `{"metadata":{"name":"a"}}`)
+	})
+	written, _, err := ConfigMaps.On(client).In("n").Apply(t.Context(), "a", struct{}{}, ApplyOptions{FieldManager: "m"})
+	require.NoError(t, err)
+	assert.Equal(t, "a", written.Name)
+	first := <-arrivals
+	assert.GreaterOrEqual(t, (<-arrivals).Sub(first), time.Second)
+}
