@@ -1,0 +1,133 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"regexp"
+	"slices"
+	"strings"
+	"text/tabwriter"
+	"time"
+)
+
+// plan is everything that can be measured, in the order in which it runs. Each
+// step gives the same figures whichever others are selected.
+func plan(o *options) []scene {
+	return []scene{
+		{name: "near", steps: []step{
+			joining(), memoryAtRest(),
+			burstCreate(o), burstUpdate(),
+			burstDelete(),
+			smallWork(), largeWork(),
+		}},
+	}
+}
+
+// The groups of steps. All but the first are slow.
+const (
+	groupTable   = "table"
+	groupUntuned = "untuned"
+	groupScale   = "scale"
+)
+
+// row is one line of the table.
+type row struct {
+	id, title string
+	unit      unit
+	target    target
+}
+
+// step measures one or more rows.
+type step struct {
+	group string
+	rows  []row
+	// floor says that the floor takes part.
+	floor bool
+	// slow holds a step of groupTable to -slow-runs too.
+	slow bool
+	run  func(context.Context, *trial) error
+}
+
+// scene is a series of steps on one hub and one cluster.
+type scene struct {
+	name string
+	// roundTrip is the distance between the agent and its hub.
+	roundTrip time.Duration
+	steps     []step
+}
+
+// stepsFor returns a subject's part in a run; with onlyQuick, in one past -slow-runs.
+func (s scene) stepsFor(subject subject, onlyQuick bool) []step {
+	return slices.DeleteFunc(slices.Clone(s.steps), func(step step) bool {
+		return subject.name == floor && !step.floor ||
+			subject.throttled && step.group == groupScale ||
+			onlyQuick && (subject.throttled || step.slow || step.group != groupTable)
+	})
+}
+
+// selectRows keeps the rows that any of the comma-separated patterns match: by
+// group, by ID, or by an ID's part before a dot.
+func selectRows(scenes []scene, patterns string) ([]scene, error) {
+	wanted := map[string]bool{}
+	for pattern := range strings.SplitSeq(patterns, ",") {
+		expression, err := regexp.Compile(`^(?:` + pattern + `)(\.|$)`)
+		if err != nil {
+			return nil, fmt.Errorf("-rows %q: %w", pattern, err)
+		}
+		matched := false
+		for _, step := range stepsOf(scenes) {
+			for _, row := range step.rows {
+				if slices.ContainsFunc([]string{"all", step.group, row.id}, expression.MatchString) {
+					wanted[row.id], matched = true, true
+				}
+			}
+		}
+		if !matched {
+			return nil, fmt.Errorf("-rows %q matches nothing: -list shows the groups and rows", pattern)
+		}
+	}
+	scenes = slices.Clone(scenes)
+	for i, scene := range scenes {
+		scenes[i].steps = nil
+		for _, step := range scene.steps {
+			step.rows = slices.DeleteFunc(slices.Clone(step.rows), func(r row) bool { return !wanted[r.id] })
+			if len(step.rows) > 0 {
+				scenes[i].steps = append(scenes[i].steps, step)
+			}
+		}
+	}
+	return scenes, nil
+}
+
+// stepsOf returns the steps in the table's order: those of groupTable first.
+func stepsOf(scenes []scene) (steps []step) {
+	for _, group := range []string{groupTable, groupUntuned, groupScale} {
+		for _, scene := range scenes {
+			for _, step := range scene.steps {
+				if step.group == group {
+					steps = append(steps, step)
+				}
+			}
+		}
+	}
+	return steps
+}
+
+func rowsOf(scenes []scene) (rows []row) {
+	for _, step := range stepsOf(scenes) {
+		rows = append(rows, step.rows...)
+	}
+	return rows
+}
+
+func listRows(out io.Writer, scenes []scene) error {
+	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
+	fmt.Fprintln(table, "GROUP\tROW\tMEASURE")
+	for _, step := range stepsOf(scenes) {
+		for _, row := range step.rows {
+			fmt.Fprintf(table, "%s\t%s\t%s\n", step.group, row.id, row.title)
+		}
+	}
+	return table.Flush()
+}
