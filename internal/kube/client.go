@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"net"
 	"net/http"
+	"strings"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -84,6 +85,12 @@ func New(config *rest.Config, opts Options) (*Client, error) {
 		return nil, fmt.Errorf("client for %s: %w", config.Host, err)
 	}
 	return &Client{host: config.Host, rest: client, dialer: dialer, slots: make(chan struct{}, opts.MaxInFlight)}, nil
+}
+
+// DefaultManager is the field manager of this program's writes, other than applies.
+func DefaultManager() string {
+	name, _, _ := strings.Cut(rest.DefaultKubernetesUserAgent(), "/")
+	return name
 }
 
 // Host returns the server's address as it was configured.

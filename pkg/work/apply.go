@@ -61,6 +61,7 @@ func (r *run) apply(ctx context.Context, it *item) (err error) {
 		enforced = &fields.Owner{Manager: it.applyOptions().FieldManager, Applied: true, Fields: it.fields}
 	}
 	it.enforced.Store(enforced)
+	it.finished.Store(it.completed != nil)
 	return err
 }
 
@@ -72,6 +73,9 @@ func (r *run) look(ctx context.Context, it *item, direct bool) (err error) {
 			direct = r.unwatched(ctx, it.watch)
 		}
 		it.live = it.watch.Get(it.id.namespace, it.id.name)
+		if it.live == nil {
+			r.completeFromLastSight(ctx, it)
+		}
 		// An object whose label was removed has left the watch, but still exists.
 		_, held := r.ledger.get(r.key, it.id)
 		direct = direct || it.live == nil && held && it.completed == nil
@@ -106,9 +110,7 @@ func (r *run) converge(ctx context.Context, it *item) error {
 		it.applied = it.digest
 		return nil
 	}
-	if it.live == nil {
-		r.completeFromLastSight(ctx, it)
-	} else {
+	if it.live != nil {
 		r.recover(it.id, it.api.Version, it.live)
 	}
 	if it.completed != nil {
@@ -245,7 +247,13 @@ func (r *run) write(ctx context.Context, it *item, mine marker, repair bool) err
 	case it.live.ResourceVersion != it.cachedVersion() && it.live.labelled:
 		// Perhaps another object has taken its name, so that the uid is refused.
 		return it.lostRace(err)
-	case it.recreate:
+	}
+	if it.applyOptions().Force {
+		if cleared, clearErr := r.clearWay(ctx, it, m, err); cleared || clearErr != nil {
+			return clearErr
+		}
+	}
+	if it.recreate {
 		return r.replace(ctx, it, err)
 	}
 	return err

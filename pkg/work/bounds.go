@@ -13,8 +13,9 @@ import (
 
 const (
 	maxMessage = 1024
-	// maxStatus leaves room for the largest spec within etcd's limit on an object.
-	maxStatus = 512 << 10
+	maxStatus  = 512 << 10
+	// maxWork, for spec and status together, leaves room for metadata within etcd's usual 1.5 MiB.
+	maxWork = 1200 << 10
 	// maxWorkConditions bounds those that rules add to the work itself.
 	maxWorkConditions = 32
 
@@ -33,14 +34,14 @@ func clip(message string) string {
 }
 
 // bounded leaves out manifests, the least telling first, until a status fits
-// maxStatus. The work's own conditions still speak for all of them.
-func bounded(status workv1.ManifestWorkStatus) workv1.ManifestWorkStatus {
+// beside its spec. The work's own conditions still speak for all of them.
+func bounded(status workv1.ManifestWorkStatus, specSize int) workv1.ManifestWorkStatus {
 	if len(status.Conditions) > maxWorkConditions {
 		slices.SortStableFunc(status.Conditions, func(a, b metav1.Condition) int { return cmp.Compare(custom(a), custom(b)) })
 		status.Conditions = status.Conditions[:maxWorkConditions]
 	}
 	all := status.ResourceStatus.Manifests
-	room := maxStatus - maxMessage - sizeOf(workv1.ManifestCondition{Conditions: status.Conditions})
+	room := min(maxStatus, maxWork-specSize) - maxMessage - sizeOf(workv1.ManifestCondition{Conditions: status.Conditions})
 	total := 0
 	for _, m := range all {
 		total += sizeOf(m)

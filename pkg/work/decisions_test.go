@@ -134,7 +134,7 @@ func TestStatusNeverExceedsItsBound(t *testing.T) {
 			manifests[i].Conditions[0].ObservedGeneration = 1 << 40
 			manifests[i].StatusFeedbacks.Values = []workv1.FeedbackValue{{Name: "v", Value: workv1.FieldValue{Type: workv1.String, String: &value}}}
 		}
-		status := bounded(workv1.ManifestWorkStatus{Conditions: aggregate(manifests), ResourceStatus: workv1.ManifestResourceStatus{Manifests: manifests}})
+		status := bounded(workv1.ManifestWorkStatus{Conditions: aggregate(manifests), ResourceStatus: workv1.ManifestResourceStatus{Manifests: manifests}}, 0)
 		encoded, err := json.Marshal(merge(status, workv1.ManifestWorkStatus{}, metav1.Now()))
 		require.NoError(t, err)
 		assert.LessOrEqual(t, len(encoded), maxStatus)

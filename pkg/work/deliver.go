@@ -5,24 +5,18 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/apimachinery/pkg/util/validation"
 	workv1 "open-cluster-management.io/api/work/v1"
 
-	"github.com/spokelet/spokelet/internal/kube"
-	"github.com/spokelet/spokelet/internal/retry"
 	"github.com/spokelet/spokelet/pkg/apis/v1alpha1"
 )
 
-const (
-	// establishTimeout is how long a work waits for its own CRDs before it reports on them.
-	establishTimeout = 5 * time.Second
-	// hubTimeout keeps a silent hub from holding up repairs.
-	hubTimeout = 10 * time.Second
-)
+// hubTimeout keeps a silent hub from holding up repairs.
+const hubTimeout = 10 * time.Second
 
 // deliver brings the cluster to what a live work declares, and reports on it.
 func (r *run) deliver(ctx context.Context) error {
@@ -30,7 +24,11 @@ func (r *run) deliver(ctx context.Context) error {
 	if len(r.items) == 0 {
 		refusal = errors.New("the work has no manifests, so nothing is changed: delete the work to remove its objects")
 	}
+	if limit := validation.DNS1123SubdomainMaxLength - len(r.inventoryName("")); len(r.name) > limit {
+		refusal = fmt.Errorf("the work's name is too long for its AppliedManifestWork: use at most %d characters", limit)
+	}
 	r.actAs(executor)
+	r.inherit()
 	if complete := meta.IsStatusConditionTrue(r.work.Status.Conditions, workv1.WorkComplete); complete || refusal != nil {
 		return r.standStill(ctx, complete, refusal)
 	}
@@ -70,8 +68,11 @@ func (r *run) deliver(ctx context.Context) error {
 // standStill changes no object, for a work that is complete or cannot be
 // acted on. Its deleteOption is still recorded, in case it vanishes.
 func (r *run) standStill(ctx context.Context, complete bool, refusal error) error {
-	r.desire.tried.Store(true)
 	if complete {
+		for _, it := range r.items {
+			it.finished.Store(true)
+		}
+		r.desire.tried.Store(true)
 		r.setState(stateComplete)
 	} else {
 		r.refuse(refusal)
@@ -84,7 +85,9 @@ func (r *run) standStill(ctx context.Context, complete bool, refusal error) erro
 		r.actAs(v1alpha1.RecordOf(stored).Executor)
 	}
 	err := r.begin(ctx)
-	r.releaseUnused()
+	if r.releaseUnused(); err == nil {
+		r.takeOver()
+	}
 	return err
 }
 
@@ -126,7 +129,7 @@ func (r *run) setFinalizer(ctx context.Context, present bool) error {
 
 func (r *run) watchItems(ctx context.Context) {
 	for _, it := range r.items {
-		if !it.resolved() {
+		if it.busy || !it.resolved() {
 			continue
 		}
 		key := watchKey{api: *it.api}
@@ -137,82 +140,21 @@ func (r *run) watchItems(ctx context.Context) {
 	}
 }
 
-func (r *run) applyAll(ctx context.Context) {
-	for current := range stages {
-		var due []*item
-		for _, it := range r.items {
-			if it.resolved() && stageOf(it.GroupKind()) == current && r.due(it) && !r.settled(it) {
-				due = append(due, it)
-			}
-		}
-		together(due, func(it *item) { r.fail(it, r.apply(ctx, it)) })
-		if current == stageContainers {
-			r.awaitKinds(ctx, due)
-		}
-	}
-	failing := slices.ContainsFunc(r.items, func(it *item) bool { return it.failure != nil })
-	if !failing {
-		r.earlier = nil
-	}
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if failing {
-		r.waiting[r.key] = true
-	} else {
-		delete(r.waiting, r.key)
-	}
-}
-
-// awaitKinds gives CRDs that were just written a moment to be served.
-func (r *run) awaitKinds(ctx context.Context, written []*item) {
-	awaited := func(it *item) bool {
-		return it.failure != nil && errors.Is(it.failure.err, kube.ErrUnserved) && slices.ContainsFunc(written, func(crd *item) bool {
-			_, group, _ := strings.Cut(crd.id.name, ".")
-			return crd.Group == crdGroup && crd.failure == nil && group == it.Group
-		})
-	}
-	backoff := retry.Backoff{Max: 100 * time.Millisecond}
-	for deadline := time.Now().Add(establishTimeout); slices.ContainsFunc(r.items, awaited) && time.Now().Before(deadline); {
-		if !retry.Sleep(ctx, backoff.Next()) {
-			return
-		}
-		for _, it := range r.items {
-			if awaited(it) {
-				it.failure.retryAt = time.Time{}
-			}
-		}
-		r.resolve(ctx)
-		r.watchItems(ctx)
-	}
-}
-
-// leaving returns the entries that the work no longer declares.
+// leaving returns the entries that the work no longer declares, less those
+// that a failed manifest may have been meant to replace: any of its name and,
+// unless they are only data that stops nothing by going, any of its kind.
 func (r *run) leaving() []entry {
-	// A manifest that is not understood may yet mean any object of its name.
-	unclear := map[string]bool{}
+	names, kinds := map[string]bool{}, map[objectID]bool{}
 	for _, it := range r.items {
-		if !it.resolved() {
-			unclear[it.claim.name] = true
+		if _, held := r.ledger.get(r.key, it.id); !it.resolved() || it.failure != nil && !held {
+			names[it.claim.name] = true
+			kinds[objectID{group: it.id.group, resource: it.id.resource}] = it.api != nil && !onlyData(*it.api)
 		}
 	}
 	return slices.DeleteFunc(r.ledger.list(r.key), func(e entry) bool {
-		it := r.byID[e.objectID]
-		return it != nil && !it.readOnly.Load() || unclear[e.name] || unclear[""]
+		if it := r.byID[e.objectID]; it != nil {
+			return !it.readOnly.Load()
+		}
+		return names[e.name] || names[""] || kinds[objectID{group: e.group, resource: e.resource}]
 	})
-}
-
-// takeOver relieves the inventories that this work had under other hub
-// addresses of the objects that it now holds itself.
-func (r *run) takeOver() {
-	for _, other := range r.ledger.marking(markerKey(r.name)) {
-		if other == r.key {
-			continue
-		}
-		for _, e := range r.ledger.list(other) {
-			if _, held := r.ledger.get(r.key, e.objectID); held {
-				r.ledger.drop(other, e.objectID)
-				r.loop.Add(other)
-			}
-		}
-	}
 }

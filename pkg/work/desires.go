@@ -55,6 +55,8 @@ type claim struct {
 	disposable, recreate bool
 
 	readOnly atomic.Bool
+	// finished says that the manifest, or its work, is complete and writes no more.
+	finished atomic.Bool
 	// enforced is the work's entry in managedFields while the object has all
 	// of the manifest's fields. It is nil unless the work keeps them so.
 	enforced atomic.Pointer[fields.Owner]

@@ -24,6 +24,7 @@ func (r *run) finalize(ctx context.Context) error {
 		executor = v1alpha1.RecordOf(stored).Executor
 	}
 	r.actAs(executor)
+	r.inherit()
 	r.resolve(ctx) // the latest spec may have made an object ReadOnly, or disposable
 	if stored != nil {
 		if err := r.recoverAll(ctx, stored); err != nil {
@@ -38,6 +39,7 @@ func (r *run) finalize(ctx context.Context) error {
 	if err := r.closeInventory(ctx); err != nil {
 		return err
 	}
+	r.takeOver()
 	remaining, err := r.letGo(ctx, r.ledger.list(r.key), r.work.Spec.DeleteOption)
 	if len(remaining) > 0 {
 		r.reportDeleting(remaining, err)
@@ -80,7 +82,18 @@ func (r *run) abandon(ctx context.Context) error {
 	}
 	entries, since := r.ledger.list(r.key), stored.Status.EvictionStartTime
 	overtaken := r.created && r.overtaken.Load()
-	if since == nil && len(entries) > 0 && stored.DeletionTimestamp == nil && !overtaken {
+	if since == nil && len(entries) > 0 && !overtaken {
+		if stored.DeletionTimestamp != nil {
+			// A deletion was forced midway. What is left needs an inventory that stays.
+			if err := r.removeInventory(ctx); err != nil {
+				return err
+			}
+			if err := r.createInventory(ctx, stored.Spec.HubHash, stored.Labels, record); err != nil {
+				return err
+			}
+			r.after(0)
+			return r.save(ctx, nil)
+		}
 		since = new(metav1.Now().Rfc3339Copy())
 		if err := r.save(ctx, since); err != nil {
 			return err
@@ -93,7 +106,7 @@ func (r *run) abandon(ctx context.Context) error {
 
 	var err error
 	switch {
-	case stored.DeletionTimestamp != nil:
+	case stored.DeletionTimestamp != nil && !overtaken:
 		// Deleting an inventory never deletes what it lists.
 		_, err = r.letGo(ctx, entries, &workv1.DeleteOption{PropagationPolicy: workv1.DeletePropagationPolicyTypeOrphan})
 	case overtaken, since != nil && r.evictable(stored, since.Time):

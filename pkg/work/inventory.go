@@ -56,7 +56,7 @@ func (r *run) prepareInventory(ctx context.Context) error {
 		stored = nil
 	}
 	if stored == nil {
-		if err := r.createInventory(ctx); err != nil {
+		if err := r.createInventory(ctx, r.hubHash, r.work.Labels, v1alpha1.Record{}); err != nil {
 			return err
 		}
 	}
@@ -91,19 +91,22 @@ func (r *run) recoverAll(ctx context.Context, stored *workv1.AppliedManifestWork
 	if err := errors.Join(errs...); err != nil && (time.Since(r.since) < recoveryTimeout || ctx.Err() != nil) {
 		return fmt.Errorf("look for the work's objects: %w", err)
 	}
+	if err := r.disown(ctx, stored); err != nil {
+		return err
+	}
 	r.recovered = true
 	return nil
 }
 
-func (r *run) createInventory(ctx context.Context) error {
+func (r *run) createInventory(ctx context.Context, hubHash string, labels map[string]string, last v1alpha1.Record) error {
 	r.ledger.open(r.key, markerKey(r.name), nil)
 	entries := r.ledger.list(r.key)
 	inventory := &workv1.AppliedManifestWork{
 		ObjectMeta: metav1.ObjectMeta{
-			Name: r.key, Labels: r.work.Labels, Finalizers: []string{workv1.AppliedManifestWorkFinalizer},
-			Annotations: map[string]string{v1alpha1.AnnotationRecord: r.record(v1alpha1.Record{}, entries)},
+			Name: r.key, Labels: labels, Finalizers: []string{workv1.AppliedManifestWorkFinalizer},
+			Annotations: map[string]string{v1alpha1.AnnotationRecord: r.record(last, entries)},
 		},
-		Spec: workv1.AppliedManifestWorkSpec{HubHash: r.hubHash, AgentID: r.opts.AgentID, ManifestWorkName: r.name},
+		Spec: workv1.AppliedManifestWorkSpec{HubHash: hubHash, AgentID: r.opts.AgentID, ManifestWorkName: r.name},
 	}
 	created, err := kube.AppliedManifestWorks.On(r.local).Create(ctx, inventory)
 	if err != nil {

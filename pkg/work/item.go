@@ -27,6 +27,8 @@ type item struct {
 	live    *observed
 	failure *failure
 	reading *reading
+	// busy says that a goroutine of the current run is applying it, and alone may touch it.
+	busy bool
 
 	// The rest is set once the manifest is resolved, and progress is nil until then.
 	*progress
@@ -58,6 +60,7 @@ type progress struct {
 type failure struct {
 	err     error
 	backoff retry.Backoff
+	slow    bool
 	// It is retried at retryAt, or sooner if the object's version or the count of arrivals changes.
 	retryAt  time.Time
 	version  string
@@ -109,7 +112,7 @@ func (r *run) resolve(ctx context.Context) {
 	}
 	kinds := map[schema.GroupVersionKind]found{}
 	for _, it := range r.items {
-		if it.resolved() || !r.due(it) {
+		if it.busy || it.resolved() || !r.due(it) {
 			continue
 		}
 		if err := it.check(); err != nil {
@@ -151,7 +154,7 @@ func (r *run) bind(ctx context.Context, it *item, api *kube.API) error {
 		return err
 	}
 	it.readOnly.Store(it.is(workv1.UpdateStrategyTypeReadOnly))
-	it.wantsBody.Store(it.hasRules() && r.executor == "")
+	it.wantsBody.Store(it.hasRules() && r.executor == "" || it.canComplete())
 	if it.progress = r.earlier[it.id]; it.progress == nil {
 		it.progress = &progress{completed: r.reportedComplete(it)}
 	}
@@ -176,8 +179,8 @@ func (r *run) setDigest(ctx context.Context, it *item) error {
 				return ignoreError{fmt.Errorf("ignoreFields: %w", err)}
 			}
 		}
-	} else if it.is(workv1.UpdateStrategyTypeCreateOnly) {
-		manifest, strategy = nil, string(workv1.UpdateStrategyTypeCreateOnly)
+	} else if it.is(workv1.UpdateStrategyTypeCreateOnly) || it.is(workv1.UpdateStrategyTypeReadOnly) {
+		manifest, strategy = nil, string(it.strategy.Type)
 	}
 	it.digest = strings.Clone(hash(string(manifest), strategy, r.executor)[:digestLength])
 	return nil

@@ -65,11 +65,11 @@ func (r *run) letGo(ctx context.Context, entries []entry, option *workv1.DeleteO
 			continue
 		}
 		d := departure{entry: e, api: api, watch: r.watching(ctx, watchKey{api: api})}
-		it := r.byID[e.objectID]
-		if it != nil {
+		if it := r.byID[e.objectID]; it != nil {
 			d.disposable = it.disposable
 		}
-		d.keep = d.adopted && !d.disposable || v1alpha1.Orphans(option, e.identifier()) || it != nil && it.readOnly.Load()
+		d.keep = d.adopted && !d.disposable || v1alpha1.Orphans(option, e.identifier()) ||
+			r.work != nil && configFor(r.work.Spec.ManifestConfigs, e.objectID).is(workv1.UpdateStrategyTypeReadOnly)
 		s := stageOf(schema.GroupKind{Group: api.Group, Kind: api.Kind})
 		byStage[s] = append(byStage[s], d)
 	}
@@ -140,8 +140,8 @@ func (r *run) dispose(ctx context.Context, d departure, live *observed) (done bo
 	}
 	taken, wait := r.successors(d, live)
 	switch shared := len(holders) > 1 || taken != byNone; {
-	case wait:
-		r.after(handOverDelay)
+	case wait > 0:
+		r.after(wait)
 		return false, nil
 	case d.keep || shared:
 		return true, r.release(ctx, d, live, shared, taken == byEnforcer && !d.keep)

@@ -46,6 +46,7 @@ func (r *run) declared(it *item) (manifest, error) {
 	if it.isSecret() {
 		return m, foldStringData(m)
 	}
+	dropPlaceholders(it.GroupKind(), m)
 	return m, nil
 }
 

@@ -11,6 +11,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/spokelet/spokelet/internal/kube"
 )
@@ -30,7 +31,12 @@ var (
 // The agent looks under its own identity: an executor need not be able to list.
 func (r *run) occupant(ctx context.Context, container departure) (occupant string, leaving bool, err error) {
 	apis, namespace, err := r.contents(ctx, container)
-	if err != nil {
+	if errors.Is(err, kube.ErrUnserved) {
+		if container.disposable {
+			return "", false, nil
+		}
+		return "whatever is stored, since it serves no version to list", false, nil
+	} else if err != nil {
 		return "", false, fmt.Errorf("see whether it is empty: %w", err)
 	}
 	type listing struct {
@@ -58,7 +64,7 @@ func (r *run) occupant(ctx context.Context, container departure) (occupant strin
 			case obj.DeletionTimestamp != nil:
 			case len(holders) > 0 && !slices.ContainsFunc(holders, r.stays):
 				leaving = true
-			case len(holders) > 0, !container.disposable && (namespace == "" || !incidental(api, obj)):
+			case len(holders) > 0, !container.disposable && (namespace == "" || !r.incidental(ctx, api, obj)):
 				return objectID{api.Group, api.Resource, obj.Namespace, obj.Name}.String(), false, nil
 			}
 		}
@@ -71,9 +77,6 @@ func (r *run) contents(ctx context.Context, container departure) (apis []kube.AP
 	if container.group == crdGroup {
 		resource, group, _ := strings.Cut(container.name, ".")
 		api, err := r.discovery.Resource(ctx, group, "", resource)
-		if errors.Is(err, kube.ErrUnserved) {
-			return nil, "", nil
-		}
 		return []kube.API{api}, "", err
 	}
 	apis, err = r.discovery.All(ctx, time.Second)
@@ -88,8 +91,18 @@ func (r *run) stays(h holder) bool {
 	return d == nil || !d.deleting || h.inventory == r.key
 }
 
-// incidental reports an object that goes with its owner, or came with the namespace.
-func incidental(api kube.API, obj *metav1.PartialObjectMetadata) bool {
-	return len(obj.OwnerReferences) > 0 || api.Group == "" &&
-		(slices.Contains(furniture, api.Resource+"/"+obj.Name) || obj.Annotations[corev1.ServiceAccountNameKey] != "")
+// incidental reports an object that came with the namespace, or whose owners
+// are all gone or in the namespace too, where they speak for it.
+func (r *run) incidental(ctx context.Context, api kube.API, obj *metav1.PartialObjectMetadata) bool {
+	if api.Group == "" && (slices.Contains(furniture, api.Resource+"/"+obj.Name) || obj.Annotations[corev1.ServiceAccountNameKey] != "") {
+		return true
+	}
+	return len(obj.OwnerReferences) > 0 && !slices.ContainsFunc(obj.OwnerReferences, func(ref metav1.OwnerReference) bool {
+		owner, err := r.discovery.Kind(ctx, schema.FromAPIVersionAndKind(ref.APIVersion, ref.Kind).Group, "", ref.Kind)
+		if err != nil || owner.Namespaced {
+			return err != nil && !errors.Is(err, kube.ErrUnserved)
+		}
+		_, err = kube.Metadata(kube.Typed[*observed](owner)).On(r.local).Get(ctx, ref.Name)
+		return !apierrors.IsNotFound(err)
+	})
 }

@@ -66,7 +66,7 @@ func (r *run) read(ctx context.Context, it *item) {
 		version = it.live.ResourceVersion
 	}
 	whole, err := it.last.Load(), error(nil)
-	if whole == nil || it.live == nil || kube.Newer(version, whole.ResourceVersion) {
+	if whole == nil || r.executor != "" || it.live == nil || kube.Newer(version, whole.ResourceVersion) {
 		whole, err = r.getWhole(ctx, it, it.hasRules())
 	}
 	if err == nil {
@@ -163,6 +163,12 @@ func (it *item) canComplete() bool {
 func (r *run) completeFromLastSight(ctx context.Context, it *item) {
 	if last := it.last.Load(); last != nil && it.completed == nil && it.canComplete() {
 		_, _ = it.evaluate(ctx, last, "") // only its effect on it.completed is wanted
+		if it.completed != nil && r.executor != "" {
+			// The executor did not read this, so nothing but the fact is told.
+			it.completed = &reading{health: verdict{status: status.CurrentStatus}, conditions: []metav1.Condition{
+				condition(workv1.ManifestComplete, isTrue, workv1.ConditionRuleEvaluated, "The object finished, and was deleted."),
+			}}
+		}
 	}
 }
 

@@ -29,24 +29,28 @@ const (
 	byEnforcer
 )
 
-// successors says who takes the object over, or that it is too early to tell.
-func (r *run) successors(d departure, live *observed) (taken succession, wait bool) {
+// successors says who takes the object over, or how long to wait before asking again.
+func (r *run) successors(d departure, live *observed) (taken succession, wait time.Duration) {
+	holders := r.ledger.holders(d.uid)
 	for _, c := range r.desires.claimsOn(d.api, d.objectID) {
 		switch enforced := c.enforced.Load(); {
 		case c.of == r.desire:
 		case c.of.key == r.key, !c.of.tried.Load():
-			return byNone, true // it is declared anew, and about to be taken up
-		case c.readOnly.Load():
+			return byNone, handOverDelay // it is declared anew, and about to be taken up
+		case c.readOnly.Load(), c.finished.Load():
+		case !d.keep && !slices.ContainsFunc(holders, func(h holder) bool { return h.inventory == c.of.key }):
+			// Released now, it would be nobody's to delete.
+			return byNone, maxRetryDelay
 		case enforced != nil && slices.Contains(live.owners, *enforced):
 			taken = byEnforcer
 		case enforced != nil && time.Since(r.planned) < handOverTimeout:
 			r.loop.Add(c.of.key) // it may be backing off from a fight with this work
-			return byNone, true
+			return byNone, handOverDelay
 		default:
 			taken = max(taken, byAnother)
 		}
 	}
-	return taken, false
+	return taken, 0
 }
 
 // release takes the work's marks off an object that stays. If withdraw, the

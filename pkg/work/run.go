@@ -33,6 +33,7 @@ type state struct {
 	created bool
 	// overtaken is the one field that the hub's watch sets: see noteOvertaken.
 	overtaken atomic.Bool
+	inherited bool
 	// recovered says that the cluster was searched for objects that the stored inventory lacks.
 	recovered bool
 	watches   map[watchKey]*watch

@@ -60,17 +60,22 @@ func (r *run) report(pruneErr error) {
 	for _, m := range manifests {
 		stamp(m.Conditions)
 	}
-	r.submit(bounded(workv1.ManifestWorkStatus{Conditions: conditions, ResourceStatus: workv1.ManifestResourceStatus{Manifests: manifests}}))
+	specSize := 0
+	for _, it := range r.items {
+		specSize += len(r.raw(it))
+	}
+	r.submit(bounded(workv1.ManifestWorkStatus{Conditions: conditions, ResourceStatus: workv1.ManifestResourceStatus{Manifests: manifests}}, specSize))
 }
 
 // refuse reports a generation that nothing was done about.
 func (r *run) refuse(cause error) {
+	r.desire.tried.Store(true)
 	r.setState(stateFailed)
 	r.amend(condition(workv1.WorkApplied, isFalse, reasonWorkFailed, cause.Error()))
 }
 
 func (r *run) reportDeleting(remaining []objectID, cause error) {
-	message := fmt.Sprintf("Waiting for %d of its objects to go, among them %s.", len(remaining), remaining[0])
+	message := fmt.Sprintf("Waiting for %d of its objects to go, or to pass to another work that declares them; the first is %s.", len(remaining), remaining[0])
 	if cause != nil {
 		message = cause.Error()
 	}

@@ -113,8 +113,9 @@ func (w *walk) value(path ignore.Path, declared, live any, parent set, parentRiv
 		return
 	case map[string]any:
 		switch {
-		case len(declared) == 0:
+		case len(declared) == 0 && (owned || divided):
 			return
+		case len(declared) == 0: // such as a selector of everything
 		case divided, !owned && len(rivals) == 0 && path[len(path)-1].Index < 0:
 			// Going on down names the very fields, and passes over those with no value.
 			w.object(path, declared, live, own, rivals)
@@ -123,8 +124,8 @@ func (w *walk) value(path ignore.Path, declared, live any, parent set, parentRiv
 			w.whole(path, declared, live)
 		}
 	case []any:
-		if len(declared) == 0 {
-			return
+		if len(declared) == 0 && len(rivals) == 0 {
+			return // an empty list of keyed elements has no owner
 		}
 		if divided {
 			w.list(path, declared, live, own, rivals)
