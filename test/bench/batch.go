@@ -11,7 +11,7 @@ import (
 	"github.com/spokelet/spokelet/internal/kube"
 )
 
-// batchLabel is on every delivered object, with the name of its batch.
+// batchLabel is on every work and delivered object, with the name of its batch.
 const batchLabel = "bench.spokelet.io/batch"
 
 // manifest is an encoded object, with what it takes to find it.
@@ -21,7 +21,7 @@ type manifest struct {
 	body     json.RawMessage
 }
 
-func (m manifest) MarshalJSON() ([]byte, error) { return m.body, nil }
+func (m manifest) MarshalJSON() ([]byte, error) { return m.body.MarshalJSON() }
 
 func (m *manifest) UnmarshalJSON(data []byte) error {
 	type head manifest
@@ -40,7 +40,7 @@ type identity struct {
 	UID types.UID `json:"uid"`
 }
 
-func (e *encoded) MarshalJSON() ([]byte, error) { return e.body, nil }
+func (e *encoded) MarshalJSON() ([]byte, error) { return e.body.MarshalJSON() }
 
 // work is an input: a ManifestWork, encoded before any clock starts.
 type work struct {
@@ -64,11 +64,10 @@ type contents func(source) []manifest
 
 // newBatch returns the first generation of some works.
 func newBatch(name string, works int, contents contents, configs ...workv1.ManifestConfigOption) *batch {
-	b := &batch{name: name, works: make([]work, works), contents: contents, configs: configs}
+	b := &batch{name: name, generation: 1, works: make([]work, works), contents: contents, configs: configs}
 	for i := range b.works {
 		b.revise(i, 1)
 	}
-	b.generation = 1
 	return b
 }
 
@@ -82,11 +81,20 @@ func (b *batch) next() *batch {
 	return &next
 }
 
+// nextOf changes one work of b, and returns a batch of that work alone.
+func (b *batch) nextOf(i int) *batch {
+	one := *b
+	one.generation, one.works = b.generation+1, b.works[i:i+1]
+	b.revise(i, one.generation)
+	return &one
+}
+
 func (b *batch) revise(i int, generation int64) {
 	name := fmt.Sprintf("%s-%04d", b.name, i)
 	manifests := b.contents(newSource(b.name, name, generation))
 	b.works[i] = work{name: name, manifests: manifests, body: encode(fields{
-		"apiVersion": workv1.GroupVersion.String(), "kind": kube.ManifestWorks.Kind, "metadata": fields{"name": name},
+		"apiVersion": workv1.GroupVersion.String(), "kind": kube.ManifestWorks.Kind,
+		"metadata": fields{"name": name, "labels": fields{batchLabel: b.name}},
 		"spec": struct {
 			Workload fields                        `json:"workload"`
 			Configs  []workv1.ManifestConfigOption `json:"manifestConfigs,omitempty"`

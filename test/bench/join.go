@@ -59,9 +59,13 @@ func (t *trial) join(ctx context.Context) error {
 	return nil
 }
 
-// admitFloor gives the floor, which does not register, an accepted agent's
-// rights over works. It returns the floor's kubeconfig for the hub.
+// admitFloor gives the floor, which does not register, an accepted cluster and
+// an agent's rights over its works. It returns the floor's kubeconfig for the hub.
 func (t *trial) admitFloor(ctx context.Context) (string, error) {
+	cluster := &clusterv1.ManagedCluster{ObjectMeta: metav1.ObjectMeta{Name: clusterName}, Spec: clusterv1.ManagedClusterSpec{HubAcceptsClient: true}}
+	if _, err := kube.ManagedClusters.On(t.hub.client).Create(ctx, cluster); err != nil {
+		return "", err
+	}
 	id := auth.Identity{Cluster: clusterName, Agent: floor}
 	bindings := kube.Type[*rbacv1.RoleBinding]{Group: rbacv1.GroupName, Version: "v1", Kind: "RoleBinding", Resource: "rolebindings"}
 	_, err := bindings.On(t.hub.client).In(clusterName).CreateWithNamespace(ctx, &rbacv1.RoleBinding{

@@ -33,7 +33,7 @@ type options struct {
 
 func (o *options) bind(flags *flag.FlagSet) {
 	flags.StringVar(&o.subjects, "subjects", "", "comma-separated: ours, floor, stock, stock-lifted (default: all, but stock only with SPOKELET_OCM_BIN)")
-	flags.StringVar(&o.rows, "rows", "table", "comma-separated groups, rows or regular expressions, such as burst, burst.create or all; see -list")
+	flags.StringVar(&o.rows, "rows", groupTable, "comma-separated groups, rows or regular expressions, such as burst, burst.create or all; see -list")
 	flags.BoolVar(&o.list, "list", false, "list the groups and rows, and exit")
 	flags.IntVar(&o.runs, "runs", 3, "runs to take the median of")
 	flags.IntVar(&o.slowRuns, "slow-runs", 1, "the most runs of the slow rows, and of stock at its defaults")

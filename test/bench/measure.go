@@ -17,8 +17,8 @@ import (
 type usage struct {
 	elapsed time.Duration
 	// cpu is in seconds, and memory in MiB, resident at the end.
-	cpu, memory  float64
-	hub, cluster requests
+	cpu, memory float64
+	traffic
 }
 
 // measure times do, on a warm and quiet trial. For tail afterwards it goes on
@@ -48,16 +48,15 @@ func (t *trial) measure(ctx context.Context, name string, tail time.Duration, do
 	}
 
 	u.elapsed = ended.Sub(started)
-	var errs [4]error
+	var errs [3]error
 	u.cpu, errs[0] = t.agentCPU()
 	u.cpu -= before[process{agentProcess, t.agent.Pid()}]
 	u.memory, errs[1] = t.agentMemory()
-	u.hub, _, errs[2] = t.hub.agentRequests(onHub)
-	u.cluster, _, errs[3] = t.cluster.agentRequests(onCluster)
+	u.traffic, errs[2] = t.agentRequests(onHub, onCluster)
 	u.hub, u.cluster = u.hub.withoutReadsAfter(ended), u.cluster.withoutReadsAfter(ended)
 
 	t.tell("%s took %s; CPU seconds meanwhile: %s", name, seconds.format(figure{Value: u.elapsed.Seconds()}), during.since(before))
-	t.tell("  agent, %s later: %.2f CPU seconds, %.1f MiB", tail, u.cpu, u.memory)
+	t.tell("  agent, with a tail of %s: %.2f CPU seconds, %.1f MiB", tail, u.cpu, u.memory)
 	t.tell("  hub: %s", u.hub)
 	t.tell("  cluster: %s", u.cluster)
 	return u, errors.Join(errs[:]...)

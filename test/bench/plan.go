@@ -9,18 +9,32 @@ import (
 	"strings"
 	"text/tabwriter"
 	"time"
+
+	workv1 "open-cluster-management.io/api/work/v1"
 )
 
 // plan is everything that can be measured, in the order in which it runs. Each
-// step gives the same figures whichever others are selected.
+// step sees to its own starting state, so any can be selected alone.
 func plan(o *options) []scene {
 	return []scene{
 		{name: "near", steps: []step{
 			joining(), memoryAtRest(),
 			burstCreate(o), burstUpdate(),
+			idleRequests(o), driftRepair(),
+			feedback("feedback.poll", "Feedback on the hub", workv1.FeedbackPollType),
+			feedback("feedback.watch", "Feedback on the hub, with scrape type Watch", workv1.FeedbackWatchType),
+			cliList(o),
 			burstDelete(),
 			smallWork(), largeWork(),
+			cliDelivery(series{rounds: 1, samples: 5, objects: small.objects, gap: small.gap}, "small", "one small work"),
+			cliDelivery(large, "large", fmt.Sprintf("one work of %d objects", large.objects)),
+			kindBurst(o, "custom", "five custom resources", widgets(5)),
+			kindBurst(o, "deployments", "one Deployment", oneDeployment),
+			oneWork("kinds", fmt.Sprintf("One work of %d kinds in each of %d new namespaces", len(tenantKinds)+1, tenants), manyKinds),
+			oneWork("crd", fmt.Sprintf("One work of a %d KB CRD", largeCRDBytes/1000), largeCRD),
 		}},
+		{name: "far", roundTrip: farRoundTrip, steps: []step{farSmallWork(), farBurst(o)}},
+		{name: "tenfold", steps: []step{tenfoldBurst(o), restart(o)}},
 	}
 }
 

@@ -2,6 +2,7 @@ package main
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"maps"
 	"net/http"
@@ -18,13 +19,17 @@ import (
 // requests are entries of an audit log.
 type requests []sandbox.AuditEvent
 
-// agentRequests returns what the agent has asked since a mark, as any of its users, and the mark to go on from.
-func (p *plane) agentRequests(since sandbox.AuditMark) (requests, sandbox.AuditMark, error) {
-	events, next, err := p.AuditEvents(since)
-	return slices.DeleteFunc(events, func(e sandbox.AuditEvent) bool {
+type traffic struct{ hub, cluster requests }
+
+// agentRequests returns what the agent has asked, as any of its users, since a mark on each server.
+func (t *trial) agentRequests(onHub, onCluster sandbox.AuditMark) (traffic, error) {
+	hub, _, hubErr := t.hub.AuditEvents(onHub)
+	cluster, _, clusterErr := t.cluster.AuditEvents(onCluster)
+	others := func(e sandbox.AuditEvent) bool {
 		_, joined := auth.ParseUser(e.User)
 		return !joined && e.User != agentAccount && e.User != "system:serviceaccount:"+ocm.HubNamespace+":"+ocm.BootstrapServiceAccount
-	}), next, err
+	}
+	return traffic{slices.DeleteFunc(hub, others), slices.DeleteFunc(cluster, others)}, errors.Join(hubErr, clusterErr)
 }
 
 func (r requests) withoutReadsAfter(end time.Time) requests {

@@ -8,14 +8,15 @@ import (
 
 // series is a row's samples: single works, delivered one after another.
 type series struct {
-	samples, objects int
+	// Each round begins with no works, so that an agent that polls is not slowed by earlier large ones.
+	rounds, samples, objects int
 	// gap lets the agent finish with one sample, and refills a rate limiter, before the next.
 	gap time.Duration
 }
 
 var (
-	small = series{samples: 15, objects: 1, gap: 150 * time.Millisecond}
-	large = series{samples: 3, objects: 300, gap: 700 * time.Millisecond}
+	small = series{rounds: 1, samples: 15, objects: 1, gap: 150 * time.Millisecond}
+	large = series{rounds: 2, samples: 1, objects: 300, gap: 300 * time.Millisecond}
 )
 
 func smallWork() step {
@@ -36,17 +37,22 @@ func (s series) step(group string, r row) step {
 	}}
 }
 
-// play records what deliver returns for each sample. The works go only at the
-// end, so that the verbose figures are those of delivery alone.
+// play records what deliver returns for each sample.
 func (s series) play(ctx context.Context, t *trial, r row, deliver func(*batch) (time.Duration, error)) error {
-	if err := t.needNoBurst(ctx); err != nil {
-		return err
+	err := t.needNoBurst(ctx)
+	for round := 0; round < s.rounds && err == nil; round++ {
+		err = s.playRound(ctx, t, r, round, deliver)
 	}
+	return err
+}
+
+// playRound deletes the works only at the end, so that the verbose figures are those of delivery alone.
+func (s series) playRound(ctx context.Context, t *trial, r row, round int, deliver func(*batch) (time.Duration, error)) error {
 	batches, took := make([]*batch, s.samples), make([]time.Duration, s.samples)
 	for i := range batches {
-		batches[i] = newBatch(fmt.Sprintf("%s.%d", r.id, i), 1, configMaps(s.objects))
+		batches[i] = newBatch(fmt.Sprintf("%s.%d", r.id, round*s.samples+i), 1, configMaps(s.objects))
 	}
-	_, err := t.measure(ctx, fmt.Sprintf("%s, %d times with pauses,", r.id, s.samples), 0, func() (err error) {
+	_, err := t.measure(ctx, fmt.Sprintf("%s x%d, with pauses,", r.id, s.samples), 0, func() (err error) {
 		for i, b := range batches {
 			if took[i], err = deliver(b); err != nil {
 				return err

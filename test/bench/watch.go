@@ -24,11 +24,11 @@ type watcher[T kube.Object] struct {
 	client *http.Client
 	url    string
 	query  url.Values
-	// changed wakes the one goroutine in until.
-	changed reconcile.Signal
 
 	mu    sync.Mutex
 	items map[string]T
+	// changed is closed and replaced at each change.
+	changed chan struct{}
 }
 
 func newWatcher[T kube.Object](config *rest.Config, kind kube.Type[T], namespace, labels string) (*watcher[T], error) {
@@ -38,7 +38,7 @@ func newWatcher[T kube.Object](config *rest.Config, kind kube.Type[T], namespace
 	}
 	client, err := rest.HTTPClientFor(config)
 	return &watcher[T]{
-		client: client, url: config.Host + path.Join(address, kind.Resource), changed: reconcile.NewSignal(), items: map[string]T{},
+		client: client, url: config.Host + path.Join(address, kind.Resource), changed: make(chan struct{}), items: map[string]T{},
 		query: url.Values{"watch": {"true"}, "allowWatchBookmarks": {"true"}, "labelSelector": {labels}},
 	}, err
 }
@@ -49,7 +49,7 @@ func watch[T kube.Object](t *trial, p *plane, kind kube.Type[T], namespace, labe
 		return nil, nil, err
 	}
 	stop = reconcile.Start(t.life, func(ctx context.Context) {
-		if err := w.run(ctx, func(string) { w.changed.Notify() }); ctx.Err() == nil {
+		if err := w.run(ctx, func(string) {}); ctx.Err() == nil {
 			t.fail(err)
 		}
 	})
@@ -105,6 +105,8 @@ func (w *watcher[T]) store(object T, deleted bool) {
 	if w.items[object.GetName()] = object; deleted {
 		delete(w.items, object.GetName())
 	}
+	close(w.changed)
+	w.changed = make(chan struct{})
 }
 
 // get returns an object, or nil.
@@ -126,12 +128,17 @@ func (w *watcher[T]) first() (object T) {
 
 // until calls reached after each change, and returns once it is true.
 func (w *watcher[T]) until(ctx context.Context, reached func() bool) error {
-	for !reached() {
+	for {
+		w.mu.Lock()
+		changed := w.changed
+		w.mu.Unlock()
+		if reached() {
+			return nil
+		}
 		select {
-		case <-w.changed:
+		case <-changed:
 		case <-ctx.Done():
 			return context.Cause(ctx)
 		}
 	}
-	return nil
 }
