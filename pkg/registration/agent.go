@@ -8,7 +8,6 @@ import (
 	"errors"
 	"fmt"
 	"math"
-	"net/url"
 	"time"
 
 	"go.uber.org/zap"
@@ -22,8 +21,12 @@ import (
 	"github.com/spokelet/spokelet/pkg/auth"
 )
 
-// minLifetime is the shortest that Kubernetes signs for.
-const minLifetime = 10 * time.Minute
+const (
+	// minLifetime is the shortest that Kubernetes signs for.
+	minLifetime = 10 * time.Minute
+	// clockCheck bounds a sleep, because timers stand still while a machine is suspended.
+	clockCheck = time.Minute
+)
 
 // Options configure an Agent.
 type Options struct {
@@ -32,7 +35,7 @@ type Options struct {
 	Namespace string
 	// BootstrapKubeconfig is a file to use instead of the bootstrap Secret.
 	BootstrapKubeconfig string
-	// ClusterURLs are shown on the hub as the cluster's addresses.
+	// ClusterURLs are shown on the hub as the cluster's addresses. The default is the one that it knows itself by.
 	ClusterURLs []string
 	// CertificateLifetime is asked of the signer. Zero leaves it to the hub.
 	CertificateLifetime time.Duration
@@ -55,8 +58,8 @@ func (o Options) validate() error {
 		return fmt.Errorf("renewing after %s is too soon: use 1s or more", o.RenewAfter)
 	}
 	for _, address := range o.ClusterURLs {
-		if u, err := url.Parse(address); err != nil || u.Scheme != "https" || u.Host == "" {
-			return fmt.Errorf("the cluster URL %q must start with https:// and name a host", address)
+		if !isClusterURL(address) {
+			return fmt.Errorf("the cluster URL %q must start with https://, name a host and hold no password", address)
 		}
 	}
 	return auth.ValidateClusterName(o.ClusterName)
@@ -68,6 +71,7 @@ type Agent struct {
 	log     *zap.Logger
 	board   *health.Board
 	report  func(error)
+	local   *kube.Client
 	loop    *reconcile.Loop
 	secrets kube.Resource[*corev1.Secret]
 	stored  *kube.Cache[*corev1.Secret]
@@ -77,6 +81,8 @@ type Agent struct {
 	// Only the loop touches these.
 	link    *link
 	request *request
+	// obtained is when this process last got a certificate.
+	obtained time.Time
 	// tidy says that no pending key is left from an earlier request.
 	tidy bool
 }
@@ -87,7 +93,7 @@ func New(env daemon.Env, opts Options) (*Agent, error) {
 		return nil, err
 	}
 	a := &Agent{
-		opts: opts, log: env.Log, board: env.Health, report: env.Health.Part("registration"),
+		opts: opts, log: env.Log, board: env.Health, report: env.Health.Part("registration"), local: env.Client,
 		secrets: kube.Secrets.On(env.Client).In(opts.Namespace), facts: newFacts(env.Client),
 	}
 	a.loop = reconcile.New(reconcile.Options{Name: "registration", MaxBackoff: 8 * time.Second}, a.reconcile)
@@ -130,7 +136,7 @@ func (a *Agent) reconcile(ctx context.Context, _ string) (time.Duration, error) 
 	}
 	a.report(err)
 	if a.link != nil {
-		a.link.setRenewal(err)
+		a.link.setRenewalFails(err != nil && a.request != nil && a.request.why == renew)
 	}
 	if _, waiting := errors.AsType[health.Waiting](err); waiting {
 		return again, nil
@@ -157,7 +163,7 @@ func (a *Agent) step(ctx context.Context) (again time.Duration, err error) {
 		return 0, a.join(ctx, reason, offered, current)
 	}
 	if wait := time.Until(a.renewalTime(current)); wait > 0 {
-		return wait, a.settle(ctx, current, offered)
+		return min(wait, clockCheck), a.settle(ctx, current, offered)
 	}
 	return time.Until(current.certificate.Leaf.NotAfter), a.renew(ctx, current)
 }
@@ -177,7 +183,7 @@ func (a *Agent) current() *credential {
 }
 
 func (a *Agent) renewalTime(current *credential) time.Time {
-	due := renewalTime(current.certificate.Leaf)
+	due := renewalTime(current.certificate.Leaf, a.obtained)
 	if early := a.link.since.Add(a.opts.RenewAfter); a.opts.RenewAfter > 0 && early.Before(due) {
 		return early
 	}

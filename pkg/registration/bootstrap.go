@@ -31,7 +31,7 @@ type hubAddress struct {
 func addressOf(config *clientcmdapi.Config) (hubAddress, error) {
 	current := config.Contexts[config.CurrentContext]
 	if current == nil || config.Clusters[current.Cluster] == nil {
-		return hubAddress{}, errors.New("its current-context names no cluster")
+		return hubAddress{}, errors.New("its current-context names no cluster: set it to one that leads to the hub")
 	}
 	address := hubAddress{name: current.Cluster, Cluster: config.Clusters[current.Cluster]}
 	if address.InsecureSkipTLSVerify {
@@ -49,14 +49,14 @@ type bootstrap struct {
 }
 
 func parseBootstrap(config *clientcmdapi.Config) (*bootstrap, error) {
+	hub, err := addressOf(config)
+	if err != nil {
+		return nil, err
+	}
 	if err := clientcmdapi.MinifyConfig(config); err != nil {
 		return nil, err
 	}
 	if err := clientcmdapi.FlattenConfig(config); err != nil {
-		return nil, err
-	}
-	hub, err := addressOf(config)
-	if err != nil {
 		return nil, err
 	}
 	restConfig, err := clientcmd.NewDefaultClientConfig(*config, nil).ClientConfig()

@@ -74,6 +74,7 @@ func (f *facts) changed() {
 func (f *facts) probe(ctx context.Context, _ string) (time.Duration, error) {
 	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
 	defer cancel()
+	started := time.Now()
 	var info version.Info
 	err := f.client.GetPath(ctx, "/livez", nil)
 	if err == nil {
@@ -85,7 +86,7 @@ func (f *facts) probe(ctx context.Context, _ string) (time.Duration, error) {
 	if err == nil {
 		f.version = info.GitVersion
 	} else if f.failure == nil {
-		f.downSince = time.Now()
+		f.downSince = started
 	}
 	f.failure = err
 	return probePeriod, err
@@ -94,7 +95,7 @@ func (f *facts) probe(ctx context.Context, _ string) (time.Duration, error) {
 // fill writes what is known into status, and leaves the rest as it was.
 func (f *facts) fill(status *clusterv1.ManagedClusterStatus) {
 	if f.nodes.Current() {
-		status.Capacity, status.Allocatable = sumResources(f.nodes.List(), status.Capacity)
+		status.Capacity, status.Allocatable = sumResources(f.nodes.List(), status.Capacity, status.Allocatable)
 	}
 	if f.claims.Current() {
 		status.ClusterClaims = exposedClaims(f.claims.List())

@@ -40,9 +40,6 @@ func (l *link) beat(ctx context.Context) (err error) {
 	}
 	lease.Spec.RenewTime = new(metav1.NowMicro())
 	l.lease, err = leases.Update(ctx, lease)
-	if apierrors.IsForbidden(err) {
-		l.client.Reconnect() // replaced, perhaps: let the watches find out
-	}
 	if err != nil {
 		return err
 	}
@@ -62,6 +59,10 @@ func (l *link) writeStatus(ctx context.Context, cluster *clusterv1.ManagedCluste
 	if equality.Semantic.DeepEqual(status, &cluster.Status) {
 		return nil
 	}
+	if !l.statusPace.TryAccept() {
+		l.loop.AddAfter("", statusPeriod)
+		return nil
+	}
 	// Field by field, so that what a newer hub keeps in status stays.
 	patch := append(kube.AtVersion(cluster.ResourceVersion),
 		kube.Operation{Op: "add", Path: "/status/conditions", Value: status.Conditions},
@@ -79,14 +80,17 @@ func (l *link) writeStatus(ctx context.Context, cluster *clusterv1.ManagedCluste
 	return nil
 }
 
+// certificateCondition names the agent. So one that was replaced sees its
+// successor's status differ, tries to write, and learns of it by the refusal.
 func (l *link) certificateCondition() metav1.Condition {
+	current := l.credential.Load()
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	condition := metav1.Condition{
 		Type: "ClusterCertificateRotated", Status: metav1.ConditionTrue, Reason: "ClientCertificateUpdated",
-		Message: "The client certificate is valid until " + l.credential.Load().certificate.Leaf.NotAfter.UTC().Format(time.RFC3339) + ".",
+		Message: fmt.Sprintf("The certificate of agent %s is valid until %s.", current.Agent, current.certificate.Leaf.NotAfter.UTC().Format(time.RFC3339)),
 	}
-	if l.renewal != nil {
+	if l.renewalFails {
 		condition.Status, condition.Reason = metav1.ConditionFalse, "ClientCertificateUpdateFailed"
 		condition.Message += " The agent cannot renew it; its /readyz and log say why."
 	}

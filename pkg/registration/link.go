@@ -14,6 +14,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/client-go/transport"
+	"k8s.io/client-go/util/flowcontrol"
 	clusterv1 "open-cluster-management.io/api/cluster/v1"
 
 	"github.com/spokelet/spokelet/internal/diagnose"
@@ -22,9 +23,16 @@ import (
 	"github.com/spokelet/spokelet/internal/reconcile"
 )
 
-// A refusal shorter than this may be a hub that is starting, or has not yet
-// bound a new certificate.
-const rejectionDelay = 5 * time.Second
+const (
+	// A refusal shorter than this may be a hub that is starting, or has not yet
+	// bound a new certificate.
+	rejectionDelay = 5 * time.Second
+
+	// Status is paced because another writer may undo each write: a second
+	// agent under this name, or a stock hub that distrusts this machine's clock.
+	statusPeriod = 2 * time.Second
+	statusBurst  = 10
+)
 
 // link is the agent's presence on a hub under one identity.
 type link struct {
@@ -44,13 +52,15 @@ type link struct {
 
 	// Only the link's loop touches these.
 	wasAccepted bool
+	cutAgain    *time.Timer
 	lease       *coordinationv1.Lease
 	lastBeat    time.Time
+	statusPace  flowcontrol.PassiveRateLimiter
 
 	mu           sync.Mutex
 	known        bool      // the hub lets this identity see its cluster
 	refusedSince time.Time // zero unless the hub refuses it
-	renewal      error
+	renewalFails bool
 }
 
 func newLink(c *credential, facts *facts, changed func()) (*link, error) {
@@ -59,6 +69,7 @@ func newLink(c *credential, facts *facts, changed func()) (*link, error) {
 		return nil, err
 	}
 	l := &link{name: c.Cluster, facts: facts, changed: changed}
+	l.statusPace = flowcontrol.NewTokenBucketPassiveRateLimiter(float32(1/statusPeriod.Seconds()), statusBurst)
 	l.use(c)
 	l.client, err = kube.New(config, kube.Options{Certificate: &transport.GetCertHolder{
 		GetCert: func() (*tls.Certificate, error) { return &l.credential.Load().certificate, nil },
@@ -105,13 +116,26 @@ func (l *link) rotate(c *credential) {
 	}
 }
 
-func (l *link) setRenewal(err error) {
+func (l *link) setRenewalFails(fails bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if (err == nil) != (l.renewal == nil) {
+	if fails != l.renewalFails {
 		l.wake()
 	}
-	l.renewal = err
+	l.renewalFails = fails
+}
+
+// stands asks the hub whether this identity is still its cluster's. The watch
+// cannot tell, because it outlives the right to it.
+func (l *link) stands(ctx context.Context) (bool, error) {
+	ctx, cancel := context.WithTimeout(ctx, submitTimeout)
+	defer cancel()
+	cluster, err := kube.ManagedClusters.On(l.client).Get(ctx, l.name)
+	if apierrors.IsForbidden(err) || apierrors.IsUnauthorized(err) {
+		l.client.Reconnect()
+		return false, nil
+	}
+	return err == nil && cluster.DeletionTimestamp == nil, diagnose.Hub(l.client.Host(), err)
 }
 
 func (l *link) admitted() bool {
@@ -136,6 +160,9 @@ func (l *link) reconcile(ctx context.Context, _ string) (time.Duration, error) {
 	}
 	if ctx.Err() != nil {
 		return 0, ctx.Err()
+	}
+	if cluster != nil && apierrors.IsForbidden(err) {
+		l.client.Reconnect() // replaced, perhaps: let the watches find out
 	}
 	err = diagnose.Hub(l.client.Host(), err)
 	if !errors.Is(err, errPatient) {
@@ -194,8 +221,14 @@ func (l *link) noteAcceptance(cluster *clusterv1.ManagedCluster) {
 	}
 	l.wasAccepted = accepted
 	if !accepted {
-		l.client.Reconnect() // an open watch outlives the right to it
+		// An open watch outlives the right to it. Twice, because the hub's
+		// authorizer may lag, and let the first new watch through.
+		l.client.Reconnect()
+		l.cutAgain = time.AfterFunc(rejectionDelay, l.client.Reconnect)
 		return
+	}
+	if l.cutAgain != nil {
+		l.cutAgain.Stop()
 	}
 	l.lastBeat = time.Time{}
 	for _, signal := range l.accepted {

@@ -61,6 +61,7 @@ func (a *Agent) finish(ctx context.Context) error {
 		return err
 	}
 	a.endRequest()
+	a.obtained = time.Now()
 	certificates.WithLabelValues(string(r.why)).Inc()
 	a.log.Info("obtained a certificate", zap.String("purpose", string(r.why)), zap.String("user", issued.User()),
 		zap.String("expires", issued.certificate.Leaf.NotAfter.Format(time.RFC3339)))
@@ -83,6 +84,9 @@ func (a *Agent) settle(ctx context.Context, current *credential, offered *bootst
 	}
 	if offered == nil || offered.digest == current.bootstrap {
 		return nil
+	}
+	if stands, err := a.link.stands(ctx); !stands {
+		return err
 	}
 	// Noted as seen, so that it cannot undo a later removal of the cluster.
 	current.bootstrap = offered.digest

@@ -11,10 +11,18 @@ import (
 
 // renewalTime is a point at 70-80% of the certificate's life. It follows from
 // the certificate, so a fleet spreads out and a restart does not draw again.
-func renewalTime(certificate *x509.Certificate) time.Time {
+//
+// obtained is when this process got the certificate, or zero. Signers backdate,
+// so a very short life or a fast clock can make it due on arrival; it is then
+// kept for half of what is left, instead of renewed without pause.
+func renewalTime(certificate *x509.Certificate, obtained time.Time) time.Time {
 	sum := sha256.Sum256(certificate.Raw)
 	share := 0.7 + 0.1*float64(binary.BigEndian.Uint32(sum[:]))/math.MaxUint32
-	return certificate.NotBefore.Add(time.Duration(share * float64(certificate.NotAfter.Sub(certificate.NotBefore))))
+	due := certificate.NotBefore.Add(time.Duration(share * float64(certificate.NotAfter.Sub(certificate.NotBefore))))
+	if halfway := obtained.Add(certificate.NotAfter.Sub(obtained) / 2); !obtained.IsZero() && halfway.After(due) {
+		return halfway
+	}
+	return due
 }
 
 // whyJoin says why the agent must join anew, or "" if its credential stands.

@@ -9,8 +9,6 @@ import (
 	"go.uber.org/zap"
 	certificatesv1 "k8s.io/api/certificates/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	clusterv1 "open-cluster-management.io/api/cluster/v1"
 
 	"github.com/spokelet/spokelet/internal/diagnose"
 	"github.com/spokelet/spokelet/internal/health"
@@ -43,6 +41,8 @@ type request struct {
 	watch   *kube.Cache[*certificatesv1.CertificateSigningRequest]
 	stop    func()
 	started time.Time
+	// announced says that the hub has had the ManagedCluster of a join.
+	announced bool
 	// approved is when this process first saw the approval.
 	approved time.Time
 }
@@ -83,6 +83,13 @@ func (a *Agent) advance(ctx context.Context, r *request) (certPEM []byte, err er
 		return nil, r.explain(err)
 	}
 	csr := r.watch.Get("", r.csr.Name)
+	// Also where the CSR is from an earlier try: the cluster may have been deleted since.
+	if r.why == join && (csr == nil || !r.announced) {
+		if err := a.announce(ctx, r.client); err != nil {
+			return nil, r.explain(err)
+		}
+		r.announced = true
+	}
 	if csr == nil {
 		if csr, err = a.submit(ctx, r); err != nil {
 			return nil, r.explain(err)
@@ -118,15 +125,6 @@ func after(since time.Time, err error) error {
 }
 
 func (a *Agent) submit(ctx context.Context, r *request) (*certificatesv1.CertificateSigningRequest, error) {
-	if r.why == join {
-		cluster := &clusterv1.ManagedCluster{ObjectMeta: metav1.ObjectMeta{Name: r.Cluster}}
-		for _, url := range a.opts.ClusterURLs {
-			cluster.Spec.ManagedClusterClientConfigs = append(cluster.Spec.ManagedClusterClientConfigs, clusterv1.ClientConfig{URL: url})
-		}
-		if _, err := kube.ManagedClusters.On(r.client).Create(ctx, cluster); err != nil && !apierrors.IsAlreadyExists(err) {
-			return nil, fmt.Errorf("create ManagedCluster %s: %w", r.Cluster, err)
-		}
-	}
 	csr, err := kube.CSRs.On(r.client).Create(ctx, r.csr)
 	if apierrors.IsAlreadyExists(err) {
 		return kube.CSRs.On(r.client).Get(ctx, r.csr.Name)

@@ -13,6 +13,9 @@ import (
 
 const maxCustomClaims = 20
 
+// nodeResources are those that every node has.
+var nodeResources = []clusterv1.ResourceName{clusterv1.ResourceCPU, clusterv1.ResourceMemory, "pods", "ephemeral-storage"}
+
 // node is the little of a Node that is read: the whole has its list of images.
 type node struct {
 	kube.Meta `json:"metadata"`
@@ -33,8 +36,9 @@ type claim struct {
 }
 
 // sumResources totals capacity over all nodes, and allocatable over those that
-// take pods. Other tools add keys to capacity, so unknown ones are kept.
-func sumResources(nodes []*node, reported clusterv1.ResourceList) (capacity, allocatable clusterv1.ResourceList) {
+// take pods. Other tools add keys to capacity, so those are kept that cannot
+// have come from a node: what was once allocatable did.
+func sumResources(nodes []*node, oldCapacity, oldAllocatable clusterv1.ResourceList) (capacity, allocatable clusterv1.ResourceList) {
 	add := func(total, part clusterv1.ResourceList) {
 		for name, quantity := range part {
 			sum := total[name]
@@ -50,9 +54,10 @@ func sumResources(nodes []*node, reported clusterv1.ResourceList) (capacity, all
 		}
 	}
 	kept := clusterv1.ResourceList{}
-	maps.Copy(kept, reported)
-	for _, name := range []clusterv1.ResourceName{clusterv1.ResourceCPU, clusterv1.ResourceMemory, "pods", "ephemeral-storage"} {
-		delete(kept, name)
+	for name, quantity := range oldCapacity {
+		if _, ours := oldAllocatable[name]; !ours && !slices.Contains(nodeResources, name) {
+			kept[name] = quantity
+		}
 	}
 	maps.Copy(kept, capacity)
 	return kept, allocatable

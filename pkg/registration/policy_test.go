@@ -1,0 +1,103 @@
+package registration
+
+import (
+	"crypto/tls"
+	"crypto/x509"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
+	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
+	"k8s.io/client-go/util/keyutil"
+	"pgregory.net/rapid"
+
+	"github.com/spokelet/spokelet/pkg/auth"
+)
+
+var epoch = time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)
+
+func TestRenewalTime(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		life := time.Duration(rapid.Int64Range(60, 68*365*86400).Draw(t, "life")) * time.Second
+		certificate := &x509.Certificate{Raw: rapid.SliceOf(rapid.Byte()).Draw(t, "raw"), NotBefore: epoch, NotAfter: epoch.Add(life)}
+		due := renewalTime(certificate, time.Time{})
+		assert.InDelta(t, 0.75, float64(due.Sub(epoch))/float64(life), 0.05+1e-9)
+		assert.Equal(t, due, renewalTime(certificate, epoch.Add(life/3)), "a restart must not move it")
+
+		// However late it arrives, it is neither due at once nor after its end.
+		obtained := epoch.Add(time.Duration(rapid.Int64Range(0, int64(life-time.Second)).Draw(t, "age")))
+		due = renewalTime(certificate, obtained)
+		assert.GreaterOrEqual(t, due.Sub(obtained), certificate.NotAfter.Sub(obtained)/2)
+		assert.True(t, due.Before(certificate.NotAfter))
+	})
+}
+
+func TestRenewalsOfAFleetSpreadOut(t *testing.T) {
+	hours := map[int]bool{}
+	for i := range byte(200) {
+		due := renewalTime(&x509.Certificate{Raw: []byte{i}, NotBefore: epoch, NotAfter: epoch.Add(100 * time.Hour)}, time.Time{})
+		hours[int(due.Sub(epoch).Hours())] = true
+	}
+	assert.Len(t, hours, 10)
+}
+
+func TestWhyJoin(t *testing.T) {
+	at := func(server string) hubAddress { return hubAddress{Cluster: &clientcmdapi.Cluster{Server: server}} }
+	until := func(end time.Time) *credential {
+		return &credential{hub: at("https://a"), bootstrap: "used", certificate: tls.Certificate{Leaf: &x509.Certificate{NotAfter: end}}}
+	}
+	valid := until(epoch.Add(time.Second))
+	used, fresh := &bootstrap{hub: at("https://a"), digest: "used"}, &bootstrap{hub: at("https://a"), digest: "fresh"}
+	for name, test := range map[string]struct {
+		current  *credential
+		offered  *bootstrap
+		rejected bool
+		want     string
+	}{
+		"no certificate":          {nil, used, false, "no certificate"},
+		"expired":                 {until(epoch), nil, false, "expired"},
+		"in good standing":        {valid, used, false, ""},
+		"a new token alone":       {valid, fresh, false, ""},
+		"rejected, no token":      {valid, nil, true, ""},
+		"rejected, the old token": {valid, used, true, ""},
+		"rejected, a new token":   {valid, fresh, true, "rejects"},
+		"another hub":             {valid, &bootstrap{hub: at("https://b"), digest: "fresh"}, false, "leads to https://b"},
+	} {
+		got := whyJoin(test.current, test.offered, test.rejected, epoch)
+		assert.Contains(t, got, test.want, name)
+		assert.Equal(t, test.want == "", got == "", "%s: %s", name, got)
+	}
+}
+
+func TestParsePending(t *testing.T) {
+	oldKey, err := keyutil.MakeEllipticPrivateKeyPEM()
+	require.NoError(t, err)
+	newKey, err := keyutil.MakeEllipticPrivateKeyPEM()
+	require.NoError(t, err)
+	current := &credential{Identity: auth.Identity{Cluster: "east", Agent: "old"}, keyPEM: oldKey}
+	for name, test := range map[string]struct {
+		cluster, agent string
+		key            []byte
+		stored, wanted purpose
+		current        *credential
+		usable         bool
+	}{
+		"first join":                 {"east", "new", newKey, join, join, nil, true},
+		"join anew":                  {"east", "new", newKey, join, join, current, true},
+		"renewal":                    {"east", "old", newKey, renew, renew, current, true},
+		"join under the old name":    {"east", "old", newKey, join, join, current, false},
+		"renewal under another name": {"east", "new", newKey, renew, renew, current, false},
+		"renewal that is done":       {"east", "old", oldKey, renew, renew, current, false},
+		"renewal's key for a join":   {"east", "old", newKey, renew, join, nil, false},
+		"another cluster":            {"west", "new", newKey, join, join, nil, false},
+		"no name":                    {"east", "", newKey, join, join, nil, false},
+		"damaged key":                {"east", "new", newKey[:80], join, join, nil, false},
+	} {
+		got := parsePending(&corev1.Secret{Data: map[string][]byte{
+			"cluster-name": []byte(test.cluster), "agent-name": []byte(test.agent), "tls.key": test.key, keyPurpose: []byte(test.stored),
+		}}, test.wanted, "east", test.current)
+		assert.Equal(t, test.usable, got != nil, name)
+	}
+}
