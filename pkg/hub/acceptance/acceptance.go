@@ -72,60 +72,61 @@ func (c *controller) reconcile(ctx context.Context, name string) (time.Duration,
 	cluster := c.clusters.Get("", name)
 	if err := auth.ValidateClusterName(name); err != nil {
 		// Nothing of this name is touched: it may be a shared role.
-		return 0, c.report(ctx, cluster, err)
-	}
-	user, err := c.bindIdentity(ctx, name, cluster)
-	if err != nil {
+		_, err = c.report(ctx, cluster, err)
 		return 0, err
 	}
+	user, cluster, unbound := c.bindIdentity(ctx, name, cluster)
 	accepted := cluster != nil && cluster.DeletionTimestamp == nil && cluster.Spec.HubAcceptsClient
 	if accepted {
+		// Only a withdrawal goes ahead on an identity that is in doubt.
+		if unbound != nil {
+			return 0, unbound
+		}
+		var err error
 		if cluster, err = c.setFinalizer(ctx, cluster, true); err != nil {
 			return 0, err
 		}
 	}
-	err = c.grant(ctx, name, user, accepted)
-	if cluster != nil && cluster.DeletionTimestamp != nil {
-		if err == nil {
-			_, err = c.setFinalizer(ctx, cluster, false)
-		}
-		return 0, err
+	failure := c.grant(ctx, name, user, accepted)
+	cluster, err := c.report(ctx, cluster, failure)
+	if err = errors.Join(unbound, failure, err); err == nil && cluster != nil && cluster.DeletionTimestamp != nil {
+		_, err = c.setFinalizer(ctx, cluster, false)
 	}
-	return 0, errors.Join(err, c.report(ctx, cluster, err))
+	return 0, err
 }
 
-// bindIdentity stores who holds the cluster's rights before any is granted,
-// and returns that user, if there is one.
-func (c *controller) bindIdentity(ctx context.Context, name string, cluster *clusterv1.ManagedCluster) (string, error) {
+// bindIdentity stores who holds the cluster's rights before any is granted. It
+// returns the stored user, if there is one, and the latest state of the cluster.
+func (c *controller) bindIdentity(ctx context.Context, name string, cached *clusterv1.ManagedCluster) (string, *clusterv1.ManagedCluster, error) {
 	record := &v1alpha1.ClusterIdentity{ObjectMeta: metav1.ObjectMeta{Name: name}}
 	if stored := c.identities.Get("", name); stored != nil {
 		*record = *stored
 	}
-	if record.Spec.User != "" && (cluster == nil || cluster.UID != record.Spec.ClusterUID) {
-		// Retiring cannot be undone, so a cache that may lag is not enough.
-		current, err := kube.ManagedClusters.On(c.hub.Client).Get(ctx, name)
-		if err != nil && !apierrors.IsNotFound(err) {
-			return "", fmt.Errorf("read cluster: %w", err)
-		}
-		cluster = current
+	before, requests := record.Spec, c.requests.Of(name)
+	if equality.Semantic.DeepEqual(nextIdentity(before, cached, requests), before) {
+		return before.User, cached, nil
 	}
-	next := nextIdentity(record.Spec, cluster, c.requests.Of(name))
-	if equality.Semantic.DeepEqual(next, record.Spec) {
-		return next.User, nil
+	// Retiring cannot be undone, so a cache that may lag is not enough.
+	cluster, err := kube.ManagedClusters.On(c.hub.Client).Get(ctx, name)
+	if err != nil && !apierrors.IsNotFound(err) {
+		return before.User, cached, fmt.Errorf("read cluster: %w", err)
+	}
+	next := nextIdentity(before, cluster, requests)
+	if equality.Semantic.DeepEqual(next, before) {
+		return before.User, cluster, nil
 	}
 	record.Spec = next
-	var err error
 	if api := kube.ClusterIdentities.On(c.hub.Client); record.ResourceVersion == "" {
 		record, err = api.Create(ctx, record)
 	} else {
 		record, err = api.Update(ctx, record)
 	}
 	if err != nil {
-		return "", fmt.Errorf("record identity: %w", err)
+		return before.User, cluster, fmt.Errorf("record identity: %w", err)
 	}
 	c.identities.Store(record)
 	c.hub.Log.Info("identity changed", zap.String("cluster", name), zap.String("user", next.User), zap.String("retired", strings.Join(next.Retired, ",")))
-	return next.User, nil
+	return next.User, cluster, nil
 }
 
 // grant carries on past a failure, so that one refused write never keeps
@@ -168,21 +169,23 @@ func (c *controller) setFinalizer(ctx context.Context, cluster *clusterv1.Manage
 }
 
 // report sets the HubAccepted condition, which a cluster that was never accepted lacks.
-func (c *controller) report(ctx context.Context, cluster *clusterv1.ManagedCluster, failure error) error {
+func (c *controller) report(ctx context.Context, cluster *clusterv1.ManagedCluster, failure error) (*clusterv1.ManagedCluster, error) {
 	if cluster == nil {
-		return nil
+		return nil, nil
 	}
 	condition := metav1.Condition{Type: clusterv1.ManagedClusterConditionHubAccepted, Status: metav1.ConditionFalse}
 	switch {
 	case !cluster.Spec.HubAcceptsClient && meta.FindStatusCondition(cluster.Status.Conditions, condition.Type) == nil:
-		return nil
+		return cluster, nil
 	case failure != nil:
 		condition.Reason, condition.Message = "Error", failure.Error()
+	case cluster.DeletionTimestamp != nil:
+		// Another finalizer may keep it for long, and its agent must let go now.
+		condition.Reason, condition.Message = "HubClusterAdminDenied", "An operator deleted the cluster."
 	case cluster.Spec.HubAcceptsClient:
 		condition.Status, condition.Reason, condition.Message = metav1.ConditionTrue, "HubClusterAdminAccepted", "An operator accepted the cluster."
 	default:
 		condition.Reason, condition.Message = "HubClusterAdminDenied", "An operator denied the cluster."
 	}
-	_, err := c.hub.SetCondition(ctx, cluster, condition)
-	return err
+	return c.hub.SetCondition(ctx, cluster, condition)
 }

@@ -13,7 +13,8 @@ import (
 
 // nextIdentity decides who holds a cluster's rights: the user of the
 // certificate approved last, by whomever, unless that user is retired. Every
-// other approved user is retired by it. cluster is nil if there is none.
+// user approved before it is retired, and a deletion retires all.
+// cluster is nil if there is none.
 func nextIdentity(record v1alpha1.ClusterIdentitySpec, cluster *clusterv1.ManagedCluster, requests []auth.Request) v1alpha1.ClusterIdentitySpec {
 	record.Retired = slices.Clone(record.Retired)
 	retire := func(user string) {
@@ -28,7 +29,7 @@ func nextIdentity(record v1alpha1.ClusterIdentitySpec, cluster *clusterv1.Manage
 	slices.SortFunc(approved, byApproval)
 
 	live := cluster != nil && cluster.DeletionTimestamp == nil
-	if record.User != "" && (!live || cluster.UID != record.ClusterUID) {
+	if cluster != nil && !live || record.User != "" && (cluster == nil || cluster.UID != record.ClusterUID) {
 		retire(record.User)
 		for _, request := range approved {
 			if !live || request.CSR.CreationTimestamp.Before(&cluster.CreationTimestamp) {
@@ -40,10 +41,16 @@ func nextIdentity(record v1alpha1.ClusterIdentitySpec, cluster *clusterv1.Manage
 	if !live {
 		return record
 	}
-	for _, request := range approved {
+	for i, request := range approved {
 		// A request that is never signed must not displace a working agent.
 		if user := request.User(); user != record.User && len(request.CSR.Status.Certificate) > 0 && !slices.Contains(record.Retired, user) {
 			retire(record.User)
+			// Or one that is signed late would take the name back.
+			for _, earlier := range approved[:i] {
+				if earlier.User() != user {
+					retire(earlier.User())
+				}
+			}
 			record.User, record.ClusterUID = user, cluster.UID
 		}
 	}

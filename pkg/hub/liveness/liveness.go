@@ -9,6 +9,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"math"
 	"slices"
 	"sync"
 	"time"
@@ -33,6 +34,7 @@ type controller struct {
 	mu       sync.Mutex
 	seen     map[string]time.Time // each cluster's last sign of life
 	watching time.Time            // since when no heartbeat can have been missed
+	blind    bool                 // the watch is down, so the silence is the hub's own
 }
 
 // New returns the job's loop, keyed by cluster name.
@@ -40,10 +42,10 @@ func New(hub *state.Hub) *reconcile.Loop {
 	c := &controller{hub: hub, clusters: hub.Clusters(), leases: hub.Leases(), seen: map[string]time.Time{}}
 	loop := reconcile.New(reconcile.Options{Name: "liveness", Workers: 8, Log: hub.Log}, c.reconcile)
 
-	c.leases.OnList(func() {
+	c.leases.OnSync(func(err error) {
 		c.mu.Lock()
 		defer c.mu.Unlock()
-		c.watching = time.Now()
+		c.watching, c.blind = time.Now(), err != nil
 	})
 	c.leases.OnChange(func(change kube.Change[*coordinationv1.Lease]) {
 		if !change.Deleted && (change.Old == nil || !change.Old.Spec.RenewTime.Equal(change.New.Spec.RenewTime)) {
@@ -79,7 +81,7 @@ func (c *controller) saw(name string, exists bool) {
 func (c *controller) silence(name string) time.Duration {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if seen, ok := c.seen[name]; ok {
+	if seen, ok := c.seen[name]; ok && !c.blind {
 		return min(time.Since(seen), time.Since(c.watching))
 	}
 	return 0
@@ -91,12 +93,8 @@ func (c *controller) reconcile(ctx context.Context, name string) (again time.Dur
 		return 0, nil
 	}
 	if available := availability(cluster); available != metav1.ConditionUnknown && (available != "" || cluster.Spec.HubAcceptsClient) {
-		grace := ocm.LeaseGraceFactor * ocm.LeasePeriod(cluster)
-		again = grace - c.silence(name)
-		if !c.leases.Current() {
-			again = grace // the silence is ours
-		}
-		if again <= 0 {
+		grace := graceOf(cluster)
+		if again = grace - c.silence(name); again <= 0 {
 			cluster, err = c.hub.SetCondition(ctx, cluster, metav1.Condition{
 				Type: clusterv1.ManagedClusterConditionAvailable, Status: metav1.ConditionUnknown,
 				Reason: "ManagedClusterLeaseUpdateStopped", Message: fmt.Sprintf("The hub has seen no heartbeat for %s.", grace),
@@ -113,6 +111,11 @@ func (c *controller) reconcile(ctx context.Context, name string) (again time.Dur
 		}
 	}
 	return again, nil
+}
+
+// graceOf is the silence that makes a cluster Unknown. The largest lease duration would overflow it.
+func graceOf(cluster *clusterv1.ManagedCluster) time.Duration {
+	return ocm.LeaseGraceFactor * min(ocm.LeasePeriod(cluster), math.MaxInt64/ocm.LeaseGraceFactor)
 }
 
 // availability is "" for a cluster that has never reported.

@@ -53,7 +53,7 @@ type Object interface {
 type Shared[T Object] struct {
 	*kube.Cache[T]
 	onChange []func(kube.Change[T])
-	onList   []func()
+	onSync   []func(error)
 }
 
 // OnChange adds a listener.
@@ -61,8 +61,8 @@ func (s *Shared[T]) OnChange(listener func(kube.Change[T])) {
 	s.onChange = append(s.onChange, listener)
 }
 
-// OnList adds a listener for the start of the watch, and each return after an outage.
-func (s *Shared[T]) OnList(listener func()) { s.onList = append(s.onList, listener) }
+// OnSync adds a listener, which hears nil after each list, and the cause of each failure.
+func (s *Shared[T]) OnSync(listener func(error)) { s.onSync = append(s.onSync, listener) }
 
 // New returns a Hub that tells report whether all of its watches are current.
 func New(client *kube.Client, log *zap.Logger, report func(error)) *Hub {
@@ -85,10 +85,8 @@ func Watch[T Object](h *Hub, resource kube.Type[T], selector kube.Selector) *Sha
 			}
 		},
 		OnSync: func(err error) {
-			if err == nil {
-				for _, listener := range shared.onList {
-					listener()
-				}
+			for _, listener := range shared.onSync {
+				listener(err)
 			}
 			h.synced(resource.Resource, err)
 		},

@@ -1,0 +1,40 @@
+package expiry
+
+import (
+	"fmt"
+	"math"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"sigs.k8s.io/yaml"
+)
+
+func TestDeadline(t *testing.T) {
+	const finished = "2030-01-01T00:00:00Z"
+	text := func(ttl any, complete string) string {
+		return fmt.Sprintf("spec: {deleteOption: {ttlSecondsAfterFinished: %v}}\nstatus: {conditions: [{type: Complete, status: %q, lastTransitionTime: %q}]}\n",
+			ttl, complete, finished)
+	}
+	for manifest, want := range map[string]string{
+		text(90, "True"):            "2030-01-01T00:01:30Z",
+		text(0, "True"):             finished,
+		text(90, "False"):           "",
+		text("null", "True"):        "",
+		text(-1, "True"):            "",
+		text(math.MaxInt64, "True"): "",
+		text(0, "True") + "metadata: {deletionTimestamp: " + finished + "}": "",
+		"spec: {deleteOption: {ttlSecondsAfterFinished: 0}}":                "",
+		"spec: {}": "",
+		"null":     "",
+	} {
+		var w *work
+		require.NoError(t, yaml.Unmarshal([]byte(manifest), &w))
+		got := ""
+		if deadline, ok := w.deadline(); ok {
+			got = deadline.UTC().Format(time.RFC3339)
+		}
+		assert.Equal(t, want, got, manifest)
+	}
+}

@@ -1,0 +1,130 @@
+package gateway
+
+import (
+	"cmp"
+	"context"
+	"crypto/x509"
+	"encoding/json"
+	"fmt"
+	"net/http"
+	"net/url"
+	"slices"
+	"strings"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apiserver/pkg/authentication/request/union"
+	"k8s.io/apiserver/pkg/authentication/user"
+	"k8s.io/apiserver/pkg/authorization/authorizer"
+
+	"github.com/spokelet/spokelet/pkg/apis/proxyapi"
+	"github.com/spokelet/spokelet/pkg/auth"
+)
+
+// delegationName is the ConfigMap in which an API server tells its extensions whom to believe.
+const delegationName = "extension-apiserver-authentication"
+
+// requestHeaders say how the aggregator names a caller.
+type requestHeaders struct {
+	// names are the common names that its certificate may have; none means any.
+	names, user, uid, groups, extraPrefixes []string
+}
+
+func (g *gateway) loadDelegation(context.Context) error {
+	var data map[string]string
+	if stored := g.delegation.Get(metav1.NamespaceSystem, delegationName); stored != nil {
+		data = stored.Data
+	}
+	headers := &requestHeaders{}
+	for key, list := range map[string]*[]string{
+		"requestheader-allowed-names": &headers.names, "requestheader-username-headers": &headers.user, "requestheader-uid-headers": &headers.uid,
+		"requestheader-group-headers": &headers.groups, "requestheader-extra-headers-prefix": &headers.extraPrefixes,
+	} {
+		if err := json.Unmarshal([]byte(cmp.Or(data[key], "[]")), list); err != nil {
+			return fmt.Errorf("%s of ConfigMap kube-system/%s: %w", key, delegationName, err)
+		}
+	}
+	if err := g.frontCA.Set([]byte(data["requestheader-client-ca-file"])); err != nil {
+		return fmt.Errorf("ConfigMap kube-system/%s holds no front proxy's CA: enable the aggregation layer of the hub's API server", delegationName)
+	}
+	g.frontProxy.Store(headers)
+	// Without this CA no agent's TLS port can be verified, and so none is used.
+	_ = g.hubClientCA.Set([]byte(data["client-ca-file"]))
+	return nil
+}
+
+// caller returns whom the aggregator names, or nil.
+func (h *requestHeaders) caller(leaf *x509.Certificate, header http.Header) user.Info {
+	if h == nil || len(h.names) > 0 && !slices.Contains(h.names, leaf.Subject.CommonName) {
+		return nil
+	}
+	values := func(names []string) (all []string) {
+		for _, name := range names {
+			all = append(all, header.Values(name)...)
+		}
+		return all
+	}
+	caller := &user.DefaultInfo{Name: cmp.Or(values(h.user)...), UID: cmp.Or(values(h.uid)...), Groups: values(h.groups), Extra: map[string][]string{}}
+	for _, prefix := range h.extraPrefixes {
+		for name, extra := range header {
+			if escaped, ok := strings.CutPrefix(strings.ToLower(name), strings.ToLower(prefix)); ok {
+				key, err := url.PathUnescape(escaped)
+				if err != nil {
+					return nil
+				}
+				caller.Extra[key] = extra
+			}
+		}
+	}
+	return caller
+}
+
+// peerCaller is a caller whom another replica has already authorized.
+type peerCaller struct{ user.DefaultInfo }
+
+func fromPeer(leaf *x509.Certificate, header http.Header) user.Info {
+	if caller, ok := auth.Forwarded(header); ok && leaf.Subject.CommonName == proxyapi.Gateway {
+		return &peerCaller{caller}
+	}
+	return nil
+}
+
+func (g *gateway) handler() http.Handler {
+	aggregator := g.frontCA.Authenticator(func(leaf *x509.Certificate, header http.Header) user.Info {
+		return g.frontProxy.Load().caller(leaf, header)
+	})
+	return auth.Filter{
+		Authenticator: union.New(aggregator, g.ownCA.Authenticator(fromPeer)),
+		Attributes:    attributes{}, Authorizer: authorizer.AuthorizerFunc(g.authorize),
+		Log: g.log, Requests: requests,
+		Route: func(r *http.Request) string { return cmp.Or(parseRoute(r.URL.Path).subresource, auth.RouteDiscovery) },
+	}.Wrap(http.HandlerFunc(g.serve))
+}
+
+func (g *gateway) authorize(ctx context.Context, a authorizer.Attributes) (authorizer.Decision, string, error) {
+	if _, relayed := a.GetUser().(*peerCaller); !relayed {
+		return g.reviewer.Authorize(ctx, a)
+	}
+	if a.GetSubresource() == proxyapi.Tunnel {
+		return authorizer.DecisionDeny, "replicas do not pass tunnels on", nil
+	}
+	return authorizer.DecisionAllow, "", nil
+}
+
+// verbs are an API server's, for a request that names an object.
+var verbs = map[string]string{
+	http.MethodGet: "get", http.MethodHead: "get", http.MethodPost: "create", http.MethodPut: "update", http.MethodPatch: "patch", http.MethodDelete: "delete",
+}
+
+type attributes struct{}
+
+func (attributes) GetRequestAttributes(caller user.Info, r *http.Request) authorizer.Attributes {
+	record := authorizer.AttributesRecord{User: caller, Verb: strings.ToLower(r.Method), Path: r.URL.Path}
+	if to := parseRoute(r.URL.Path); to.subresource != "" {
+		record.ResourceRequest, record.APIGroup, record.APIVersion = true, proxyapi.Group, proxyapi.Version
+		record.Resource, record.Name, record.Subresource, record.Verb = proxyapi.Resource, to.cluster, to.subresource, verbs[r.Method]
+		if to.subresource == proxyapi.Tunnel {
+			record.Verb = "watch"
+		}
+	}
+	return record
+}

@@ -1,0 +1,128 @@
+package gateway
+
+import (
+	"context"
+	"net/http"
+	"net/url"
+	"strings"
+	"time"
+
+	"go.uber.org/zap"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/spokelet/spokelet/pkg/apis/proxyapi"
+	"github.com/spokelet/spokelet/pkg/auth"
+	"github.com/spokelet/spokelet/pkg/proxy/relay"
+)
+
+// agentRoutes are keyed by subresource.
+var agentRoutes = map[string]string{proxyapi.Info: proxyapi.AgentInfo, proxyapi.Log: proxyapi.AgentLogs, proxyapi.Proxy: proxyapi.AgentAPI}
+
+// discovery lists no resource "clusters" itself, which kubectl might take for another API's.
+var discovery = metav1.APIResourceList{
+	TypeMeta:     metav1.TypeMeta{APIVersion: "v1", Kind: "APIResourceList"},
+	GroupVersion: proxyapi.Group + "/" + proxyapi.Version,
+	APIResources: []metav1.APIResource{
+		{Name: proxyapi.Resource + "/" + proxyapi.Info, Kind: "ClusterInfo", Verbs: []string{"get"}},
+		{Name: proxyapi.Resource + "/" + proxyapi.Log, Kind: "ClusterLog", Verbs: []string{"get"}},
+		{Name: proxyapi.Resource + "/" + proxyapi.Proxy, Kind: "ClusterProxy", Verbs: []string{"create", "delete", "get", "patch", "update"}},
+		{Name: proxyapi.Resource + "/" + proxyapi.Tunnel, Kind: "ClusterTunnelStream", Verbs: []string{"watch"}},
+	},
+}
+
+// route is what a path asks of a cluster. Both authorizing and serving go by it.
+type route struct {
+	cluster, subresource string
+	// agentPath is the same request as the agent knows it.
+	agentPath string
+}
+
+// parseRoute returns the zero route for a path that asks nothing of a cluster.
+func parseRoute(path string) route {
+	_, named, _ := strings.Cut(path, "/"+proxyapi.Resource+"/")
+	cluster, _, _ := strings.Cut(named, "/")
+	if cluster == "" {
+		return route{}
+	}
+	if path == proxyapi.Path(cluster, proxyapi.Tunnel) {
+		return route{cluster: cluster, subresource: proxyapi.Tunnel}
+	}
+	for subresource, first := range agentRoutes {
+		if rest, ok := strings.CutPrefix(path, proxyapi.Path(cluster, subresource)); ok && (rest == "" || rest[0] == '/') {
+			return route{cluster: cluster, subresource: subresource, agentPath: "/" + first + rest}
+		}
+	}
+	return route{}
+}
+
+func (g *gateway) serve(w http.ResponseWriter, r *http.Request) {
+	switch to := parseRoute(r.URL.Path); {
+	case to.subresource == proxyapi.Tunnel:
+		g.serveTunnel(w, r, to.cluster)
+	case to.subresource != "":
+		g.serveCluster(w, r, to)
+	case strings.TrimSuffix(r.URL.Path, "/") == proxyapi.Root && r.Method == http.MethodGet:
+		auth.WriteJSON(w, http.StatusOK, discovery)
+	default:
+		auth.Refuse(w, http.StatusNotFound, "%s serves only clusters/NAME/info, log and proxy", discovery.GroupVersion)
+	}
+}
+
+// serveCluster takes the first way that there is: its own tunnel, another replica's, or the agent's TLS port.
+func (g *gateway) serveCluster(w http.ResponseWriter, r *http.Request, to route) {
+	l := g.link(to.cluster)
+	switch {
+	case g.clusters.Get("", to.cluster) == nil:
+		auth.Refuse(w, http.StatusNotFound, "the hub has no cluster %q: `spokectl get clusters` lists those it has", to.cluster)
+		return
+	case l == nil:
+		auth.Refuse(w, http.StatusServiceUnavailable, "the hub accepts no agent of cluster %s: see `spokectl get clusters %[1]s`", to.cluster)
+		return
+	}
+	ctx, cancel := context.WithCancel(r.Context())
+	defer cancel()
+	defer context.AfterFunc(l.life, cancel)()
+
+	caller := auth.Caller(ctx)
+	_, relayed := caller.(*peerCaller)
+	hop := relay.Hop{Identity: auth.Forward(caller), URL: &url.URL{Scheme: "https", Path: to.agentPath, RawQuery: r.URL.RawQuery}}
+	record := g.records.Get("", to.cluster)
+	failed := func(error) { g.offline(w, to.cluster) }
+
+	if held := l.tunnel.Load(); held != nil {
+		hop.Transport, hop.URL.Scheme, hop.URL.Host = held.transport, "http", to.cluster
+		failed = func(err error) {
+			auth.Refuse(w, http.StatusBadGateway, "the tunnel of cluster %s broke before it answered: %v", to.cluster, err)
+		}
+	} else if !relayed && record != nil && record.Spec.DisconnectedAt == nil && record.Spec.Replica != g.replica {
+		hop.Transport, hop.URL.Host, hop.URL.Path = g.peers, record.Spec.Replica, r.URL.Path
+		failed = func(err error) { g.peerFailed(ctx, w, record, err) }
+	} else if address, ok := g.agentAddress(to.cluster); ok {
+		hop.Transport, hop.URL.Host = l.direct, address.String()
+	} else {
+		g.offline(w, to.cluster)
+		return
+	}
+	hop.Failed = func(err error) {
+		if ctx.Err() == nil {
+			g.log.Warn("a cluster did not answer", zap.String("cluster", to.cluster), zap.String("address", hop.URL.Host), zap.Error(err))
+		}
+		failed(err)
+	}
+	hop.Serve(w, r.WithContext(ctx))
+}
+
+// offline says nothing of how a dial failed: the address is the agent's to choose.
+func (g *gateway) offline(w http.ResponseWriter, cluster string) {
+	record := g.records.Get("", cluster)
+	if record == nil {
+		auth.Refuse(w, http.StatusServiceUnavailable, "cluster %s is offline, and has never opened a tunnel: check that its agent is Spokelet's, and its log", cluster)
+		return
+	}
+	since := time.Now() // the record is about to be written
+	if record.Spec.DisconnectedAt != nil {
+		since = record.Spec.DisconnectedAt.Time
+	}
+	auth.Refuse(w, http.StatusServiceUnavailable, "cluster %s is offline since %s (%s ago): check its agent, and its network",
+		cluster, since.UTC().Format(time.RFC3339), time.Since(since).Truncate(time.Second))
+}
