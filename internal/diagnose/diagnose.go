@@ -8,6 +8,7 @@ import (
 	"crypto/x509"
 	"errors"
 	"fmt"
+	"io"
 	"net"
 	"net/http"
 	"net/url"
@@ -58,6 +59,10 @@ func Hub(server string, err error) error {
 	switch {
 	case errors.Is(err, syscall.ECONNREFUSED):
 		return explain(err, "the hub at %s refused the connection: check its address and port, and that its API server is running", server)
+	case errors.Is(err, syscall.EHOSTUNREACH), errors.Is(err, syscall.ENETUNREACH):
+		return explain(err, "this machine has no route to the hub at %s: check its address, and the network between them", server)
+	case errors.Is(err, syscall.ECONNRESET), errors.Is(err, syscall.EPIPE), errors.Is(err, io.EOF), errors.Is(err, io.ErrUnexpectedEOF):
+		return explain(err, "the connection to the hub at %s was cut: check that its API server is running, and any load balancer or proxy on the way", server)
 	case errors.Is(err, http.ErrSchemeMismatch):
 		return explain(err, "%s does not speak TLS: use the address and port of the hub's API server", server)
 	case errors.Is(err, context.DeadlineExceeded), timeout != nil && timeout.Timeout():

@@ -1,0 +1,40 @@
+package health
+
+import (
+	"errors"
+	"fmt"
+	"net/http/httptest"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"go.uber.org/zap"
+	"go.uber.org/zap/zaptest/observer"
+)
+
+func TestLogAndReadinessAgree(t *testing.T) {
+	core, logs := observer.New(zap.InfoLevel)
+	board := NewBoard(zap.New(core))
+	readiness := func() string {
+		answer := httptest.NewRecorder()
+		board.ServeHTTP(answer, nil)
+		return fmt.Sprint(answer.Code, " ", answer.Body)
+	}
+
+	work, hub := board.Part("work"), board.Part("hub")
+	assert.Equal(t, "503 hub: starting\nwork: starting\n", readiness())
+	hub(errors.New("refused"))
+	hub(errors.New("refused"))
+	work(fmt.Errorf("east: %w", Waiting("not accepted")))
+	assert.Equal(t, "503 hub: refused\nwork: east: not accepted\n", readiness())
+	hub(nil)
+	assert.Equal(t, "503 work: east: not accepted\n", readiness())
+	work(nil)
+	work(nil)
+	assert.Equal(t, "200 ok\n", readiness())
+
+	var lines []string
+	for _, entry := range logs.All() {
+		lines = append(lines, fmt.Sprint(entry.Level, " ", entry.ContextMap()["part"], " ", entry.Message))
+	}
+	assert.Equal(t, []string{"warn hub refused", "info work east: not accepted", "info hub ready", "info work ready"}, lines)
+}

@@ -1,0 +1,64 @@
+package auth
+
+import (
+	"crypto/x509"
+	"errors"
+	"net/http"
+	"sync/atomic"
+
+	"k8s.io/apiserver/pkg/authentication/authenticator"
+	"k8s.io/apiserver/pkg/authentication/user"
+	"k8s.io/client-go/util/cert"
+)
+
+// Authority is a CA bundle that can change while it is in use. The zero value trusts nobody.
+type Authority struct{ pool atomic.Pointer[x509.CertPool] }
+
+// Set replaces the bundle. One that does not parse leaves the last in place.
+func (a *Authority) Set(bundle []byte) error {
+	pool, err := cert.NewPoolFromBytes(bundle)
+	if err == nil {
+		a.pool.Store(pool)
+	}
+	return err
+}
+
+// Clear trusts nobody again.
+func (a *Authority) Clear() { a.pool.Store(nil) }
+
+// Pool returns the bundle. It is never nil, which would mean the system's roots.
+func (a *Authority) Pool() *x509.CertPool {
+	if pool := a.pool.Load(); pool != nil {
+		return pool
+	}
+	return x509.NewCertPool()
+}
+
+// Verify checks that a peer's chain starts with a client certificate that is valid now.
+func (a *Authority) Verify(chain []*x509.Certificate) error {
+	if len(chain) == 0 {
+		return errors.New("no certificate was presented")
+	}
+	opts := x509.VerifyOptions{Roots: a.Pool(), Intermediates: x509.NewCertPool(), KeyUsages: []x509.ExtKeyUsage{x509.ExtKeyUsageClientAuth}}
+	for _, intermediate := range chain[1:] {
+		opts.Intermediates.AddCert(intermediate)
+	}
+	_, err := chain[0].Verify(opts)
+	return err
+}
+
+// Authenticator verifies the client certificate of each request, and not only
+// of each connection, which may outlive both the certificate and the CA. It
+// then asks identify who is calling; nil means nobody.
+func (a *Authority) Authenticator(identify func(*x509.Certificate, http.Header) user.Info) authenticator.Request {
+	return authenticator.RequestFunc(func(r *http.Request) (*authenticator.Response, bool, error) {
+		if r.TLS == nil || len(r.TLS.PeerCertificates) == 0 {
+			return nil, false, nil
+		}
+		if err := a.Verify(r.TLS.PeerCertificates); err != nil {
+			return nil, false, err
+		}
+		caller := identify(r.TLS.PeerCertificates[0], r.Header)
+		return &authenticator.Response{User: caller}, caller != nil, nil
+	})
+}
