@@ -159,6 +159,9 @@ func (a acceptance) grant(ctx context.Context, who applicant, plan admission) er
 	if err := a.awaitCertificates(ctx, plan.approve); err != nil {
 		return err
 	}
+	if plan.replaces == plan.approve[0].User() {
+		a.notef("%s: the request is for the same agent name, so its earlier certificate goes on working", name)
+	}
 	if who.identity == nil {
 		a.notef("%s: this hub has no record of who holds the name, so a certificate issued earlier may go on working", name)
 		return setAccepted(ctx, a.call, who.cluster, true)
