@@ -55,8 +55,9 @@ func TestParseUser(t *testing.T) {
 
 func TestCSRNameFollowsFromTheKey(t *testing.T) {
 	key := newKey(t)
-	assert.Equal(t, newRequest(t, key).Name, newRequest(t, key).Name)
-	assert.NotEqual(t, newRequest(t, key).Name, newRequest(t, newKey(t)).Name)
+	first := newRequest(t, key)
+	assert.Equal(t, first.Name, newRequest(t, key).Name)
+	assert.NotEqual(t, first.Name, newRequest(t, newKey(t)).Name)
 }
 
 func TestParseRequest(t *testing.T) {

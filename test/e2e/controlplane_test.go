@@ -1,0 +1,77 @@
+package e2e
+
+import (
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"k8s.io/apimachinery/pkg/api/meta"
+	clusterv1 "open-cluster-management.io/api/cluster/v1"
+
+	"github.com/spokelet/spokelet/internal/sandbox"
+)
+
+// These steps need a control plane that others do not use, and share one: it
+// begins as no hub, becomes one that signs nothing, and then goes down.
+func TestLifeOfAControlPlane(t *testing.T) {
+	t.Parallel()
+	p := startPlane(t, sandbox.Options{Name: "own", ControllerManagerArgs: []string{
+		"--controllers=serviceaccount,root-ca-cert-publisher",
+	}})
+	daemon := startDaemon(t, "spokelet-hub", "--kubeconfig", p.Kubeconfig)
+	m := newMemberOf(t, nameOf(t), p, spoke).start("registration")
+
+	t.Log("a hub without our CRDs")
+	noCRDs := []string{"their CRDs are missing", "run `spokectl init`"}
+	awaitCause(t, daemon, noCRDs...)
+	p.mustFail(t, []string{"get", "token"}, "is not a hub", "run `spokectl init`")
+	p.mustFail(t, []string{"get", "clusters"}, noCRDs...)
+	p.mustFail(t, []string{"accept", "--clusters", m.name}, noCRDs...)
+	token := firstLine(p.kubectl(t, "", "create", "token", "default"))
+	early := invitation{server: m.relay.URL, ca: p.CA, token: token}
+	m.setBootstrap(early.kubeconfig(t))
+	spoke.mustFail(t, early.joinArgs(m.name), "run `spokectl init`")
+	awaitCause(t, m.agent, "run `spokectl init`")
+	p.kubectl(t, "", "create", "clusterrolebinding", "early", "--clusterrole=cluster-admin", "--serviceaccount=default:default")
+	awaitCause(t, m.agent, noCRDs...)
+	spoke.mustFail(t, early.joinArgs(m.name), noCRDs...)
+
+	t.Log("init")
+	assert.Contains(t, p.dryRun(t, "init", "--external"), "customresourcedefinition/managedclusters.cluster.open-cluster-management.io")
+	assert.Contains(t, p.dryRun(t, slices.DeleteFunc(invitation{server: hub.URL, ca: hub.CA, token: hub.joinToken(t)}.joinArgs("dry"),
+		func(arg string) bool { return arg == "--dry-run" })...), "secret/bootstrap-hub-kubeconfig")
+	assert.Contains(t, p.mustSpokectl(t, "init", "--external"), "The hub is installed")
+	require.NoError(t, daemon.Restart())
+	awaitReady(t, daemon)
+
+	t.Log("a CSR that is approved and never signed")
+	m.invite()
+	unsigned := []string{"CSR " + m.awaitRequest() + " is approved, but the hub has not signed it", "enable that signer"}
+	p.mustFail(t, []string{"accept", "--clusters", m.name, "--sign-timeout", "1s"}, unsigned...)
+
+	t.Log("its API server goes down")
+	managed := newMemberOf(t, "loses-api-server", hub, p).ask("registration")
+	managed.accept()
+	awaitCause(t, m.agent, unsigned...)
+	quiet := standIn(t, p, "quiet")
+	require.NoError(t, p.StopAPIServer())
+	managed.await(availability, "False/ManagedClusterKubeAPIServerUnavailable")
+	managed.awaitTaints(clusterv1.ManagedClusterTaintUnavailable)
+	managed.await(rotation, "True/ClientCertificateUpdated")
+	awaitCause(t, daemon, "refused the connection")
+	assertEndpoint(t, daemon, "/healthz", "ok")
+
+	returned := time.Now()
+	require.NoError(t, p.StartAPIServer(t.Context()))
+	managed.await(availability, isAvailable)
+	managed.awaitTaints()
+	awaitReady(t, managed.agent)
+	awaitReady(t, daemon)
+
+	// The outage was longer than this cluster's grace, and does not count against it.
+	quiet.await(availability, isUnheardFrom)
+	marked := meta.FindStatusCondition(quiet.cluster(t).Status.Conditions, availability).LastTransitionTime
+	assert.GreaterOrEqual(t, marked.Sub(returned), 4*time.Second)
+}

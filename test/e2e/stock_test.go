@@ -1,0 +1,64 @@
+package e2e
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	clusterv1 "open-cluster-management.io/api/cluster/v1"
+
+	"github.com/spokelet/spokelet/internal/sandbox"
+	"github.com/spokelet/spokelet/test/harness"
+)
+
+// One control plane serves as the stock hub, and as the stock agent's cluster.
+func TestStockOCM(t *testing.T) {
+	stock := harness.Stock()
+	if stock == "" {
+		t.Skip("SPOKELET_OCM_BIN does not name a folder with stock OCM's registration, registration-operator and clusteradm")
+	}
+	t.Parallel()
+	theirs := startPlane(t, sandbox.Options{Name: "stock"})
+
+	t.Run("our agent on a stock hub", func(t *testing.T) {
+		require.NoError(t, harness.InstallStockHub(t.Context(), theirs.Cluster))
+		controller, err := stock.StartStockHub(t.TempDir(), theirs.Cluster)
+		require.NoError(t, err)
+		stopAtEnd(t, controller)
+
+		m := newMemberOf(t, "on-stock-hub", theirs, spoke).ask("agent", "--cert-renew-after", "3s")
+		m.awaitRequest()
+		_, err = harness.Run(t.Context(), "", stock.Path("clusteradm"), "accept", "--clusters", m.name, "--kubeconfig", theirs.Kubeconfig)
+		require.NoError(t, err)
+		m.await(clusterv1.ManagedClusterConditionJoined, "True/ManagedClusterJoined")
+		m.await(clusterv1.ManagedClusterConditionAvailable, "True/ManagedClusterAvailable")
+		m.await(clusterv1.ManagedClusterConditionClockSynced, "True/ManagedClusterClockSynced")
+		m.awaitTaints()
+		m.deliver("before")
+
+		first := m.certificate(t)
+		assert.Equal(t, first.user, m.awaitRenewal(first).user)
+		m.assertRenewalApproved(t)
+		m.deliver("after")
+		theirs.mustSpokectl(t, "delete", "work", m.name+"-app", "--cluster", m.name, "--wait")
+		assert.Empty(t, m.received(t, "app"))
+	})
+
+	t.Run("the stock agent on our hub", func(t *testing.T) {
+		require.NoError(t, harness.InstallStockAgent(t.Context(), theirs.Cluster))
+		m := newMemberOf(t, "stock-agent", hub, theirs)
+		agent, err := stock.StartStockAgent(harness.StockAgent{
+			Dir: t.TempDir(), Kubeconfig: theirs.Kubeconfig, ClusterName: m.name,
+			Bootstrap: tempFile(t, "bootstrap", bootstrapKubeconfig(t, hub.URL, hub.CA, hub.joinToken(t))),
+		})
+		require.NoError(t, err)
+		stopAtEnd(t, agent)
+
+		m.accept()
+		m.awaitTaints()
+		m.deliver("one")
+		m.deliver("two")
+		hub.mustSpokectl(t, "delete", "work", m.name+"-app", "--cluster", m.name, "--wait")
+		assert.Empty(t, m.received(t, "app"))
+	})
+}
