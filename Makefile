@@ -5,7 +5,7 @@ BIN := $(CURDIR)/bin
 # The tests mostly wait for API servers, so more run at once than there are cores.
 TESTFLAGS := -parallel 6 -timeout 15m
 
-.PHONY: build test test-unit test-e2e demo lint generate clean
+.PHONY: build test test-unit test-e2e bench demo lint generate clean
 
 build:
 	go build -ldflags '-s -w' -o $(BIN)/ ./cmd/...
@@ -16,7 +16,7 @@ test: test-unit test-e2e
 ifdef RACE
 test-unit:
 	CGO_ENABLED=1 go test -race ./pkg/... ./internal/kube ./internal/reconcile
-	go test ./cmd/... ./internal/... ./manifests/...
+	go test ./cmd/... ./internal/... ./manifests/... ./test/bench
 
 test-e2e: build
 	CGO_ENABLED=1 go build -race -o $(BIN)/race/ ./cmd/spokelet ./cmd/spokelet-hub
@@ -24,11 +24,15 @@ test-e2e: build
 	SPOKELET_BIN=$(BIN)/race go test -count=1 -v $(TESTFLAGS) ./test/e2e
 else
 test-unit:
-	go test ./pkg/... ./cmd/... ./internal/... ./manifests/...
+	go test ./pkg/... ./cmd/... ./internal/... ./manifests/... ./test/bench
 
 test-e2e: build
 	SPOKELET_BIN=$(BIN) go test -count=1 -v $(TESTFLAGS) ./test/e2e
 endif
+
+# BENCHFLAGS=-h lists the options. SPOKELET_OCM_BIN adds the stock agent.
+bench: build
+	SPOKELET_BIN=$(BIN) go run ./test/bench $(BENCHFLAGS)
 
 demo: build
 	$(BIN)/spokectl demo $(DEMOFLAGS)

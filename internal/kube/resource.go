@@ -15,10 +15,7 @@ import (
 	"k8s.io/client-go/rest"
 )
 
-const (
-	pageSize       = 250
-	acceptMetadata = "application/json;as=PartialObjectMetadata%s;g=meta.k8s.io;v=v1,application/json"
-)
+const pageSize = 250
 
 // Object is a pointer to anything that an API object decodes into.
 type Object interface {
@@ -97,7 +94,12 @@ func (r Resource[T]) CreateWithNamespace(ctx context.Context, obj T) (T, error) 
 
 // Update replaces an object, or the named subresource of it.
 func (r Resource[T]) Update(ctx context.Context, obj T, subresource ...string) (T, error) {
-	return r.sendJSON(ctx, r.request(http.MethodPut).Name(obj.GetName()).SubResource(subresource...), r.typed(obj))
+	return r.Replace(ctx, obj.GetName(), obj, subresource...)
+}
+
+// Replace is Update with a body of another type than the answer's.
+func (r Resource[T]) Replace(ctx context.Context, name string, body any, subresource ...string) (T, error) {
+	return r.sendJSON(ctx, r.request(http.MethodPut).Name(name).SubResource(subresource...), r.typed(body))
 }
 
 // Patch sends patch, as JSON, to an object or the named subresource of it.
@@ -114,15 +116,14 @@ type ApplyOptions struct {
 
 // Apply writes config by server-side apply, and reports whether that created the object.
 func (r Resource[T]) Apply(ctx context.Context, name string, config any, opts ApplyOptions) (obj T, created bool, err error) {
-	if typed, ok := config.(T); ok {
-		config = r.typed(typed)
-	}
-	body, err := json.Marshal(config)
+	body, err := json.Marshal(r.typed(config))
 	if err != nil {
 		return obj, false, err
 	}
 	req := r.request(http.MethodPatch).Name(name).SetHeader("Content-Type", string(types.ApplyYAMLPatchType)).
 		Param("fieldManager", opts.FieldManager).Param("force", strconv.FormatBool(opts.Force)).Body(body)
+	// An apply refuses unknown fields anyway; this spares the server parsing it twice.
+	req.Param("fieldValidation", metav1.FieldValidationIgnore)
 	answer, code, err := r.client.do(ctx, req)
 	if err != nil {
 		return obj, false, err
@@ -163,12 +164,7 @@ func (r Resource[T]) delete(ctx context.Context, name string, only *metav1.Preco
 	if err != nil {
 		return remaining, err
 	}
-	var head struct {
-		Metadata struct {
-			DeletionTimestamp string `json:"deletionTimestamp"`
-		} `json:"metadata"`
-	}
-	if err := json.Unmarshal(answer, &head); err != nil || head.Metadata.DeletionTimestamp == "" {
+	if remains, err := terminating(answer); !remains {
 		return remaining, err
 	}
 	return r.decode(answer)
@@ -178,7 +174,7 @@ func (r Resource[T]) list(ctx context.Context, selector Selector) (items []T, ve
 	for token := ""; ; {
 		req := r.selecting(selector).Param("limit", strconv.Itoa(pageSize))
 		if r.MetadataOnly {
-			req.SetHeader("Accept", fmt.Sprintf(acceptMetadata, "List"))
+			req.SetHeader("Accept", metadataList)
 		}
 		if token != "" {
 			req.Param("continue", token)
@@ -191,7 +187,7 @@ func (r Resource[T]) list(ctx context.Context, selector Selector) (items []T, ve
 			Metadata metav1.ListMeta `json:"metadata"`
 			Items    []T             `json:"items"`
 		}
-		if err := json.Unmarshal(body, &page); err != nil {
+		if err := Unmarshal(body, &page); err != nil {
 			return nil, "", fmt.Errorf("decode list of %s: %w", r.Resource, err)
 		}
 		items = append(items, page.Items...)
@@ -219,7 +215,7 @@ func (r Resource[T]) request(method string) *rest.Request {
 		req.SetHeader("Content-Type", "application/json")
 	}
 	if r.MetadataOnly {
-		req.SetHeader("Accept", fmt.Sprintf(acceptMetadata, ""))
+		req.SetHeader("Accept", acceptMetadata[T]())
 	}
 	return req
 }
@@ -233,8 +229,8 @@ func APIPath(group, version string) string {
 }
 
 // typed fills in apiVersion and kind, which items of a list lack.
-func (r Resource[T]) typed(obj T) T {
-	if typed, ok := any(obj).(interface{ GetObjectKind() schema.ObjectKind }); ok {
+func (r Resource[T]) typed(obj any) any {
+	if typed, ok := obj.(interface{ GetObjectKind() schema.ObjectKind }); ok {
 		typed.GetObjectKind().SetGroupVersionKind(schema.GroupVersionKind{Group: r.Group, Version: r.Version, Kind: r.Kind})
 	}
 	return obj
@@ -254,11 +250,4 @@ func (r Resource[T]) send(ctx context.Context, req *rest.Request) (obj T, err er
 		return obj, err
 	}
 	return r.decode(answer)
-}
-
-func (r Resource[T]) decode(data []byte) (obj T, err error) {
-	if err := json.Unmarshal(data, &obj); err != nil {
-		return obj, fmt.Errorf("decode %s: %w", r.Resource, err)
-	}
-	return obj, nil
 }

@@ -1,14 +1,15 @@
 package kube
 
 import (
+	"bytes"
+	"cmp"
 	"context"
-	"encoding/json"
-	"fmt"
+	"errors"
+	"io"
 	"strconv"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/apimachinery/pkg/watch"
 
@@ -68,53 +69,44 @@ func (c *Cache[T]) listAndWatch(ctx context.Context) error {
 	}
 	c.replace(items, version)
 	for {
-		started := time.Now()
-		life := wait.Jitter(watchLife, 1)
-		err := c.watch(ctx, life)
-		switch {
-		case apierrors.IsResourceExpired(err), apierrors.IsGone(err):
+		started, from := time.Now(), c.position()
+		resume, err := c.watch(ctx)
+		if apierrors.IsResourceExpired(err) || apierrors.IsGone(err) {
 			return nil
-		case err != nil:
+		}
+		if !resume || from == c.position() && time.Since(started) < shortWatch {
 			return err
-		case time.Since(started) < life-shortWatch:
-			// Cut short: the server is stopping, or we fell behind.
-			return nil
 		}
 	}
 }
 
-// watch follows one watch request, and returns nil once its stream ends.
-func (c *Cache[T]) watch(ctx context.Context, life time.Duration) error {
+// watch follows one watch request. It can be resumed if the server ended it in
+// good order, as it does at the timeout and to a watcher that falls behind.
+func (c *Cache[T]) watch(ctx context.Context) (resume bool, err error) {
+	life := wait.Jitter(watchLife, 1)
 	ctx, cancel := context.WithTimeout(ctx, life+time.Minute)
 	defer cancel()
 	stream, err := c.resource.selecting(c.opts.Selector).Param("watch", "true").Param("allowWatchBookmarks", "true").
 		Param("resourceVersion", c.position()).Param("timeoutSeconds", strconv.Itoa(int(life.Seconds()))).Stream(ctx)
 	if err != nil {
-		return err
+		return false, err
 	}
 	defer stream.Close()
 
-	decoder := json.NewDecoder(stream)
-	for {
-		var event struct {
-			Type   watch.EventType `json:"type"`
-			Object json.RawMessage `json:"object"`
-		}
-		if decoder.Decode(&event) != nil {
-			// If the server is unreachable, the list that follows says why.
-			return nil //nolint:nilerr // see above
-		}
-		if event.Type == watch.Error {
-			var status metav1.Status
-			if err := json.Unmarshal(event.Object, &status); err != nil {
-				return fmt.Errorf("decode watch error: %w", err)
-			}
-			return &apierrors.StatusError{ErrStatus: status}
-		}
-		obj, err := c.resource.decode(event.Object)
+	for next := events(stream); ; {
+		kind, data, err := next()
 		if err != nil {
-			return err
+			// If the server is unreachable, the list that follows says why.
+			return errors.Is(err, io.EOF), nil
 		}
-		c.observe(event.Type, obj)
+		if kind == watch.Error && !bytes.HasPrefix(data, protobufPrefix) {
+			failure := &apierrors.StatusError{}
+			return false, cmp.Or(Unmarshal(data, &failure.ErrStatus), error(failure))
+		}
+		obj, err := c.resource.decode(data)
+		if err != nil || kind == watch.Error {
+			return false, err
+		}
+		c.observe(kind, obj)
 	}
 }

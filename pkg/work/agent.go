@@ -92,7 +92,7 @@ func New(env daemon.Env, hub *kube.Client, opts Options) *Agent {
 
 	reportWorks, reportInventories := env.Health.Part("work"), env.Health.Part("inventory")
 	a.works = kube.NewCache(kube.ManifestWorks.On(hub).In(opts.ClusterName), kube.CacheOptions[*workv1.ManifestWork]{
-		Trim: trimWork, OnChange: a.workChanged,
+		Trim: kube.WithoutManagedFields[*workv1.ManifestWork], OnChange: a.workChanged,
 		OnSync: func(err error) {
 			if err == nil {
 				a.worksListed()

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strconv"
 	"time"
 
 	"go.uber.org/zap"
@@ -223,7 +222,7 @@ func (r *run) write(ctx context.Context, it *item, mine marker, repair bool) err
 	if err != nil {
 		return err
 	}
-	if err := r.changeManager(ctx, it); err != nil {
+	if err := r.tidyOwners(ctx, it); err != nil {
 		return err
 	}
 	if it.ignored != nil {
@@ -275,38 +274,6 @@ func (r *run) send(ctx context.Context, it *item, m manifest) error {
 func (r *run) sawWritten(it *item, written *observed) {
 	it.live = it.watch.Store(written)
 	r.announce(r.key, *it.api, it.live, false)
-}
-
-// sharedMarkers returns the markers of works that apply the same manifest
-// under the same field manager, which this write would otherwise remove.
-func (r *run) sharedMarkers(it *item) []marker {
-	manager := fields.Find(it.live.owners, it.applyOptions().FieldManager)
-	return slices.DeleteFunc(slices.Clone(it.live.markers), func(m marker) bool {
-		return m.digest != it.digest || manager < 0 || fields.OwnerOfAnnotation(it.live.owners, m.key) != manager
-	})
-}
-
-// changeManager hands the work's fields to its present field manager, after a
-// change of strategy. Otherwise the work would conflict with its own past.
-func (r *run) changeManager(ctx context.Context, it *item) error {
-	key, options := markerKey(r.name), it.applyOptions()
-	past, present := fields.OwnerOfAnnotation(it.live.owners, key), fields.Find(it.live.owners, options.FieldManager)
-	var change kube.Operation
-	switch {
-	case past < 0 || past == present:
-		return nil
-	case present < 0 && it.live.owners[past].Applied && isWorkManager(it.live.owners[past].Manager):
-		change = kube.Operation{Op: "replace", Path: "/metadata/managedFields/" + strconv.Itoa(past) + "/manager", Value: options.FieldManager}
-	case options.Force:
-		return nil
-	default:
-		change = kube.Operation{Op: "remove", Path: pointer("annotations", key)}
-	}
-	written, err := objects(r.client, *it.api, it.id.namespace).Patch(ctx, it.id.name, types.JSONPatchType, append(kube.AtVersion(it.live.ResourceVersion), change))
-	if err == nil {
-		r.sawWritten(it, written)
-	}
-	return err
 }
 
 // replace deletes an object and creates it again, if refusal is only because

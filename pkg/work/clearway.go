@@ -11,7 +11,6 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/spokelet/spokelet/internal/kube"
-	"github.com/spokelet/spokelet/pkg/work/fields"
 )
 
 // fieldStep matches one step of an API server's field path, such as spec.ports[1].name.
@@ -41,21 +40,16 @@ func (r *run) clearWay(ctx context.Context, it *item, m manifest, refusal error)
 	if len(patch) == 1 {
 		return false, nil
 	}
-	resource := objects(r.client, *it.api, it.id.namespace)
-	written, err := resource.Patch(ctx, it.id.name, types.JSONPatchType, patch)
+	written, err := objects(r.client, *it.api, it.id.namespace).Patch(ctx, it.id.name, types.JSONPatchType, patch)
 	if apierrors.IsInvalid(err) {
 		return false, nil
 	} else if err != nil {
 		return false, err
 	}
-	// That write made the agent an owner besides the work, which would keep the fields from ever being removed.
-	if i := slices.IndexFunc(written.owners, func(o fields.Owner) bool { return !o.Applied && o.Manager == kube.DefaultManager() }); i >= 0 && len(written.owners) > 1 {
-		drop := kube.Operation{Op: "remove", Path: "/metadata/managedFields/" + strconv.Itoa(i)}
-		if written, err = resource.Patch(ctx, it.id.name, types.JSONPatchType, append(kube.AtVersion(written.ResourceVersion), drop)); err != nil {
-			return false, err
-		}
-	}
 	r.sawWritten(it, written)
+	if err := r.tidyOwners(ctx, it); err != nil {
+		return false, err
+	}
 	delete(m.metadata(), "resourceVersion")
 	return true, r.send(ctx, it, m)
 }

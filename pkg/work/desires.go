@@ -8,7 +8,6 @@ import (
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/util/json"
 	workv1 "open-cluster-management.io/api/work/v1"
 
 	"github.com/spokelet/spokelet/internal/kube"
@@ -78,7 +77,7 @@ func newDesire(key string, work *workv1.ManifestWork) *desire {
 			} `json:"metadata"`
 		}
 		// What does not parse stays empty, and is reported as missing.
-		_ = json.Unmarshal(manifest.Raw, &head)
+		_ = kube.Unmarshal(manifest.Raw, &head)
 		c, annotations := &d.claims[i], head.Metadata.Annotations
 		c.of, c.GroupVersionKind = d, schema.FromAPIVersionAndKind(head.APIVersion, head.Kind)
 		c.namespace, c.name, c.drift = head.Metadata.Namespace, head.Metadata.Name, annotations[v1alpha1.AnnotationDrift]

@@ -189,12 +189,12 @@ func (r *run) saveList(ctx context.Context, stored *workv1.AppliedManifestWork, 
 }
 
 func (r *run) writeInventory(ctx context.Context, inventory *workv1.AppliedManifestWork, subresource ...string) (*workv1.AppliedManifestWork, error) {
-	written, err := kube.AppliedManifestWorks.On(r.local).Update(ctx, inventory, subresource...)
+	written, err := kube.Metadata(kube.AppliedManifestWorks).On(r.local).Replace(ctx, r.key, inventory, subresource...)
 	if err != nil {
 		return nil, fmt.Errorf("write AppliedManifestWork: %w", err)
 	}
-	r.inventories.Store(written)
-	return written, nil
+	inventory.ObjectMeta = written.ObjectMeta
+	return r.inventories.Store(inventory), nil
 }
 
 // closeInventory starts the inventory's deletion, which its finalizer holds.
@@ -204,14 +204,16 @@ func (r *run) closeInventory(ctx context.Context) error {
 	if stored == nil || stored.DeletionTimestamp != nil {
 		return nil
 	}
-	held, err := kube.AppliedManifestWorks.On(r.local).Delete(ctx, r.key, stored.UID)
+	held, err := kube.Metadata(kube.AppliedManifestWorks).On(r.local).Delete(ctx, r.key, stored.UID)
 	switch {
 	case err != nil && !apierrors.IsNotFound(err):
 		return fmt.Errorf("delete AppliedManifestWork: %w", err)
 	case held == nil:
 		r.inventories.Forget(stored)
 	default:
-		r.inventories.Store(held)
+		closed := *stored
+		closed.ObjectMeta = held.ObjectMeta
+		r.inventories.Store(&closed)
 	}
 	return nil
 }

@@ -2,9 +2,9 @@ package work
 
 import (
 	"bytes"
-	"encoding/json"
 	"strings"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
@@ -37,38 +37,39 @@ type verdict struct {
 	message string
 }
 
+// UnmarshalJSON reads a whole object.
 func (o *observed) UnmarshalJSON(data []byte) error {
-	var object struct {
-		Metadata struct {
-			kube.Meta
-			UID               types.UID         `json:"uid"`
-			DeletionTimestamp string            `json:"deletionTimestamp"`
-			Labels            map[string]string `json:"labels"`
-			Annotations       map[string]string `json:"annotations"`
-			ManagedFields     []struct {
-				Manager     string          `json:"manager"`
-				Operation   string          `json:"operation"`
-				Subresource string          `json:"subresource"`
-				Fields      json.RawMessage `json:"fieldsV1"`
-			} `json:"managedFields"`
-		} `json:"metadata"`
-	}
-	if err := utiljson.Unmarshal(data, &object); err != nil {
+	var object metav1.PartialObjectMetadata
+	if err := kube.Unmarshal(data, &object); err != nil {
 		return err
 	}
-	metadata := &object.Metadata
-	*o = observed{Meta: metadata.Meta, uid: metadata.UID, terminating: metadata.DeletionTimestamp != "", body: bytes.Clone(data)}
-	o.labelled = metadata.Labels[v1alpha1.LabelDelivered] == "true"
+	*o = *o.FromMetadata(&object.ObjectMeta)
+	o.body = bytes.Clone(data)
+	return nil
+}
+
+// FromMetadata reads an object that is only data, and so has no health to judge.
+func (*observed) FromMetadata(metadata *metav1.ObjectMeta) *observed {
+	o := &observed{
+		Meta: kube.Meta{Namespace: metadata.Namespace, Name: metadata.Name, ResourceVersion: metadata.ResourceVersion},
+		uid:  metadata.UID, terminating: metadata.DeletionTimestamp != nil, labelled: metadata.Labels[v1alpha1.LabelDelivered] == "true",
+		owners: make([]fields.Owner, len(metadata.ManagedFields)), health: verdict{status: status.CurrentStatus},
+	}
+	if o.terminating {
+		o.health = verdict{status.TerminatingStatus, "The object is being deleted."}
+	}
 	for key, value := range metadata.Annotations {
 		if strings.HasPrefix(key, v1alpha1.MarkerPrefix) {
 			o.markers = append(o.markers, parseMarker(key, value))
 		}
 	}
-	o.owners = make([]fields.Owner, len(metadata.ManagedFields))
 	for i, entry := range metadata.ManagedFields {
-		o.owners[i] = fields.Owner{Manager: entry.Manager, Applied: entry.Operation == "Apply" && entry.Subresource == "", Fields: string(entry.Fields)}
+		o.owners[i] = fields.Owner{Manager: entry.Manager, Applied: entry.Operation == metav1.ManagedFieldsOperationApply && entry.Subresource == ""}
+		if entry.FieldsV1 != nil {
+			o.owners[i].Fields = entry.FieldsV1.GetRawString()
+		}
 	}
-	return nil
+	return o
 }
 
 // marker returns the zero marker if the object lacks that one.
@@ -110,11 +111,8 @@ func (o *observed) summary(api kube.API) *observed {
 }
 
 func (o *observed) judge(api kube.API) verdict {
-	switch {
-	case o.terminating:
-		return verdict{status.TerminatingStatus, "The object is being deleted."}
-	case onlyData(api):
-		return verdict{status: status.CurrentStatus}
+	if o.terminating || onlyData(api) {
+		return o.health
 	}
 	obj, err := o.object(api)
 	if err != nil {

@@ -3,7 +3,6 @@ package work
 import (
 	"context"
 	"slices"
-	"strconv"
 	"time"
 
 	"go.uber.org/zap"
@@ -84,7 +83,7 @@ func (r *run) release(ctx context.Context, d departure, live *observed, shared, 
 	}
 	if entry := fields.Find(live.owners, manager); shared && entry >= 0 && len(live.owners) > 1 {
 		// A co-owner that never writes again would keep the other work from removing a field.
-		patch = append(patch, kube.Operation{Op: "remove", Path: "/metadata/managedFields/" + strconv.Itoa(entry)})
+		patch = append(patch, kube.Operation{Op: "remove", Path: ownerPointer(entry)})
 	}
 	if len(patch) > 1 {
 		written, err := resource.Patch(ctx, d.name, types.JSONPatchType, patch)

@@ -117,8 +117,8 @@ func (p *reporter) write(ctx context.Context, key string, due *report) (wrote bo
 	if sameStatus(status, work.Status) {
 		return false, nil
 	}
-	patch := append(kube.AtVersion(work.ResourceVersion), kube.Operation{Op: "add", Path: "/status", Value: status})
-	written, err := p.hub.Patch(ctx, name, types.JSONPatchType, patch, "status")
+	// The server ignores a spec here, so none is sent: that is cheaper than any patch.
+	written, err := p.hub.Replace(ctx, name, &workv1.ManifestWork{ObjectMeta: work.ObjectMeta, Status: status}, "status")
 	if apierrors.IsNotFound(err) {
 		return false, nil
 	} else if err != nil {

@@ -61,8 +61,12 @@ func (r *run) report(pruneErr error) {
 		stamp(m.Conditions)
 	}
 	specSize := 0
-	for _, it := range r.items {
+	for i, it := range r.items {
 		specSize += len(r.raw(it))
+		// Each condition costs the hub dearly, and data that exists is ready.
+		if it.resolved() && onlyData(*it.api) && len(it.conditions) == 0 && meta.IsStatusConditionTrue(manifests[i].Conditions, v1alpha1.ConditionReady) {
+			meta.RemoveStatusCondition(&manifests[i].Conditions, v1alpha1.ConditionReady)
+		}
 	}
 	r.submit(bounded(workv1.ManifestWorkStatus{Conditions: conditions, ResourceStatus: workv1.ManifestResourceStatus{Manifests: manifests}}, specSize))
 }

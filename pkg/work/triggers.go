@@ -5,18 +5,10 @@ import (
 	"slices"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
 	workv1 "open-cluster-management.io/api/work/v1"
 
 	"github.com/spokelet/spokelet/internal/kube"
 )
-
-// trimWork drops, above all, kubectl's second copy of the whole work.
-func trimWork(work *workv1.ManifestWork) *workv1.ManifestWork {
-	work.ManagedFields = nil
-	delete(work.Annotations, corev1.LastAppliedConfigAnnotation)
-	return work
-}
 
 func (a *Agent) workChanged(change kube.Change[*workv1.ManifestWork]) {
 	work := change.New

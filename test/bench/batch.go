@@ -26,7 +26,7 @@ func (m manifest) MarshalJSON() ([]byte, error) { return m.body.MarshalJSON() }
 func (m *manifest) UnmarshalJSON(data []byte) error {
 	type head manifest
 	m.body = append(json.RawMessage(nil), data...)
-	return json.Unmarshal(data, (*head)(m))
+	return kube.Unmarshal(data, (*head)(m))
 }
 
 // encoded is written as body, and read as no more than its identity.

@@ -33,7 +33,7 @@ type floorAgent struct {
 	discovery   *kube.Discovery
 	hubWorks    kube.Resource[*encoded]
 	inventories kube.Resource[*encoded]
-	works       *watcher[*floorWork]
+	works       *kube.Cache[*floorWork]
 	hubHash     string
 	plain       bool
 
@@ -87,10 +87,6 @@ func runFloor(ctx context.Context, args []string) error {
 		inventories: kube.As[*encoded](kube.Metadata(kube.AppliedManifestWorks)).On(cluster),
 		hubHash:     fmt.Sprintf("%x", sha256.Sum256([]byte(hub.Host()))), deliveries: map[string]*delivery{},
 	}
-	if f.works, err = newWatcher(hubConfig, kube.As[*floorWork](kube.ManifestWorks), clusterName, ""); err != nil {
-		return err
-	}
-
 	ctx, fail := context.WithCancelCause(ctx)
 	defer fail(nil)
 	loop := reconcile.New(reconcile.Options{Name: floor, Workers: kube.DefaultMaxInFlight}, func(ctx context.Context, name string) (time.Duration, error) {
@@ -99,8 +95,10 @@ func runFloor(ctx context.Context, args []string) error {
 		}
 		return 0, nil
 	})
-	go loop.Run(ctx)
-	fail(f.works.run(ctx, loop.Add))
+	f.works = kube.NewCache(kube.As[*floorWork](kube.ManifestWorks).On(hub).In(clusterName), kube.CacheOptions[*floorWork]{
+		OnChange: func(change kube.Change[*floorWork]) { loop.Add(change.New.Name) },
+	})
+	reconcile.RunAll(ctx, f.works.Run, func(ctx context.Context) { loop.Run(ctx) })
 	return context.Cause(ctx)
 }
 
@@ -109,7 +107,7 @@ func (f *floorAgent) reconcile(ctx context.Context, name string) (err error) {
 	last := f.deliveries[name]
 	f.mu.Unlock()
 
-	work := f.works.get(name)
+	work := f.works.Get(clusterName, name)
 	switch {
 	case work == nil:
 	case work.DeletionTimestamp != nil:
@@ -133,10 +131,14 @@ func (f *floorAgent) deliver(ctx context.Context, work *floorWork, first bool) (
 		Spec:       workv1.AppliedManifestWorkSpec{HubHash: f.hubHash, AgentID: floor, ManifestWorkName: work.Name},
 	}
 	var stored *encoded
+	reported := &workv1.ManifestWork{ObjectMeta: metav1.ObjectMeta{
+		Name: work.Name, ResourceVersion: work.ResourceVersion, Finalizers: []string{workv1.ManifestWorkFinalizer},
+	}}
 	if first {
 		if err := together(
-			func() error {
-				return set(ctx, f.hubWorks, work.Name, finalizers, []string{workv1.ManifestWorkFinalizer})
+			func() (err error) {
+				reported.ResourceVersion, err = setFinalizers(ctx, f.hubWorks, work.Name, reported.Finalizers...)
+				return err
 			},
 			func() (err error) {
 				stored, err = f.inventories.Create(ctx, &encoded{body: encode(inventory)})
@@ -151,7 +153,8 @@ func (f *floorAgent) deliver(ctx context.Context, work *floorWork, first bool) (
 		return nil, err
 	}
 	// The work's status goes first, since that is what a user waits for.
-	err = set(ctx, f.hubWorks, work.Name, "/status", statusOf(work, objects), "status")
+	reported.Status = statusOf(work, objects)
+	_, err = f.hubWorks.Replace(ctx, work.Name, reported, "status")
 	if err == nil && first {
 		inventory.ResourceVersion, inventory.Status.AppliedResources = stored.ResourceVersion, objects
 		stored.body = encode(inventory)
@@ -171,10 +174,11 @@ func (f *floorAgent) remove(ctx context.Context, name string, last *delivery) er
 	); err != nil {
 		return err
 	}
-	if err := set(ctx, f.inventories, inventory, finalizers, []string{}); err != nil {
+	if _, err := setFinalizers(ctx, f.inventories, inventory); err != nil {
 		return err
 	}
-	return set(ctx, f.hubWorks, name, finalizers, []string{})
+	_, err := setFinalizers(ctx, f.hubWorks, name)
+	return err
 }
 
 func statusOf(work *floorWork, objects []workv1.AppliedManifestResourceMeta) workv1.ManifestWorkStatus {
@@ -201,11 +205,17 @@ func statusOf(work *floorWork, objects []workv1.AppliedManifestResourceMeta) wor
 
 var floorStart = metav1.Now()
 
-const finalizers = "/metadata/finalizers"
+func setFinalizers(ctx context.Context, resource kube.Resource[*encoded], name string, finalizers ...string) (version string, err error) {
+	return set(ctx, resource, name, "/metadata/finalizers", append([]string{}, finalizers...))
+}
 
-func set(ctx context.Context, resource kube.Resource[*encoded], name, path string, value any, subresource ...string) error {
-	_, err := resource.Patch(ctx, name, types.JSONPatchType, []kube.Operation{{Op: "add", Path: path, Value: value}}, subresource...)
-	return err
+// set writes one field, and returns the object's new version.
+func set(ctx context.Context, resource kube.Resource[*encoded], name, path string, value any, subresource ...string) (version string, err error) {
+	written, err := resource.Patch(ctx, name, types.JSONPatchType, []kube.Operation{{Op: "add", Path: path, Value: value}}, subresource...)
+	if err != nil {
+		return "", err
+	}
+	return written.ResourceVersion, nil
 }
 
 func together(jobs ...func() error) error {

@@ -113,7 +113,7 @@ func feedback(id, title string, scrape workv1.FeedbackScrapeType) step {
 		return t.besideBurst(ctx, []*batch{b}, func() error {
 			_, err := t.probe(ctx, arrival, b, func(ctx context.Context, w work) error {
 				phase := "phase of " + w.name
-				if err := set(ctx, resource.In(namespace), w.manifests[0].Metadata.Name, "/status", fields{"phase": phase}, "status"); err != nil {
+				if _, err := set(ctx, resource.In(namespace), w.manifests[0].Metadata.Name, "/status", fields{"phase": phase}, "status"); err != nil {
 					return err
 				}
 				return works.until(ctx, func() bool { return reports(works.get(w.name), phase) })

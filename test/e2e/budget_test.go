@@ -44,11 +44,11 @@ func TestRequestBudget(t *testing.T) {
 	count(func() { r.deliver("first", "", configMap("first", "")) }) // discovery, and the start of each watch
 
 	assert.Equal(t, map[string]int{
-		"patch manifestworks": works, "patch manifestworks/status": works,
+		"patch manifestworks": works, "update manifestworks/status": works,
 		"create appliedmanifestworks": works, "update appliedmanifestworks/status": works, "patch configmaps": works * objects,
 	}, count(func() { submitAll("one") }), "create")
 	assert.Equal(t, map[string]int{
-		"patch manifestworks/status": works, "update appliedmanifestworks": works, "patch configmaps": works * objects,
+		"update manifestworks/status": works, "update appliedmanifestworks": works, "patch configmaps": works * objects,
 	}, count(func() { submitAll("two") }), "update")
 	assert.Empty(t, count(func() { time.Sleep(lull) }), "idle")
 	assert.Equal(t, map[string]int{

@@ -20,9 +20,9 @@ selector: {matchLabels: {app: %[1]s}},
 template: {metadata: {labels: {app: %[1]s}}, spec: {containers: [{name: main, %[3]s}]}}, %[2]s}}`, name, spec, container)
 }
 
-func job(name, image string) string {
+func job(name string) string {
 	return fmt.Sprintf(`{apiVersion: batch/v1, kind: Job, metadata: {name: %s, namespace: $N}, spec: {managedBy: example.com/test,
-template: {spec: {restartPolicy: Never, containers: [{name: main, image: %q}]}}}}`, name, image)
+template: {spec: {restartPolicy: Never, containers: [{name: main, image: batch}]}}}}`, name)
 }
 
 // widgetCRD defines a schemaless kind in a group of the test's own. The first version is stored.

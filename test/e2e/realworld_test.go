@@ -174,7 +174,7 @@ func TestFinishedJobIsNotRunAgainUnderAnExecutor(t *testing.T) {
 	r.allow("get")
 	r.put(spoke, `{apiVersion: rbac.authorization.k8s.io/v1, kind: Role, metadata: {name: deployer, namespace: $N},
 rules: [{apiGroups: [batch], resources: [jobs], verbs: [create, patch]}]}`) // it cannot even read the outcome
-	once := job("once", "a")
+	once := job("once")
 	r.deliver("w", asDeployer+configured(option("jobs.batch", "*", completes)), once)
 	r.finish(once)
 	r.remove(once)

@@ -113,7 +113,7 @@ const completes = "conditionRules: [{type: WellKnownConditions, condition: Compl
 func TestCompletion(t *testing.T) {
 	r := newRig(t)
 	spec := configured(option("jobs.batch", "*", completes+", feedbackRules: [{type: WellKnownStatus}]"))
-	first, second, settings := job("first", "a"), job("second", "a"), configMap("settings", "a: '1'")
+	first, second, settings := job("first"), job("second"), configMap("settings", "a: '1'")
 	r.deliver("w", spec, first, second, settings)
 	r.await("w", "Complete=False")
 
@@ -128,9 +128,9 @@ func TestCompletion(t *testing.T) {
 
 	r.finish(second)
 	generation := r.await("w", "Complete=True").Generation
-	r.submit("w", spec, job("third", "a"))
+	r.submit("w", spec, job("third"))
 	time.Sleep(lull)
-	assert.Nil(t, r.find(t, job("third", "a")))
+	assert.Nil(t, r.find(t, job("third")))
 	r.get(settings)
 	assert.Equal(t, generation, conditionOf(t, r.await("w"), -1, "Applied").ObservedGeneration)
 	r.delete("w")
@@ -142,14 +142,14 @@ func TestTimeToLiveAfterFinished(t *testing.T) {
 	spec := func(seconds int) string {
 		return fmt.Sprintf("%s\ndeleteOption: {propagationPolicy: Foreground, ttlSecondsAfterFinished: %d}", configured(option("jobs.batch", "*", completes)), seconds)
 	}
-	r.deliver("unfinished", spec(0), job("unfinished", "a"))
-	r.deliver("long", spec(3600), job("long", "a"))
-	r.deliver("short", spec(1), job("short", "a"))
-	r.finish(job("long", "a"))
+	r.deliver("unfinished", spec(0), job("unfinished"))
+	r.deliver("long", spec(3600), job("long"))
+	r.deliver("short", spec(1), job("short"))
+	r.finish(job("long"))
 	r.await("long", "Complete=True")
-	r.finish(job("short", "a"))
+	r.finish(job("short"))
 	r.awaitDeleted("short")
-	assert.Nil(t, r.find(t, job("short", "a")))
+	assert.Nil(t, r.find(t, job("short")))
 	assert.Nil(t, r.await("long").DeletionTimestamp)
 	assert.Nil(t, r.await("unfinished").DeletionTimestamp)
 }

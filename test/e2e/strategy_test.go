@@ -43,6 +43,10 @@ func TestCreateOnly(t *testing.T) {
 	r.remove(once)
 	r.awaitField(once, "data.a", "second")
 
+	r.deliver("w", configured(option("configmaps", "*", "updateStrategy: {type: ServerSideApply}")), once, configMap("there", "b: added"))
+	r.assertField(once, "data.a", "first")
+	r.assertField(there, "data", "{a: theirs, b: added}")
+
 	r.delete("w")
 	assert.Nil(t, r.find(t, once))
 	r.assertReleased(there, uid)
