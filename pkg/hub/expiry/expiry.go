@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"math"
 	"strings"
+	"sync"
 	"time"
 
 	"go.uber.org/zap"
@@ -36,8 +37,9 @@ type work struct {
 	} `json:"status"`
 }
 
-// deadline returns when the work expires, if it does.
-func (w *work) deadline() (time.Time, bool) {
+// deadline returns when the work expires, if it does. seen is when the hub saw
+// it complete, if it did, so that an agent's slow clock cuts nothing short.
+func (w *work) deadline(seen time.Time) (time.Time, bool) {
 	if w == nil || w.DeletionTimestamp != nil || w.Spec.DeleteOption == nil || w.Spec.DeleteOption.TTLSecondsAfterFinished == nil {
 		return time.Time{}, false
 	}
@@ -46,17 +48,26 @@ func (w *work) deadline() (time.Time, bool) {
 	if complete == nil || complete.Status != metav1.ConditionTrue || ttl < 0 || ttl > math.MaxInt64/int64(time.Second) {
 		return time.Time{}, false
 	}
-	return complete.LastTransitionTime.Add(time.Duration(ttl) * time.Second), true
+	if seen.IsZero() {
+		seen = complete.LastTransitionTime.Time
+	}
+	return seen.Add(time.Duration(ttl) * time.Second), true
 }
+
+func (w *work) complete() bool { return meta.IsStatusConditionTrue(w.Status.Conditions, workv1.WorkComplete) }
 
 // New returns the job's loop, keyed by namespace/name.
 func New(hub *state.Hub) *reconcile.Loop {
 	resource := kube.As[*work](kube.ManifestWorks)
 	works := state.Watch(hub, resource, kube.Selector{Labels: notOfReplicaSet})
+	var mu sync.Mutex
+	completions := map[string]time.Time{}
 	loop := reconcile.New(reconcile.Options{Name: "expiry", Workers: 4, Log: hub.Log}, func(ctx context.Context, key string) (time.Duration, error) {
 		namespace, name, _ := strings.Cut(key, "/")
 		w := works.Get(namespace, name)
-		deadline, ok := w.deadline()
+		mu.Lock()
+		deadline, ok := w.deadline(completions[key])
+		mu.Unlock()
 		if left := time.Until(deadline); !ok || left > 0 {
 			return max(left, 0), nil
 		}
@@ -71,8 +82,16 @@ func New(hub *state.Hub) *reconcile.Loop {
 		return 0, nil
 	})
 	works.OnChange(func(change kube.Change[*work]) {
-		if _, ok := change.New.deadline(); ok {
-			loop.Add(change.New.Namespace + "/" + change.New.Name)
+		key := change.New.Namespace + "/" + change.New.Name
+		mu.Lock()
+		defer mu.Unlock()
+		if change.Deleted || !change.New.complete() {
+			delete(completions, key)
+		} else if change.Old != nil && !change.Old.complete() {
+			completions[key] = time.Now()
+		}
+		if _, ok := change.New.deadline(completions[key]); ok {
+			loop.Add(key)
 		}
 	})
 	return loop

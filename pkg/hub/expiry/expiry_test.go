@@ -32,7 +32,9 @@ func TestDeadline(t *testing.T) {
 		var w *work
 		require.NoError(t, yaml.Unmarshal([]byte(manifest), &w))
 		got := ""
-		if deadline, ok := w.deadline(); ok {
+		if deadline, ok := w.deadline(time.Time{}); ok {
+			seen, _ := w.deadline(deadline.Add(time.Hour))
+			assert.False(t, seen.Before(deadline.Add(time.Hour)), "the hub's own sighting comes first")
 			got = deadline.UTC().Format(time.RFC3339)
 		}
 		assert.Equal(t, want, got, manifest)
