@@ -6,6 +6,7 @@ import (
 	"math/rand/v2"
 	"net"
 	"sync"
+	"syscall"
 )
 
 // Below the ephemeral ports of Linux and macOS, so that no outgoing connection takes one.
@@ -37,10 +38,10 @@ func reserve(port int) error {
 	if err != nil {
 		return err
 	}
-	trial, err := net.ListenTCP("tcp", &net.TCPAddr{IP: loopback, Port: port})
-	if err != nil {
-		return errors.Join(err, lock.Close())
+	// A trial listener would live on in any child forked at that moment.
+	if conn, err := net.DialTCP("tcp", nil, &net.TCPAddr{IP: loopback, Port: port}); err == nil {
+		return errors.Join(syscall.EADDRINUSE, conn.Close(), lock.Close())
 	}
 	reservations.Store(port, lock)
-	return trial.Close()
+	return nil
 }
