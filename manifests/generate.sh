@@ -12,7 +12,7 @@ go tool controller-gen crd:maxDescLen=0 output:crd:dir="$all" paths=../pkg/apis/
 rm -rf hub/crds agent/crds
 mkdir hub/crds agent/crds
 cp "$all"/spokelet.io_* hub/crds
-for name in managedclusters manifestworks managedclusteraddons; do
+for name in managedclusters manifestworks managedclusteraddons managedclusterinfos; do
 	cp "$all"/*_$name.yaml hub/crds
 done
 cp "$all"/*_clusterclaims.yaml agent/crds

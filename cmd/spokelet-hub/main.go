@@ -3,25 +3,34 @@ package main
 
 import (
 	"context"
+	"errors"
 
 	"github.com/spf13/cobra"
 
 	"github.com/spokelet/spokelet/internal/daemon"
 	"github.com/spokelet/spokelet/pkg/hub"
+	"github.com/spokelet/spokelet/pkg/hub/gateway"
 )
 
 func main() {
 	var flags daemon.Flags
 	var controllers []string
+	var proxy gateway.Options
 	root := &cobra.Command{
 		Use:   "spokelet-hub",
 		Short: "Accept managed clusters and watch over them",
 		Args:  cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			return flags.Run(cmd.Context(), func(env daemon.Env) (func(context.Context), error) { return hub.New(env, controllers) })
+			if proxy.Addr == "" && (proxy.Advertise != "" || len(proxy.AgentNetworks) > 0) {
+				return errors.New("--gateway-advertise and --agent-networks describe the gateway: run it with --gateway-addr")
+			}
+			return flags.Run(cmd.Context(), func(env daemon.Env) (func(context.Context), error) { return hub.New(env, controllers, proxy) })
 		},
 	}
 	flags.Bind(root.Flags(), "the hub")
 	root.Flags().StringSliceVar(&controllers, "controllers", hub.Jobs(), "jobs to run")
+	root.Flags().StringVar(&proxy.Addr, "gateway-addr", "", "address on which to serve proxy.spokelet.io, such as :8443 (default: no gateway)")
+	root.Flags().StringVar(&proxy.Advertise, "gateway-advertise", "", "host and port at which other replicas reach this one (default: --gateway-addr)")
+	root.Flags().StringSliceVar(&proxy.AgentNetworks, "agent-networks", nil, "CIDR ranges in which an agent's TLS port may be dialled (default: none)")
 	daemon.Main(root)
 }

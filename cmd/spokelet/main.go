@@ -11,8 +11,11 @@ import (
 
 	"github.com/spokelet/spokelet/internal/daemon"
 	"github.com/spokelet/spokelet/internal/kube"
+	"github.com/spokelet/spokelet/internal/reconcile"
 	"github.com/spokelet/spokelet/pkg/apis/ocm"
 	"github.com/spokelet/spokelet/pkg/auth"
+	"github.com/spokelet/spokelet/pkg/proxy"
+	"github.com/spokelet/spokelet/pkg/proxy/tunnel"
 	"github.com/spokelet/spokelet/pkg/registration"
 	"github.com/spokelet/spokelet/pkg/work"
 )
@@ -23,6 +26,7 @@ type options struct {
 	daemon       daemon.Flags
 	registration registration.Options
 	work         work.Options
+	proxy        proxy.Options
 	hub          kube.ConfigFlags
 }
 
@@ -30,9 +34,10 @@ func main() {
 	var o options
 	root := &cobra.Command{Use: "spokelet", Short: "Tie a Kubernetes cluster to a hub"}
 	root.AddCommand(
-		o.command("agent", "Register the cluster and apply its works", o.agent, o.registrationFlags, o.workFlags),
+		o.command("agent", "Register the cluster, apply its works and serve its proxy", o.agent, o.registrationFlags, o.workFlags, o.proxyFlags),
 		o.command("registration", "Only register the cluster", o.register, o.registrationFlags),
 		o.command("work", "Only apply works, with a given hub credential", o.deliver, o.workFlags, o.hubFlags),
+		o.command("proxy", "Only serve the proxy, with a given hub credential", o.serve, o.proxyFlags, o.hubFlags),
 	)
 	daemon.Main(root)
 }
@@ -74,15 +79,31 @@ func (o *options) workFlags(flags *pflag.FlagSet) {
 	flags.DurationVar(&o.work.EvictionGracePeriod, "eviction-grace-period", 0, "remove the objects of a work that has vanished after this long (default: never)")
 }
 
+func (o *options) proxyFlags(flags *pflag.FlagSet) {
+	p := &o.proxy
+	flags.BoolVar(&p.Tunnel, "tunnel", true, "keep a tunnel open to the hub's gateway")
+	flags.DurationVar(&p.KeepAlive, "tunnel-keepalive", tunnel.DefaultKeepAlive, "time between the tunnel's pings, and the time that each may take")
+	flags.IntVar(&p.MaxStreams, "max-streams", proxy.DefaultMaxStreams, "most requests that the proxy serves at once")
+	flags.StringVar(&p.Addr, "proxy-addr", "", "also serve the proxy on this TLS port, such as :8443 (default: not served)")
+	flags.StringVar(&p.Advertise, "proxy-advertise", "", "IP address and port at which the hub can reach the TLS port (default: --proxy-addr)")
+	flags.StringVar(&p.CertFile, "proxy-cert-file", "", "certificate that the TLS port presents to all but the hub (default: the one from the hub)")
+	flags.StringVar(&p.KeyFile, "proxy-key-file", "", "key of --proxy-cert-file")
+}
+
 func (o *options) hubFlags(flags *pflag.FlagSet) {
 	flags.StringVar(&o.hub.Kubeconfig, "hub-kubeconfig", "", "kubeconfig file of the hub")
 }
 
 func (o *options) agent(env daemon.Env) (job, error) {
-	o.registration.Tenants = []registration.Tenant{func(ctx context.Context, hub *kube.Client, accepted <-chan struct{}) {
+	server, err := o.newProxy(env)
+	if err != nil {
+		return nil, err
+	}
+	o.registration.Tenants = []registration.Tenant{server.Attach, func(ctx context.Context, hub *kube.Client, accepted <-chan struct{}) {
 		work.New(env, hub, o.work).Run(ctx, accepted)
 	}}
-	return o.register(env)
+	register, err := o.register(env)
+	return func(ctx context.Context) { reconcile.RunAll(ctx, register, server.Run) }, err
 }
 
 func (o *options) register(env daemon.Env) (job, error) {
@@ -93,7 +114,7 @@ func (o *options) register(env daemon.Env) (job, error) {
 	return agent.Run, nil
 }
 
-func (o *options) deliver(env daemon.Env) (job, error) {
+func (o *options) hubClient() (*kube.Client, error) {
 	if o.hub.Kubeconfig == "" {
 		return nil, errors.New("--hub-kubeconfig is required")
 	}
@@ -101,6 +122,34 @@ func (o *options) deliver(env daemon.Env) (job, error) {
 	if err != nil {
 		return nil, fmt.Errorf("--hub-kubeconfig: %w", err)
 	}
+	return hub, nil
+}
+
+func (o *options) deliver(env daemon.Env) (job, error) {
+	hub, err := o.hubClient()
+	if err != nil {
+		return nil, err
+	}
 	agent := work.New(env, hub, o.work)
 	return func(ctx context.Context) { agent.Run(ctx, nil) }, nil
+}
+
+func (o *options) newProxy(env daemon.Env) (*proxy.Proxy, error) {
+	config, err := o.daemon.Config.Config()
+	if err != nil {
+		return nil, err
+	}
+	o.proxy.ClusterName = o.work.ClusterName
+	return proxy.New(env, config, o.proxy)
+}
+
+func (o *options) serve(env daemon.Env) (job, error) {
+	hub, err := o.hubClient()
+	if err != nil {
+		return nil, err
+	}
+	server, err := o.newProxy(env)
+	return func(ctx context.Context) {
+		reconcile.RunAll(ctx, server.Run, func(ctx context.Context) { server.Attach(ctx, hub, nil) })
+	}, err
 }

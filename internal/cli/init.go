@@ -3,9 +3,13 @@ package cli
 import (
 	"context"
 	"errors"
+	"fmt"
+	"net"
+	"strconv"
 	"strings"
 
 	"github.com/spf13/cobra"
+	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/spokelet/spokelet/internal/install"
 )
@@ -56,13 +60,18 @@ func (f *installFlags) install(ctx context.Context, c call, release *install.Rel
 
 func initCommand(t *target) *cobra.Command {
 	var f installFlags
+	var gatewayAddr string
 	cmd := &cobra.Command{
 		Use: "init", Short: "Install the hub, or upgrade it", Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			if err := f.checkPods(); err != nil {
 				return err
 			}
-			release, err := install.Hub(cmd.Context(), f.pods)
+			gateway, err := parseGateway(gatewayAddr)
+			if err != nil {
+				return err
+			}
+			release, err := install.Hub(cmd.Context(), install.HubValues{Pods: f.pods, Gateway: gateway})
 			if err != nil {
 				return err
 			}
@@ -74,7 +83,9 @@ func initCommand(t *target) *cobra.Command {
 					return err
 				}
 				c.sayf("The hub is installed on %s.", c.client.Host())
-				if f.pods.External {
+				if gatewayAddr != "" {
+					c.sayf("Run `spokelet-hub --gateway-addr %s` against it. Until then kubectl warns of a missing API, and namespaces cannot be deleted.", gatewayAddr)
+				} else if f.pods.External {
 					c.sayf("Run `spokelet-hub` against it.")
 				}
 				c.sayf("`spokectl get token` prints the command that joins a cluster.")
@@ -83,5 +94,20 @@ func initCommand(t *target) *cobra.Command {
 		},
 	}
 	f.bind(cmd, "spokelet-hub")
+	cmd.Flags().StringVar(&gatewayAddr, "gateway-addr", "", "with --external, where the hub's API server reaches the gateway (default: no gateway)")
+	cmd.MarkFlagsMutuallyExclusive("image", "gateway-addr")
 	return cmd
+}
+
+func parseGateway(addr string) (install.Gateway, error) {
+	if addr == "" {
+		return install.Gateway{}, nil
+	}
+	host, digits, _ := net.SplitHostPort(addr)
+	port, err := strconv.ParseUint(digits, 10, 16)
+	// An ExternalName Service can hold no IPv6 address.
+	if err != nil || port == 0 || len(validation.IsDNS1123Subdomain(host)) > 0 || net.ParseIP(host).IsUnspecified() {
+		return install.Gateway{}, fmt.Errorf("--gateway-addr %q: give a host name or IPv4 address that the hub's API server can reach, and a port, as in localhost:8443", addr)
+	}
+	return install.Gateway{Host: host, Port: uint16(port)}, nil
 }

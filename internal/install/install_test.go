@@ -17,12 +17,13 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 
 	"github.com/spokelet/spokelet/pkg/apis/ocm"
+	"github.com/spokelet/spokelet/pkg/apis/proxyapi"
 	"github.com/spokelet/spokelet/pkg/auth"
 )
 
 func hub(t *testing.T) *Release {
 	t.Helper()
-	release, err := Hub(t.Context(), Pods{External: true})
+	release, err := Hub(t.Context(), HubValues{Pods: Pods{External: true}})
 	require.NoError(t, err)
 	return release
 }
@@ -99,6 +100,24 @@ func TestValuesStayText(t *testing.T) {
 	assert.Equal(t, []string{"spokelet", "agent", "--cluster-name", "123", "--health-addr=:8080"}, container.Command)
 }
 
+func TestAPIServiceNeedsABackend(t *testing.T) {
+	for _, obj := range hub(t).Objects {
+		assert.NotContains(t, []string{"APIService", "Service"}, obj.GetKind())
+	}
+	for want, values := range map[corev1.ServiceType]HubValues{
+		corev1.ServiceTypeClusterIP:    {Pods: Pods{Image: "image"}},
+		corev1.ServiceTypeExternalName: {Pods: Pods{External: true}, Gateway: Gateway{Host: "localhost", Port: 8443}},
+	} {
+		release, err := Hub(t.Context(), values)
+		require.NoError(t, err)
+		assert.Equal(t, want, typed[corev1.Service](t, release, "Service", proxyapi.Gateway).Spec.Type)
+		spec := object(t, release, "APIService", proxyapi.Version+"."+proxyapi.Group).Object["spec"]
+		assert.NotContains(t, spec, "insecureSkipTLSVerify")
+		assert.NotContains(t, spec, "caBundle", "an upgrade would undo the gateway's")
+		assert.Empty(t, typed[corev1.Secret](t, release, "Secret", proxyapi.Gateway).Data)
+	}
+}
+
 func TestExternalAgent(t *testing.T) {
 	release := agent(t, AgentValues{Pods: Pods{External: true}, ClusterName: "c"})
 	for _, obj := range release.Objects {
@@ -109,7 +128,7 @@ func TestExternalAgent(t *testing.T) {
 }
 
 func TestBadValues(t *testing.T) {
-	_, err := Hub(t.Context(), Pods{})
+	_, err := Hub(t.Context(), HubValues{})
 	require.ErrorContains(t, err, "no public one")
 	_, err = Agent(t.Context(), AgentValues{Pods: Pods{External: true}, ClusterName: "Upper"})
 	require.ErrorContains(t, err, "clusterName")

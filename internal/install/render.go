@@ -29,6 +29,18 @@ type Pods struct {
 	External bool `json:"external"`
 }
 
+// HubValues are the values of the hub's chart.
+type HubValues struct {
+	Pods
+	Gateway Gateway `json:"gateway"`
+}
+
+// Gateway is where the hub's API server reaches an external gateway. The zero value means that there is none.
+type Gateway struct {
+	Host string `json:"host,omitempty"`
+	Port uint16 `json:"port,omitempty"`
+}
+
 // AgentValues are the values of the agent's chart.
 type AgentValues struct {
 	Pods
@@ -57,7 +69,7 @@ type Release struct {
 }
 
 // Hub renders the hub's chart.
-func Hub(ctx context.Context, values Pods) (*Release, error) {
+func Hub(ctx context.Context, values HubValues) (*Release, error) {
 	release, err := render(ctx, "hub", values)
 	if err != nil {
 		return nil, err
@@ -71,7 +83,7 @@ func Agent(ctx context.Context, values AgentValues) (*Release, error) {
 	return render(ctx, "agent", values)
 }
 
-func render[V Pods | AgentValues](ctx context.Context, dir string, values V) (*Release, error) {
+func render[V HubValues | AgentValues](ctx context.Context, dir string, values V) (*Release, error) {
 	chart, err := load(dir)
 	if err != nil {
 		return nil, fmt.Errorf("load the %s chart: %w", dir, err)

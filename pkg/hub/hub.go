@@ -14,6 +14,7 @@ import (
 	"github.com/spokelet/spokelet/pkg/hub/acceptance"
 	"github.com/spokelet/spokelet/pkg/hub/approval"
 	"github.com/spokelet/spokelet/pkg/hub/expiry"
+	"github.com/spokelet/spokelet/pkg/hub/gateway"
 	"github.com/spokelet/spokelet/pkg/hub/liveness"
 	"github.com/spokelet/spokelet/pkg/hub/state"
 )
@@ -28,9 +29,10 @@ var jobs = map[string]func(*state.Hub) *reconcile.Loop{
 // Jobs returns the names of all jobs.
 func Jobs() []string { return slices.Sorted(maps.Keys(jobs)) }
 
-// New returns a function that runs the named jobs until its context ends.
-func New(env daemon.Env, names []string) (func(context.Context), error) {
-	if len(names) == 0 {
+// New returns a function that runs the named jobs, and the gateway if that has
+// an address, until its context ends.
+func New(env daemon.Env, names []string, gatewayOptions gateway.Options) (func(context.Context), error) {
+	if len(names) == 0 && gatewayOptions.Addr == "" {
 		return nil, errors.New("no controllers are named: choose from " + strings.Join(Jobs(), ", "))
 	}
 	shared := state.New(env.Client, env.Log, env.Health.Part("hub"))
@@ -42,5 +44,10 @@ func New(env daemon.Env, names []string) (func(context.Context), error) {
 		}
 		loops = append(loops, build(shared))
 	}
-	return func(ctx context.Context) { shared.Run(ctx, loops...) }, nil
+	runJobs := func(ctx context.Context) { shared.Run(ctx, loops...) }
+	if gatewayOptions.Addr == "" {
+		return runJobs, nil
+	}
+	runGateway, err := gateway.New(shared, env.Health.Part("gateway"), gatewayOptions)
+	return func(ctx context.Context) { reconcile.RunAll(ctx, runJobs, runGateway) }, err
 }

@@ -29,6 +29,14 @@ spec:
         - name: spokelet
           image: {{ required "set image to one that holds spokelet (there is no public one), or set external" .Values.image | quote }}
           command: [spokelet, agent, --cluster-name, {{ quote .Values.clusterName }}, "--health-addr=:8080"]
+          args:
+            - --tunnel={{ .Values.proxy.tunnel }}
+            {{- with .Values.proxy.port }}
+            - --proxy-addr=:{{ int . }}
+            {{- end }}
+            {{- with .Values.proxy.advertise }}
+            - {{ printf "--proxy-advertise=%s" . | quote }}
+            {{- end }}
           ports:
             - name: health
               containerPort: 8080

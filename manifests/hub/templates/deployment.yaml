@@ -29,7 +29,19 @@ spec:
         - name: spokelet-hub
           image: {{ required "set image to one that holds spokelet-hub (there is no public one), or set external" .Values.image | quote }}
           command: [spokelet-hub, "--health-addr=:8080"]
+          args:
+            - --gateway-addr=:8443
+            - --gateway-advertise=[$(POD_IP)]:8443
+            {{- range .Values.gateway.agentNetworks }}
+            - {{ printf "--agent-networks=%s" . | quote }}
+            {{- end }}
+          env:
+            - name: POD_IP
+              valueFrom:
+                fieldRef: {fieldPath: status.podIP}
           ports:
+            - name: gateway
+              containerPort: 8443
             - name: health
               containerPort: 8080
           livenessProbe:

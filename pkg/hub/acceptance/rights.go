@@ -7,7 +7,9 @@ import (
 	clusterv1 "open-cluster-management.io/api/cluster/v1"
 
 	"github.com/spokelet/spokelet/internal/kube"
+	infov1beta1 "github.com/spokelet/spokelet/pkg/apis/clusterinfo/v1beta1"
 	"github.com/spokelet/spokelet/pkg/apis/ocm"
+	"github.com/spokelet/spokelet/pkg/apis/proxyapi"
 )
 
 var (
@@ -38,6 +40,9 @@ func clusterRole(cluster string, accepted bool) *rbacv1.ClusterRole {
 			rule(clusterv1.GroupName, "managedclusters/status", own, "patch", "update"),
 			rule(certificatesv1.GroupName, "certificatesigningrequests", nil, "create", "get", "list", "watch"),
 			rule("register.open-cluster-management.io", "managedclusters/clientcertificates", nil, "renew"),
+			rule(proxyapi.Group, proxyapi.Resource+"/"+proxyapi.Tunnel, own, "watch"),
+			rule(infov1beta1.Group, infov1beta1.Resource, own, "get", "list", "watch"),
+			rule(infov1beta1.Group, infov1beta1.Resource+"/status", own, "patch"),
 		)
 	}
 	return role

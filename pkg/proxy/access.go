@@ -1,0 +1,104 @@
+package proxy
+
+import (
+	"context"
+	"crypto/x509"
+	"net/http"
+	"strings"
+
+	"k8s.io/apiserver/pkg/authentication/authenticator"
+	"k8s.io/apiserver/pkg/authentication/request/bearertoken"
+	"k8s.io/apiserver/pkg/authentication/request/union"
+	"k8s.io/apiserver/pkg/authentication/user"
+	"k8s.io/apiserver/pkg/authorization/authorizer"
+
+	"github.com/spokelet/spokelet/pkg/apis/proxyapi"
+	"github.com/spokelet/spokelet/pkg/auth"
+)
+
+// hubCaller is someone whom the hub vouches for, under the name that they
+// have on this cluster. No other kind of caller is ever impersonated.
+type hubCaller struct {
+	user.DefaultInfo
+	// authorized says that the gateway has checked this request against the hub's RBAC.
+	authorized bool
+}
+
+func newHubCaller(name string, groups []string, authorized bool) *hubCaller {
+	caller := &hubCaller{DefaultInfo: user.DefaultInfo{Name: proxyapi.CallerPrefix + name}, authorized: authorized}
+	for _, group := range groups {
+		caller.Groups = append(caller.Groups, proxyapi.CallerPrefix+group)
+	}
+	return caller
+}
+
+// fromGateway returns the caller whom the gateway names, or nil.
+func fromGateway(header http.Header) user.Info {
+	if caller, ok := auth.Forwarded(header); ok {
+		return newHubCaller(caller.Name, caller.Groups, true)
+	}
+	return nil
+}
+
+// tunnelCallers needs no certificate: only the gateway can open a stream.
+var tunnelCallers = authenticator.RequestFunc(func(r *http.Request) (*authenticator.Response, bool, error) {
+	caller := fromGateway(r.Header)
+	return &authenticator.Response{User: caller}, caller != nil, nil
+})
+
+func (p *Proxy) portCallers() authenticator.Request {
+	return union.New(p.loggingCA.Authenticator(func(leaf *x509.Certificate, header http.Header) user.Info {
+		switch leaf.Subject.CommonName {
+		case "":
+			return nil
+		case proxyapi.Gateway:
+			return fromGateway(header)
+		}
+		return newHubCaller(leaf.Subject.CommonName, leaf.Subject.Organization, false)
+	}), bearertoken.New(p.reviewer))
+}
+
+// handler is the one server behind both listeners, which differ only in how they know a caller.
+func (p *Proxy) handler(callers authenticator.Request) http.Handler {
+	return auth.Filter{
+		Authenticator: callers, Attributes: attributes{}, Authorizer: authorizer.AuthorizerFunc(p.authorize),
+		Log: p.log, Requests: requests, Route: func(r *http.Request) string { return routeOf(r.URL.Path) },
+	}.Wrap(http.HandlerFunc(p.serveStream))
+}
+
+func routeOf(path string) string {
+	switch first, _, _ := strings.Cut(strings.TrimPrefix(path, "/"), "/"); first {
+	case proxyapi.AgentInfo:
+		return proxyapi.Info
+	case proxyapi.AgentLogs:
+		return proxyapi.Log
+	case proxyapi.AgentAPI:
+		return proxyapi.Proxy
+	}
+	return "other"
+}
+
+// attributes asks for a log what the API server would, and for all else by path.
+type attributes struct{}
+
+func (attributes) GetRequestAttributes(caller user.Info, r *http.Request) authorizer.Attributes {
+	record := authorizer.AttributesRecord{User: caller, Verb: strings.ToLower(r.Method), Path: r.URL.Path}
+	if parts := strings.Split(r.URL.Path, "/"); routeOf(r.URL.Path) == proxyapi.Log && len(parts) > 3 {
+		record.ResourceRequest, record.APIVersion, record.Resource, record.Subresource = true, "v1", "pods", "log"
+		record.Namespace, record.Name = parts[2], parts[3]
+	}
+	return record
+}
+
+func (p *Proxy) authorize(ctx context.Context, a authorizer.Attributes) (authorizer.Decision, string, error) {
+	caller, fromHub := a.GetUser().(*hubCaller)
+	switch api := routeOf(a.GetPath()) == proxyapi.Proxy; {
+	case api && !fromHub:
+		return authorizer.DecisionDeny, "this route is for the hub's users; take a token of this cluster to its API server", nil
+	case api:
+		return authorizer.DecisionAllow, "", nil // the API server decides, for the impersonated caller
+	case fromHub && caller.authorized:
+		return authorizer.DecisionAllow, "", nil
+	}
+	return p.reviewer.Authorize(ctx, a)
+}

@@ -1,0 +1,49 @@
+package proxy
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"net"
+
+	"go.uber.org/zap"
+
+	"github.com/spokelet/spokelet/pkg/apis/proxyapi"
+	"github.com/spokelet/spokelet/pkg/proxy/relay"
+)
+
+func (p *Proxy) listen() (net.Listener, error) {
+	if p.opts.CertFile != "" {
+		if _, err := p.certificate(&tls.ClientHelloInfo{}); err != nil {
+			return nil, fmt.Errorf("--proxy-cert-file and --proxy-key-file: %w", err)
+		}
+	}
+	listener, err := relay.Listen(p.opts.Addr, p.certificate)
+	if err != nil {
+		return nil, fmt.Errorf("--proxy-addr: %w", err)
+	}
+	return listener, nil
+}
+
+// certificate is looked up at each handshake, so both kinds can be renewed.
+func (p *Proxy) certificate(hello *tls.ClientHelloInfo) (*tls.Certificate, error) {
+	if p.opts.CertFile != "" && hello.ServerName != proxyapi.AgentServerName {
+		pair, err := tls.LoadX509KeyPair(p.opts.CertFile, p.opts.KeyFile)
+		return &pair, err
+	}
+	hub := p.hub.Load()
+	if hub == nil {
+		return nil, errors.New("the agent has not joined a hub")
+	}
+	return hub.Certificate()
+}
+
+func (p *Proxy) servePort(ctx context.Context) {
+	if p.port == nil {
+		return
+	}
+	if err := relay.Serve(ctx, p.port, p.handler(p.portCallers())); ctx.Err() == nil {
+		p.log.Error("the TLS port has stopped", zap.Error(err))
+	}
+}

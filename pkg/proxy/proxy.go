@@ -1,0 +1,131 @@
+// Package proxy serves a cluster's facts, logs and Kubernetes API to the hub:
+// over a tunnel that the agent opens and, if asked, on a TLS port. It also
+// keeps the cluster's ManagedClusterInfo current.
+package proxy
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"net/netip"
+	"sync/atomic"
+	"time"
+
+	"go.uber.org/zap"
+	"k8s.io/client-go/rest"
+
+	"github.com/spokelet/spokelet/internal/daemon"
+	"github.com/spokelet/spokelet/internal/kube"
+	"github.com/spokelet/spokelet/internal/reconcile"
+	infov1beta1 "github.com/spokelet/spokelet/pkg/apis/clusterinfo/v1beta1"
+	"github.com/spokelet/spokelet/pkg/auth"
+)
+
+// DefaultMaxStreams leaves room for several people with a dashboard each.
+const DefaultMaxStreams = 128
+
+// Options configure a Proxy.
+type Options struct {
+	ClusterName string
+	// Tunnel keeps a tunnel open to the hub's gateway.
+	Tunnel bool
+	// KeepAlive is the time between the tunnel's pings, and the time that each may take.
+	KeepAlive time.Duration
+	// MaxStreams bounds the requests that are served at once.
+	MaxStreams int
+
+	// Addr, if set, is where the TLS port listens.
+	Addr string
+	// Advertise is the IP address and port at which the hub can reach the TLS
+	// port. The default is Addr, if that names one address.
+	Advertise string
+	// CertFile and KeyFile, if set, are what the TLS port presents to all but the gateway.
+	CertFile, KeyFile string
+}
+
+func (o Options) validate() error {
+	switch {
+	case o.MaxStreams < 1:
+		return fmt.Errorf("--max-streams %d: use 1 or more", o.MaxStreams)
+	case o.KeepAlive < time.Second:
+		return fmt.Errorf("--tunnel-keepalive %s is too short: use 1s or more", o.KeepAlive)
+	case (o.CertFile == "") != (o.KeyFile == ""):
+		return errors.New("--proxy-cert-file and --proxy-key-file go together: give both")
+	case o.Addr == "" && (o.Advertise != "" || o.CertFile != ""):
+		return errors.New("--proxy-advertise and --proxy-cert-file describe the TLS port: open it with --proxy-addr")
+	}
+	return nil
+}
+
+// endpoint returns what to advertise, which may be nothing.
+func (o Options) endpoint() (endpoint infov1beta1.Endpoint, err error) {
+	given := o.Advertise
+	if given == "" {
+		given = o.Addr
+	}
+	if address, err := netip.ParseAddrPort(given); err == nil && !address.Addr().IsUnspecified() && address.Port() != 0 {
+		endpoint.Address.IP, endpoint.Port.Port = address.Addr().String(), int32(address.Port())
+	} else if o.Advertise != "" {
+		return endpoint, fmt.Errorf("--proxy-advertise %q: give one IP address and a port, as in 10.0.0.5:8443", o.Advertise)
+	}
+	return endpoint, nil
+}
+
+// Proxy is the proxy of one cluster.
+type Proxy struct {
+	opts     Options
+	log      *zap.Logger
+	endpoint infov1beta1.Endpoint
+
+	local *kube.Client
+	// api carries callers' requests to the cluster's API server.
+	api      http.RoundTripper
+	reviewer *auth.Reviewer
+	facts    *facts
+	routes   http.Handler
+	streams  chan struct{}
+	port     net.Listener // nil without a TLS port
+
+	// These belong to the hub that the agent is attached to, if there is one.
+	hub       atomic.Pointer[kube.Client]
+	loggingCA auth.Authority
+}
+
+// New returns the proxy of the cluster that env.Client reaches with config.
+func New(env daemon.Env, config *rest.Config, opts Options) (p *Proxy, err error) {
+	if err := opts.validate(); err != nil {
+		return nil, err
+	}
+	p = &Proxy{
+		opts: opts, log: env.Log.Named("proxy"), local: env.Client, reviewer: auth.NewReviewer(env.Client),
+		facts: newFacts(env.Client), streams: make(chan struct{}, opts.MaxStreams),
+	}
+	if p.endpoint, err = opts.endpoint(); err != nil {
+		return nil, err
+	}
+	// Upgrades need HTTP/1.1. It also gives each stream a connection of its
+	// own, where HTTP/2 would buffer megabytes for a reader that has stopped.
+	config = rest.CopyConfig(config)
+	config.NextProtos, config.DisableCompression = []string{"http/1.1"}, true
+	if p.api, err = rest.TransportFor(config); err != nil {
+		return nil, fmt.Errorf("credentials for %s: %w", config.Host, err)
+	}
+	p.routes = http.HandlerFunc(p.container().Dispatch)
+	if opts.Addr != "" {
+		p.port, err = p.listen()
+	}
+	return p, err
+}
+
+// Run does what needs no hub, until ctx ends.
+func (p *Proxy) Run(ctx context.Context) { reconcile.RunAll(ctx, p.facts.run, p.servePort) }
+
+// Attach serves one hub until ctx ends. It is a registration.Tenant.
+func (p *Proxy) Attach(ctx context.Context, hub *kube.Client, accepted <-chan struct{}) {
+	p.hub.Store(hub)
+	defer p.hub.Store(nil)
+	defer p.loggingCA.Clear()
+	newLink(p, hub).run(ctx, accepted)
+}

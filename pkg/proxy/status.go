@@ -1,0 +1,112 @@
+package proxy
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"fmt"
+	"time"
+
+	"go.uber.org/zap"
+	"k8s.io/apimachinery/pkg/api/equality"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/spokelet/spokelet/internal/kube"
+	"github.com/spokelet/spokelet/internal/reconcile"
+	infov1beta1 "github.com/spokelet/spokelet/pkg/apis/clusterinfo/v1beta1"
+)
+
+const (
+	// maxNodeBytes keeps the status at a third of what etcd stores by default.
+	maxNodeBytes = 512 << 10
+	// A change waits for others, and the longer the more there is to write.
+	statusDelay        = time.Second
+	statusDelayPerNode = 5 * time.Millisecond
+)
+
+type info = *infov1beta1.ManagedClusterInfo
+
+func (l *link) keepInfo(ctx context.Context) {
+	l.persist(ctx, kube.APIPath(infov1beta1.Group, infov1beta1.Version), l.tryInfo, l.followInfo, func(error) {})
+}
+
+// followInfo reads the spec and writes the status, until the watch fails. A
+// cache left to itself would ask a hub without this resource every few seconds.
+func (l *link) followInfo(ctx context.Context) error {
+	ctx, stop := context.WithCancelCause(ctx)
+	defer stop(nil)
+	w := &statusWriter{link: l, api: kube.ClusterInfos.On(l.client).In(l.opts.ClusterName)}
+	loop := reconcile.New(reconcile.Options{Name: "clusterinfo", MaxBackoff: time.Minute, Log: l.log}, w.write)
+	changed := func() { loop.AddAfter("", statusDelay+time.Duration(l.facts.size.Load())*statusDelayPerNode) }
+	l.facts.listener.Store(&changed)
+	defer l.facts.listener.Store(nil)
+
+	w.cache = kube.NewCache(w.api, kube.CacheOptions[info]{
+		Selector: kube.Named(l.opts.ClusterName),
+		Trim:     kube.WithoutManagedFields[info],
+		OnChange: func(change kube.Change[info]) {
+			if change.Old == nil || !bytes.Equal(change.Old.Spec.LoggingCA, change.New.Spec.LoggingCA) {
+				l.trust(change.New.Spec.LoggingCA)
+			}
+			if change.Old != nil {
+				changed()
+				return
+			}
+			l.tryTunnel.Notify() // a gateway has made it
+			loop.Add("")
+		},
+		OnSync: func(err error) {
+			if err != nil {
+				stop(err)
+			}
+		},
+	})
+	reconcile.RunAll(ctx, w.cache.Run, func(ctx context.Context) { loop.Run(ctx) })
+	return context.Cause(ctx)
+}
+
+func (l *link) trust(bundle []byte) {
+	if err := l.loggingCA.Set(bundle); err != nil && l.port != nil {
+		l.log.Warn("spec.loggingCA of the ManagedClusterInfo is not usable, so the last good one stays", zap.Error(err))
+	}
+}
+
+type statusWriter struct {
+	*link
+	api   kube.Resource[info]
+	cache *kube.Cache[info]
+}
+
+func (w *statusWriter) write(ctx context.Context, _ string) (time.Duration, error) {
+	stored := w.cache.Get(w.opts.ClusterName, w.opts.ClusterName)
+	if stored == nil || stored.Labels[infov1beta1.Label] == "" {
+		return 0, nil
+	}
+	facts, err := w.facts.get(ctx)
+	if err != nil {
+		return 0, fmt.Errorf("read the cluster: %w", err)
+	}
+	facts.NodeList = fitting(facts.NodeList)
+	status := infov1beta1.Status{Facts: facts, Endpoint: w.endpoint}
+	if equality.Semantic.DeepEqual(status, stored.Status) {
+		return 0, nil
+	}
+	written, err := w.api.Patch(ctx, stored.Name, types.JSONPatchType, []kube.Operation{{Op: "add", Path: "/status", Value: status}}, "status")
+	if err != nil {
+		return 0, fmt.Errorf("write ManagedClusterInfo: %w", err)
+	}
+	w.cache.Store(written)
+	return 0, nil
+}
+
+// fitting returns as many of the first nodes as a status has room for.
+func fitting(nodes []infov1beta1.Node) []infov1beta1.Node {
+	room := maxNodeBytes
+	for i, n := range nodes {
+		encoded, _ := json.Marshal(n) // it holds only strings
+		if room -= len(encoded) + len(","); room < 0 {
+			return nodes[:i]
+		}
+	}
+	return nodes
+}
