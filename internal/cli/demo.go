@@ -79,7 +79,10 @@ func (d *demo) run(ctx context.Context, exit bool) (err error) {
 	if err := d.join(ctx, hubProgram, agentProgram); err != nil {
 		return err
 	}
-	if err := d.deliver(ctx); err != nil || exit {
+	if err := d.deliver(ctx); err != nil {
+		return err
+	}
+	if err := d.reach(ctx, binaries); err != nil || exit {
 		return err
 	}
 	d.suggest(binaries)
@@ -105,10 +108,15 @@ func (d *demo) startPlanes(ctx context.Context) error {
 
 func (d *demo) join(ctx context.Context, hubProgram, agentProgram string) error {
 	hub := d.planes[0]
-	if err := d.spokectl(ctx, hub, d.out, "init", "--external"); err != nil {
+	port, err := sandbox.FreePort()
+	if err != nil {
 		return err
 	}
-	if err := d.start(hub, hubProgram); err != nil {
+	gateway := fmt.Sprint("127.0.0.1:", port)
+	if err := d.spokectl(ctx, hub, d.out, "init", "--external", "--gateway-addr", gateway); err != nil {
+		return err
+	}
+	if err := d.start(hub, hubProgram, "--gateway-addr", gateway); err != nil {
 		return err
 	}
 	var token bytes.Buffer
@@ -160,6 +168,8 @@ func (d *demo) suggest(binaries string) {
 	d.sayf("  %s delete configmap hello\n  %[1]s get configmap hello", kubectl)
 	d.sayf("\n  # Edit the file, and deliver it again.")
 	d.sayf("  spokectl apply hello -f %s --cluster %s --wait", shellWords(d.samplePath()), first.Name)
+	d.sayf("\n  # Look into a cluster from the hub. With nodes, `spokectl logs %s POD -f` would work too.", first.Name)
+	d.sayf("  spokectl info %s\n  kubectl --context %[1]s -n hello get all", first.Name)
 	d.sayf("\n  # Take the application off one cluster.")
 	d.sayf("  spokectl delete work hello --cluster %s --wait", first.Name)
 	d.sayf("\nCtrl-C stops everything and removes %s.", d.dir)

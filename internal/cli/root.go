@@ -35,7 +35,7 @@ func New() *cobra.Command {
 		initCommand(t), joinCommand(t), acceptCommand(t), denyCommand(t), applyCommand(t),
 		group("get", "Show clusters, works or a join token", getClustersCommand(t), getWorksCommand(t), tokenCommand(t)),
 		group("delete", "Delete a work", deleteWorkCommand(t)),
-		pruneCommand(t), demoCommand(),
+		infoCommand(t), logsCommand(t), kubeconfigCommand(t), pruneCommand(t), demoCommand(),
 	)
 	return root
 }

@@ -1,0 +1,60 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"github.com/spokelet/spokelet/internal/kube"
+	"github.com/spokelet/spokelet/internal/retry"
+	"github.com/spokelet/spokelet/internal/sandbox"
+	"github.com/spokelet/spokelet/pkg/apis/proxyapi"
+)
+
+// reach shows a cluster from the hub, through its tunnel.
+func (d *demo) reach(ctx context.Context, binaries string) error {
+	hub, first := d.planes[0], d.planes[1]
+	if err := awaitTunnel(ctx, hub, first.Name); err != nil {
+		return err
+	}
+	for _, command := range []string{"info", "kubeconfig"} {
+		if err := d.spokectl(ctx, hub, d.out, command, first.Name); err != nil {
+			return err
+		}
+	}
+	d.sayf("\nThe hub's administrator has no rights on %s until it grants some.", first.Name)
+	for _, step := range []struct {
+		on   *sandbox.Cluster
+		args []string
+	}{
+		{first, []string{"create", "clusterrolebinding", "hub-admin", "--clusterrole=view", "--user=" + proxyapi.CallerPrefix + sandbox.AdminUser}},
+		{hub, []string{"--context", first.Name, "auth", "whoami"}},
+		{hub, []string{"--context", first.Name, "-n", "hello", "get", "deployments"}},
+	} {
+		d.sayf("\n%s$ kubectl %s", step.on.Name, shellWords(step.args...))
+		cmd := exec.CommandContext(ctx, filepath.Join(binaries, "kubectl"),
+			slices.Concat(step.args, []string{"--kubeconfig", step.on.Kubeconfig, "--cache-dir", filepath.Join(d.dir, "kubectl")})...)
+		cmd.Stdout, cmd.Stderr = d.out, d.err
+		if err := cmd.Run(); err != nil {
+			return fmt.Errorf("kubectl: %w", err)
+		}
+	}
+	return nil
+}
+
+func awaitTunnel(ctx context.Context, hub *sandbox.Cluster, cluster string) error {
+	client, err := kube.New(hub.Config, kube.Options{})
+	if err != nil {
+		return err
+	}
+	quiet := call{printer: &printer{out: io.Discard, err: io.Discard}, client: client}
+	for deadline := time.Now().Add(time.Minute); ; {
+		if _, err := liveFacts(ctx, quiet, cluster); err == nil || time.Now().After(deadline) || !retry.Sleep(ctx, 50*time.Millisecond) {
+			return err
+		}
+	}
+}
