@@ -22,6 +22,8 @@ type plane struct {
 	*sandbox.Cluster
 	client    *kube.Client
 	discovery *kube.Discovery
+	// gateway is the address of a hub's gateway.
+	gateway string
 }
 
 var (
@@ -118,13 +120,19 @@ func newHub(ctx context.Context, options sandbox.Options) (*plane, *harness.Daem
 	if err != nil {
 		return nil, nil, err
 	}
-	if _, err := harness.Run(ctx, "", programs.Path("spokectl"), "init", "--external", "--kubeconfig", p.Kubeconfig); err != nil {
+	port, err := sandbox.FreePort()
+	if err != nil {
+		return p, nil, err
+	}
+	p.gateway = fmt.Sprint("127.0.0.1:", port)
+	if _, err := harness.Run(ctx, "", programs.Path("spokectl"), "init", "--external", "--gateway-addr", p.gateway, "--kubeconfig", p.Kubeconfig); err != nil {
 		return p, nil, err
 	}
 	kubeconfig, err := p.KubeconfigFor("system:serviceaccount:open-cluster-management:spokelet-hub")
 	if err != nil {
 		return p, nil, err
 	}
-	daemon, err := harness.StartDaemon(filepath.Join(p.Dir, "spokelet-hub.log"), programs.Path("spokelet-hub"), "--kubeconfig", kubeconfig)
+	daemon, err := harness.StartDaemon(filepath.Join(p.Dir, "spokelet-hub.log"), programs.Path("spokelet-hub"), "--kubeconfig", kubeconfig,
+		"--gateway-addr", p.gateway, "--agent-networks", "127.0.0.1/32")
 	return p, daemon, err
 }
