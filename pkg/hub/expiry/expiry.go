@@ -54,7 +54,9 @@ func (w *work) deadline(seen time.Time) (time.Time, bool) {
 	return seen.Add(time.Duration(ttl) * time.Second), true
 }
 
-func (w *work) complete() bool { return meta.IsStatusConditionTrue(w.Status.Conditions, workv1.WorkComplete) }
+func (w *work) complete() bool {
+	return meta.IsStatusConditionTrue(w.Status.Conditions, workv1.WorkComplete)
+}
 
 // New returns the job's loop, keyed by namespace/name.
 func New(hub *state.Hub) *reconcile.Loop {
