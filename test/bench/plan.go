@@ -33,7 +33,9 @@ func plan(o *options) []scene {
 			oneWork("kinds", fmt.Sprintf("One work of %d kinds in each of %d new namespaces", len(tenantKinds)+1, tenants), manyKinds),
 			oneWork("crd", fmt.Sprintf("One work of a %d KB CRD", largeCRDBytes/1000), largeCRD),
 		}},
+		{name: "proxy", steps: []step{proxyLatency(), proxyLog("lines", "line by line", 32, 1), proxyLog("bulk", "in blocks", 256, 256)}},
 		{name: "far", roundTrip: farRoundTrip, steps: []step{farSmallWork(), farBurst(o)}},
+		{name: "crowded", steps: []step{memoryInACrowd()}},
 		{name: "tenfold", steps: []step{tenfoldBurst(o), restart(o)}},
 	}
 }
@@ -58,6 +60,8 @@ type step struct {
 	rows  []row
 	// floor says that the floor takes part.
 	floor bool
+	// onlyOurs leaves out the subjects that have no such feature.
+	onlyOurs bool
 	// slow holds a step of groupTable to -slow-runs too.
 	slow bool
 	run  func(context.Context, *trial) error
@@ -75,6 +79,7 @@ type scene struct {
 func (s scene) stepsFor(subject subject, onlyQuick bool) []step {
 	return slices.DeleteFunc(slices.Clone(s.steps), func(step step) bool {
 		return subject.name == floor && !step.floor ||
+			subject.name != ours && step.onlyOurs ||
 			subject.throttled && step.group == groupScale ||
 			onlyQuick && (subject.throttled || step.slow || step.group != groupTable)
 	})
