@@ -48,13 +48,7 @@ func (r *run) deliver(ctx context.Context) error {
 		return err // a stop is not the work's failure
 	}
 
-	var pruneErr error
-	if leaving := r.leaving(); len(leaving) > 0 && !r.offline() {
-		// What has arrived is on record before anything goes.
-		if pruneErr = r.save(ctx, nil); pruneErr == nil {
-			_, pruneErr = r.letGo(ctx, leaving, r.work.Spec.DeleteOption)
-		}
-	}
+	pruneErr := r.prune(ctx)
 	// The seals stand in for the inventory, so the hub need not wait for it.
 	r.report(pruneErr)
 	r.releaseUnused()
@@ -63,6 +57,24 @@ func (r *run) deliver(ctx context.Context) error {
 	}
 	r.takeOver()
 	return pruneErr
+}
+
+// prune lets go of what the work no longer declares.
+func (r *run) prune(ctx context.Context) error {
+	leaving := r.leaving()
+	if len(leaving) == 0 || r.offline() {
+		return nil
+	}
+	if stored := r.inventories.Get("", r.key); stored != nil && restored(r.work, v1alpha1.RecordOf(stored)) {
+		return fmt.Errorf("the work has gone back to generation %d, as after a restore of the hub, so %d later objects stay, among them %s: declare them again, or edit the work to have them pruned",
+			r.work.Generation, len(leaving), leaving[0])
+	}
+	// What has arrived is on record before anything goes.
+	if err := r.save(ctx, nil); err != nil {
+		return err
+	}
+	_, err := r.letGo(ctx, leaving, r.work.Spec.DeleteOption)
+	return err
 }
 
 // standStill changes no object, for a work that is complete or cannot be

@@ -129,7 +129,7 @@ func (r *run) record(record v1alpha1.Record, entries []entry) string {
 		}
 		record = v1alpha1.Record{
 			WorkUID: r.work.UID, Generation: r.work.Generation, Kinds: sets.List(kinds),
-			Executor: r.executor, DeleteOption: r.work.Spec.DeleteOption,
+			Executor: r.executor, DeleteOption: r.work.Spec.DeleteOption, Restored: restored(r.work, record),
 		}
 	}
 	record.Adopted, record.Disposable = nil, nil
@@ -143,6 +143,11 @@ func (r *run) record(record v1alpha1.Record, entries []entry) string {
 	}
 	text, _ := json.Marshal(record) //nolint:errchkjson // strings and numbers only
 	return string(text)
+}
+
+// restored reports a work that has gone back to an earlier generation, and not been edited since.
+func restored(work *workv1.ManifestWork, record v1alpha1.Record) bool {
+	return work.UID == record.WorkUID && (work.Generation < record.Generation || work.Generation == record.Generation && record.Restored)
 }
 
 // save stores the ledger's entries, and since when the work is abandoned, if it is.

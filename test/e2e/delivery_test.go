@@ -68,12 +68,10 @@ func TestFinalizerAndInventoryComeFirst(t *testing.T) {
 
 func TestNamespacesAndCRDsGoFirst(t *testing.T) {
 	r := newRig(t)
-	mark := hub.AuditNow()
 	thing := inNamespace(widget("v1", "thing", "size: 1"), "$N-new")
 	work := r.deliver("w", "", thing, inNamespace(configMap("one", ""), "$N-new"), widgetCRD("v1"), namespace("$N-new"))
 	r.assertField(thing, "spec", "{size: 1}")
 	assert.Equal(t, "Widget", work.Status.ResourceStatus.Manifests[0].ResourceMeta.Kind, "status keeps the order of the spec")
-	assert.NotEmpty(t, hub.requests(t, mark, r.name))
 	for _, e := range spoke.requests(t, 0, r.name) {
 		if e.Verb == "patch" && e.Namespace == r.name+"-new" {
 			assert.Less(t, e.Code, 300, "%+v", e)

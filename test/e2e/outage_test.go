@@ -1,7 +1,6 @@
 package e2e
 
 import (
-	"fmt"
 	"net/http"
 	"testing"
 	"time"
@@ -10,6 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/spokelet/spokelet/internal/kube"
+	"github.com/spokelet/spokelet/pkg/apis/v1alpha1"
 	"github.com/spokelet/spokelet/pkg/work/saved"
 	"github.com/spokelet/spokelet/test/harness"
 )
@@ -89,21 +89,38 @@ func TestNewHubAddress(t *testing.T) {
 	r.get(left)
 }
 
-// savedState describes the Secrets that hold the agent's saved works.
-func (r *rig) savedState(t require.TestingT) (state string, copies int) {
-	secrets, err := kube.Secrets.On(spoke.client).In(r.name+"-agent").List(r.t.Context(), kube.Selector{Labels: saved.Label})
+func TestWorkRestoredToAnEarlierGeneration(t *testing.T) {
+	r := newRig(t)
+	old, later := configMap("old", ""), configMap("later", "")
+	r.deliver("w", "", old, later)
+	inventory := r.awaitInventory("old", "later")
+	r.agent.Kill()
+	// To the agent, this is a hub that has gone back from generation 9 to 2.
+	record := inventory.Annotations[v1alpha1.AnnotationRecord]
+	inventory.Annotations[v1alpha1.AnnotationRecord] = replaceOnce(record, `"generation":1`, `"generation":9`)
+	_, err := kube.AppliedManifestWorks.On(spoke.client).Update(t.Context(), inventory)
 	require.NoError(t, err)
-	for _, secret := range secrets {
-		state += fmt.Sprintln(secret.Name, secret.ResourceVersion)
-		copies += len(secret.Data)
+	r.submit("w", "", old)
+	for range 2 {
+		r.restart()
+		awaitMetric(t, r.agent, 1, "spokelet_works", `state="failed"`)
+		assert.Contains(t, conditionOf(t, r.await("w", "Applied=False"), -1, "Applied").Message, "restore of the hub")
+		r.get(later)
 	}
-	return state, copies
+	r.deliver("w", "", configMap("old", "edited: now"))
+	assert.Nil(t, r.find(t, later))
 }
 
+// awaitSaved waits for the agent's Secrets to hold so many saved works.
 func (r *rig) awaitSaved(count int) {
 	r.t.Helper()
 	eventually(r.t, func(c *assert.CollectT) {
-		_, copies := r.savedState(c)
+		secrets, err := kube.Secrets.On(spoke.client).In(r.name+"-agent").List(r.t.Context(), kube.Selector{Labels: saved.Label})
+		require.NoError(c, err)
+		copies := 0
+		for _, secret := range secrets {
+			copies += len(secret.Data)
+		}
 		assert.Equal(c, count, copies)
 	})
 }

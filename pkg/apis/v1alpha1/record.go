@@ -15,6 +15,8 @@ type Record struct {
 	// WorkUID and Generation name the latest spec that the agent began to apply.
 	WorkUID    types.UID `json:"workUID"`
 	Generation int64     `json:"generation"`
+	// Restored says that Generation is older than one applied before it, as on a hub restored from a backup.
+	Restored bool `json:"restored,omitempty"`
 	// Kinds lists, as Kind.group, where the work may have created objects.
 	Kinds []string `json:"kinds,omitempty"`
 	// Executor is the user that writes and deletes for the work, if not the agent.
