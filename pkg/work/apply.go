@@ -32,7 +32,7 @@ const (
 // settled reports, without a request, that nothing has changed for an item
 // since it was last applied.
 func (r *run) settled(it *item) bool {
-	return it.failure == nil && it.progress.drift == nil && it.live != nil && it.applied == it.digest &&
+	return it.failure == nil && it.drift == nil && it.live != nil && it.applied == it.digest &&
 		it.watch.Current() && it.live.ResourceVersion == it.cachedVersion()
 }
 
@@ -79,7 +79,7 @@ func (r *run) look(ctx context.Context, it *item, direct bool) (err error) {
 		_, held := r.ledger.get(r.key, it.id)
 		direct = direct || it.live == nil && held && it.completed == nil
 	}
-	if direct && !(it.readOnly.Load() && r.executor != "") {
+	if direct && (!it.readOnly.Load() || r.executor == "") {
 		it.live, err = r.get(ctx, *it.api, it.id)
 	}
 	return err

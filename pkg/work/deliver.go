@@ -159,7 +159,7 @@ func (r *run) leaving() []entry {
 	names, kinds := map[string]bool{}, map[objectID]bool{}
 	for _, it := range r.items {
 		if _, held := r.ledger.get(r.key, it.id); !it.resolved() || it.failure != nil && !held {
-			names[it.claim.name] = true
+			names[it.name] = true
 			kinds[objectID{group: it.id.group, resource: it.id.resource}] = it.api != nil && !onlyData(*it.api)
 		}
 	}

@@ -20,7 +20,7 @@ type revision struct {
 	uid        types.UID
 	generation int64
 	deleting   bool
-	drift      string
+	driftMode  string
 }
 
 func revisionOf(work *workv1.ManifestWork) revision {
@@ -49,8 +49,8 @@ type claim struct {
 	of *desire
 	schema.GroupVersionKind
 	namespace, name string
-	// drift, disposable and recreate are from the manifest's annotations.
-	drift                string
+	// driftMode, disposable and recreate are from the manifest's annotations.
+	driftMode            string
 	disposable, recreate bool
 
 	readOnly atomic.Bool
@@ -80,7 +80,7 @@ func newDesire(key string, work *workv1.ManifestWork) *desire {
 		_ = kube.Unmarshal(manifest.Raw, &head)
 		c, annotations := &d.claims[i], head.Metadata.Annotations
 		c.of, c.GroupVersionKind = d, schema.FromAPIVersionAndKind(head.APIVersion, head.Kind)
-		c.namespace, c.name, c.drift = head.Metadata.Namespace, head.Metadata.Name, annotations[v1alpha1.AnnotationDrift]
+		c.namespace, c.name, c.driftMode = head.Metadata.Namespace, head.Metadata.Name, annotations[v1alpha1.AnnotationDrift]
 		c.disposable, c.recreate = annotations[v1alpha1.AnnotationDeleteAdopted] == "true", annotations[v1alpha1.AnnotationRecreate] == "true"
 	}
 	return d

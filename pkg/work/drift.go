@@ -120,9 +120,9 @@ func (r *run) findDrift(ctx context.Context, it *item) (*cause, error) {
 
 // mayRepair records drift, or with nil its absence, and says whether to write now.
 func (r *run) mayRepair(it *item, c *cause) bool {
-	d, now := it.progress.drift, time.Now()
+	d, now := it.drift, time.Now()
 	if d != nil && !d.open && now.Sub(d.lastRepair) >= calm {
-		d, it.progress.drift = nil, nil
+		d, it.drift = nil, nil
 	}
 	if c == nil {
 		if d != nil {
@@ -133,7 +133,7 @@ func (r *run) mayRepair(it *item, c *cause) bool {
 	}
 	if d == nil {
 		d = &drift{}
-		it.progress.drift = d
+		it.drift = d
 	}
 	if len(r.rivals(it)) < len(d.rivals) {
 		d.repairs = 0 // the other side has left
@@ -152,7 +152,7 @@ func (r *run) mayRepair(it *item, c *cause) bool {
 // wrote notes that the object has been given its manifest.
 func (r *run) wrote(it *item) {
 	it.fieldsKnown = true
-	if d := it.progress.drift; d != nil && d.open {
+	if d := it.drift; d != nil && d.open {
 		d.open, d.lastRepair, d.rivals = false, time.Now(), r.rivals(it)
 		d.repairs++
 		r.after(calm)

@@ -78,7 +78,7 @@ func (e permanent) Unwrap() error { return e.error }
 func (it *item) resolved() bool { return it.progress != nil }
 
 func (it *item) reportOnly() bool {
-	return cmp.Or(it.claim.drift, it.of.drift) == v1alpha1.DriftReport
+	return cmp.Or(it.driftMode, it.of.driftMode) == v1alpha1.DriftReport
 }
 
 // applyOptions returns the field manager, and whether it takes fields from others.
@@ -91,7 +91,7 @@ func (it *item) applyOptions() kube.ApplyOptions {
 
 // check finds what is wrong with a manifest whatever the cluster serves.
 func (c *claim) check() error {
-	switch mode := cmp.Or(c.drift, c.of.drift); {
+	switch mode := cmp.Or(c.driftMode, c.of.driftMode); {
 	case c.Kind == "" || c.Version == "":
 		return errors.New("the manifest has no valid apiVersion and kind")
 	case c.name == "":
@@ -138,9 +138,9 @@ func (r *run) resolve(ctx context.Context) {
 
 // bind resolves a manifest whose kind is served as api.
 func (r *run) bind(ctx context.Context, it *item, api *kube.API) error {
-	it.api, it.id = api, objectID{group: api.Group, resource: api.Resource, name: it.claim.name}
+	it.api, it.id = api, objectID{group: api.Group, resource: api.Resource, name: it.name}
 	if api.Namespaced {
-		if it.id.namespace = it.claim.namespace; it.id.namespace == "" {
+		if it.id.namespace = it.namespace; it.id.namespace == "" {
 			return permanent{fmt.Errorf("%s %s is a namespaced manifest with no namespace: set metadata.namespace", it.Kind, it.id.name)}
 		} else if len(content.IsPathSegmentName(it.id.namespace)) > 0 {
 			return permanent{fmt.Errorf("%q is not a valid namespace", it.id.namespace)}
@@ -159,7 +159,7 @@ func (r *run) bind(ctx context.Context, it *item, api *kube.API) error {
 		it.progress = &progress{completed: r.reportedComplete(it)}
 	}
 	if it.applied != it.digest {
-		it.progress.drift = nil // a new manifest is a new start
+		it.drift = nil // a new manifest is a new start
 	}
 	if !it.canComplete() {
 		it.completed = nil

@@ -32,7 +32,7 @@ func (a *Agent) copyToSave(key string) (work *workv1.ManifestWork, stamp string)
 	kept := &workv1.ManifestWork{
 		ObjectMeta: metav1.ObjectMeta{
 			Namespace: work.Namespace, Name: work.Name, UID: work.UID, Generation: work.Generation,
-			Labels: work.Labels, Annotations: map[string]string{v1alpha1.AnnotationDrift: d.drift},
+			Labels: work.Labels, Annotations: map[string]string{v1alpha1.AnnotationDrift: d.driftMode},
 		},
 		Spec: work.Spec,
 	}

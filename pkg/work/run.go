@@ -219,7 +219,7 @@ func (r *run) fail(it *item, err error) {
 	if !errors.Is(err, context.Canceled) && (f.err == nil || f.err.Error() != err.Error()) {
 		applyErrors.Inc()
 		r.log.Warn("a manifest is not applied", zap.String("work", r.name), zap.Int("manifest", it.ordinal),
-			zap.String("kind", it.Kind), zap.String("name", it.claim.name), zap.String("error", clip(err.Error())))
+			zap.String("kind", it.Kind), zap.String("name", it.name), zap.String("error", clip(err.Error())))
 	}
 	f.err, f.version, f.arrivals, f.backoff.Max = err, it.cachedVersion(), r.arrivals.Load(), maxRetryDelay
 	if f.version != "" && apierrors.HasStatusCause(err, metav1.CauseTypeFieldManagerConflict) {

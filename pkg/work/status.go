@@ -103,7 +103,7 @@ func (r *run) submit(status workv1.ManifestWorkStatus) {
 func (it *item) status() workv1.ManifestCondition {
 	m := workv1.ManifestCondition{ResourceMeta: workv1.ManifestResourceMeta{
 		Ordinal: int32(it.ordinal), //nolint:gosec // a work is a megabyte or so
-		Group:   it.Group, Version: it.Version, Kind: it.Kind, Resource: it.id.resource, Namespace: it.claim.namespace, Name: it.claim.name,
+		Group:   it.Group, Version: it.Version, Kind: it.Kind, Resource: it.id.resource, Namespace: it.namespace, Name: it.name,
 	}}
 	if it.api != nil {
 		m.ResourceMeta.Namespace = it.id.namespace
@@ -114,7 +114,7 @@ func (it *item) status() workv1.ManifestCondition {
 	}
 	m.StatusFeedbacks.Values = it.reading.feedback
 	m.Conditions = append(m.Conditions, it.feedbackCondition())
-	if reason, message := it.progress.drift.describe(it.reportOnly()); reason != "" {
+	if reason, message := it.drift.describe(it.reportOnly()); reason != "" {
 		m.Conditions = append(m.Conditions, condition(v1alpha1.ConditionDrifted, isTrue, reason, message))
 	}
 	// A rule may define Ready, or Available, but never claim that a manifest is applied.
@@ -160,9 +160,10 @@ func (it *item) readyCondition() metav1.Condition {
 		return condition(v1alpha1.ConditionReady, isUnknown, string(status.UnknownStatus), it.reading.err.Error())
 	}
 	health, is := it.reading.health, isFalse
-	if health.status == status.CurrentStatus {
+	switch health.status {
+	case status.CurrentStatus:
 		is = isTrue
-	} else if health.status == status.UnknownStatus {
+	case status.UnknownStatus:
 		is = isUnknown
 	}
 	return condition(v1alpha1.ConditionReady, is, string(health.status), health.message)

@@ -5,7 +5,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 )
 
-// PendingSecret, on a managed cluster, holds the key and agent name of a
+// PendingSecret holds, on a managed cluster, the key and agent name of a
 // request that has no certificate yet, so that a restart asks for nothing new.
 const PendingSecret = "hub-kubeconfig-pending"
 

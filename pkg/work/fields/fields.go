@@ -82,13 +82,17 @@ type walk struct {
 	unsure  bool
 }
 
+func below(path ignore.Path, key string, index int) ignore.Path {
+	return append(slices.Clip(path), ignore.Step{Key: key, Index: index})
+}
+
 // untracked fields have no owner.
 var untracked = []string{".apiVersion", ".kind", ".metadata.name", ".metadata.namespace"}
 
 func (w *walk) object(path ignore.Path, declared map[string]any, live any, own set, rivals []rival) {
 	liveMap, _ := live.(map[string]any)
 	for _, key := range slices.Sorted(maps.Keys(declared)) {
-		child := append(path[:len(path):len(path)], ignore.Step{Key: key, Index: -1})
+		child := below(path, key, -1)
 		if len(child) <= 2 && slices.Contains(untracked, child.String()) {
 			continue
 		}
@@ -150,7 +154,7 @@ func (w *walk) whole(path ignore.Path, declared map[string]any, live any) {
 	liveMap, _ := live.(map[string]any)
 	for _, key := range slices.Sorted(maps.Keys(declared)) {
 		if _, ok := liveMap[key]; !ok && declared[key] != nil {
-			w.lost = append(w.lost, Loss{Path: append(path[:len(path):len(path)], ignore.Step{Key: key, Index: -1})})
+			w.lost = append(w.lost, Loss{Path: below(path, key, -1)})
 		}
 	}
 }
@@ -165,7 +169,7 @@ func (w *walk) list(path ignore.Path, declared []any, live any, own set, rivals 
 			}
 		}
 		find := func(s set) (set, bool) { key, ok := elementKey(s, element); return s[key], ok }
-		w.value(append(path[:len(path):len(path)], ignore.Step{Index: i}), element, liveElement, own, rivals, find)
+		w.value(below(path, "", i), element, liveElement, own, rivals, find)
 	}
 }
 

@@ -1,6 +1,7 @@
 package ignore
 
 import (
+	"slices"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -27,7 +28,7 @@ func TestRemoveMatchesRebuildingWithout(t *testing.T) {
 			case map[string]any:
 				kept := map[string]any{}
 				for name, value := range node {
-					if p := append(at, key(name)); !removed[p.String()] {
+					if p := slices.Concat(at, Path{key(name)}); !removed[p.String()] {
 						kept[name] = without(value, p)
 					}
 				}
@@ -35,7 +36,7 @@ func TestRemoveMatchesRebuildingWithout(t *testing.T) {
 			case []any:
 				kept := []any{}
 				for i, value := range node {
-					if p := append(at, Step{Index: i}); !removed[p.String()] {
+					if p := slices.Concat(at, Path{{Index: i}}); !removed[p.String()] {
 						kept = append(kept, without(value, p))
 					}
 				}
