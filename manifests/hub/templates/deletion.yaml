@@ -1,0 +1,50 @@
+# Kubernetes deletes works along with their CRD or their namespace, and an
+# agent cannot tell that from a wish to delete the workloads.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: spokelet-deletion-crd
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - apiGroups: [apiextensions.k8s.io]
+        apiVersions: ["*"]
+        resources: [customresourcedefinitions]
+        operations: [DELETE]
+  validations:
+    - expression: oldObject.metadata.name != 'manifestworks.work.open-cluster-management.io'
+      reason: Forbidden
+      message: >-
+        deleting this CRD would delete every delivered workload on every cluster;
+        if you mean that, first delete the ValidatingAdmissionPolicy spokelet-deletion-crd
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: spokelet-deletion-namespace
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - apiGroups: [work.open-cluster-management.io]
+        apiVersions: ["*"]
+        resources: [manifestworks]
+        operations: [DELETE]
+  validations:
+    - expression: >-
+        !has(namespaceObject.metadata.deletionTimestamp) || has(oldObject.metadata.deletionTimestamp) ||
+        !('cluster.open-cluster-management.io/manifest-work-cleanup' in oldObject.metadata.?finalizers.orValue([]))
+      reason: Forbidden
+      message: >-
+        deleting a namespace deletes no workload; remove the finalizers of its works to let it go and leave their objects on the cluster
+{{- range list "crd" "namespace" }}
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: spokelet-deletion-{{ . }}
+spec:
+  policyName: spokelet-deletion-{{ . }}
+  validationActions: [Deny]
+{{- end }}
