@@ -85,10 +85,9 @@ func (c caller) get(t require.TestingT, code int, path string) string {
 	return c.expect(t, code, http.MethodGet, path, "")
 }
 
-func (c caller) await(t testing.TB, code int, path string) (body string) {
+func (c caller) await(t testing.TB, code int, path string) {
 	t.Helper()
-	eventually(t, func(collect *assert.CollectT) { body = c.get(collect, code, path) })
-	return body
+	eventually(t, func(collect *assert.CollectT) { c.get(collect, code, path) })
 }
 
 // open returns a stream, which lasts until the test ends.

@@ -9,6 +9,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"net/netip"
+	"path/filepath"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -201,8 +202,13 @@ func TestAnyReplicaServes(t *testing.T) {
 
 func TestGatewayDialsOnlyTheAgent(t *testing.T) {
 	t.Parallel()
-	m := registered(t)
-	m.start("proxy", "--hub-kubeconfig", m.hubKubeconfig(""), "--tunnel=false", "--proxy-addr", freeAddr(t))
+	// Local tools get a certificate that they can verify, for which the API server's stands in.
+	m, port, serving := registered(t), freeAddr(t), filepath.Join(spoke.Dir, "pki", "apiserver")
+	m.start("proxy", "--hub-kubeconfig", m.hubKubeconfig(""), "--tunnel=false", "--proxy-addr", port,
+		"--proxy-cert-file", serving+".crt", "--proxy-key-file", serving+".key")
+	tool := spoke.tokenConfig("")
+	tool.Host = "https://" + port
+	callerOf(t, tool).await(t, http.StatusUnauthorized, "/clusterinfo")
 	admin, info, user := m.awaitReach(), m.path(proxyapi.Info), m.certificate(t).user
 	assert.Contains(t, admin.whoAmI(t, m.path(proxyapi.Proxy)), `"hub:admin"`)
 	awaitMetric(t, m.agent, 0, "spokelet_proxy_tunnel_connects_total")
@@ -236,6 +242,14 @@ func TestGatewayDialsOnlyTheAgent(t *testing.T) {
 			assert.True(c, greeted.Load(), holder)
 		})
 	}
+}
+
+// Namespaces are deleted only while the discovery of every API is current.
+func TestGatewayLetsNamespacesGo(t *testing.T) {
+	t.Parallel()
+	callerOf(t, hub.Config).await(t, http.StatusOK, proxyapi.Root)
+	hub.kubectl(t, "", "create", "namespace", nameOf(t))
+	hub.kubectl(t, "", "delete", "namespace", nameOf(t), "--timeout", patience.String())
 }
 
 func TestInitKeepsTheGatewaysCA(t *testing.T) {

@@ -29,7 +29,7 @@ const (
 const (
 	// Gateway names the gateway's Service and Secret, and is the common name of its certificate.
 	Gateway = "spokelet-gateway"
-	// AgentServerName, in a TLS handshake, asks an agent for the certificate that the hub issued to it.
+	// AgentServerName asks an agent, in a TLS handshake, for the certificate that the hub issued to it.
 	AgentServerName = "agent.spokelet.invalid"
 	// CallerPrefix starts the user and the groups that a caller from the hub has on a cluster.
 	CallerPrefix = "hub:"

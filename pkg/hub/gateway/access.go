@@ -101,6 +101,11 @@ func (g *gateway) handler() http.Handler {
 }
 
 func (g *gateway) authorize(ctx context.Context, a authorizer.Attributes) (authorizer.Decision, string, error) {
+	// All that is not a resource is a static document. The aggregator asks for
+	// discovery as a user with no rights, and without it no namespace is deleted.
+	if !a.IsResourceRequest() {
+		return authorizer.DecisionAllow, "", nil
+	}
 	if _, relayed := a.GetUser().(*peerCaller); !relayed {
 		return g.reviewer.Authorize(ctx, a)
 	}

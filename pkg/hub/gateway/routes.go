@@ -2,6 +2,7 @@ package gateway
 
 import (
 	"context"
+	"encoding/json"
 	"net/http"
 	"net/url"
 	"strings"
@@ -30,6 +31,14 @@ var discovery = metav1.APIResourceList{
 	},
 }
 
+// documents are keyed by path. The aggregator logs an error every minute for
+// an API that has no OpenAPI documents, so there are empty ones.
+var documents = map[string]any{
+	proxyapi.Root: discovery,
+	"/openapi/v2": json.RawMessage(`{"swagger": "2.0", "info": {"title": "Spokelet gateway", "version": "v1"}, "paths": {}}`),
+	"/openapi/v3": json.RawMessage(`{"paths": {}}`),
+}
+
 // route is what a path asks of a cluster. Both authorizing and serving go by it.
 type route struct {
 	cluster, subresource string
@@ -56,13 +65,14 @@ func parseRoute(path string) route {
 }
 
 func (g *gateway) serve(w http.ResponseWriter, r *http.Request) {
+	document := documents[strings.TrimSuffix(r.URL.Path, "/")]
 	switch to := parseRoute(r.URL.Path); {
 	case to.subresource == proxyapi.Tunnel:
 		g.serveTunnel(w, r, to.cluster)
 	case to.subresource != "":
 		g.serveCluster(w, r, to)
-	case strings.TrimSuffix(r.URL.Path, "/") == proxyapi.Root && r.Method == http.MethodGet:
-		auth.WriteJSON(w, http.StatusOK, discovery)
+	case document != nil && r.Method == http.MethodGet:
+		auth.WriteJSON(w, http.StatusOK, document)
 	default:
 		auth.Refuse(w, http.StatusNotFound, "%s serves only clusters/NAME/info, log and proxy", discovery.GroupVersion)
 	}
