@@ -4,7 +4,9 @@ import (
 	"crypto/x509"
 	"errors"
 	"net/http"
+	"slices"
 	"sync/atomic"
+	"time"
 
 	"k8s.io/apiserver/pkg/authentication/authenticator"
 	"k8s.io/apiserver/pkg/authentication/user"
@@ -12,7 +14,18 @@ import (
 )
 
 // Authority is a CA bundle that can change while it is in use. The zero value trusts nobody.
-type Authority struct{ pool atomic.Pointer[x509.CertPool] }
+type Authority struct {
+	pool atomic.Pointer[x509.CertPool]
+	// last spares the signature check of a peer that calls again and again.
+	last atomic.Pointer[verified]
+}
+
+// verified says that leaf is good under pool, until a certificate of its chain expires.
+type verified struct {
+	leaf  *x509.Certificate
+	pool  *x509.CertPool
+	until time.Time
+}
 
 // Set replaces the bundle. One that does not parse leaves the last in place.
 func (a *Authority) Set(bundle []byte) error {
@@ -39,12 +52,21 @@ func (a *Authority) Verify(chain []*x509.Certificate) error {
 	if len(chain) == 0 {
 		return errors.New("no certificate was presented")
 	}
-	opts := x509.VerifyOptions{Roots: a.Pool(), Intermediates: x509.NewCertPool(), KeyUsages: []x509.ExtKeyUsage{x509.ExtKeyUsageClientAuth}}
+	pool := a.Pool()
+	if last := a.last.Load(); last != nil && last.pool == pool && last.leaf.Equal(chain[0]) && time.Now().Before(last.until) {
+		return nil
+	}
+	opts := x509.VerifyOptions{Roots: pool, Intermediates: x509.NewCertPool(), KeyUsages: []x509.ExtKeyUsage{x509.ExtKeyUsageClientAuth}}
 	for _, intermediate := range chain[1:] {
 		opts.Intermediates.AddCert(intermediate)
 	}
-	_, err := chain[0].Verify(opts)
-	return err
+	paths, err := chain[0].Verify(opts)
+	if err != nil {
+		return err
+	}
+	first := slices.MinFunc(paths[0], func(a, b *x509.Certificate) int { return a.NotAfter.Compare(b.NotAfter) })
+	a.last.Store(&verified{leaf: chain[0], pool: pool, until: first.NotAfter})
+	return nil
 }
 
 // Authenticator verifies the client certificate of each request, and not only
