@@ -4,6 +4,7 @@ import (
 	"context"
 	"os"
 	"path/filepath"
+	"strconv"
 	"strings"
 	"time"
 
@@ -89,14 +90,19 @@ func (t *trial) spokectl(ctx context.Context, p *plane, args ...string) (string,
 }
 
 func (t *trial) installHub(ctx context.Context) error {
-	if _, err := t.spokectl(ctx, t.hub, "init", "--external"); err != nil {
+	port, err := sandbox.FreePort()
+	if err != nil {
+		return err
+	}
+	gateway := "--gateway-addr=127.0.0.1:" + strconv.Itoa(port)
+	if _, err := t.spokectl(ctx, t.hub, "init", "--external", gateway); err != nil {
 		return err
 	}
 	kubeconfig, err := t.hub.KubeconfigFor("system:serviceaccount:" + ocm.HubNamespace + ":spokelet-hub")
 	if err != nil {
 		return err
 	}
-	daemon, err := harness.StartDaemon(filepath.Join(t.dir, "spokelet-hub.log"), t.programs.Path("spokelet-hub"), "--kubeconfig", kubeconfig)
+	daemon, err := harness.StartDaemon(filepath.Join(t.dir, "spokelet-hub.log"), t.programs.Path("spokelet-hub"), "--kubeconfig", kubeconfig, gateway)
 	if err != nil {
 		return err
 	}
