@@ -138,7 +138,8 @@ func (m *member) awaitWatches(under certificate) (open map[types.UID]auditv1.Eve
 				assert.EqualValues(c, []string{fmt.Sprintf("X509SHA256=%x", sha256.Sum256(under.Leaf.Raw))}, id)
 			}
 		}
-		assert.ElementsMatch(c, []string{"managedclusters", "manifestworks"}, resources)
+		// The watch of clusters is the tunnel.
+		assert.ElementsMatch(c, []string{"managedclusters", "manifestworks", "managedclusterinfos", "clusters"}, resources)
 	}, patience, 10*tick)
 	return open
 }
