@@ -4,14 +4,12 @@ package main
 import (
 	"context"
 	"errors"
-	"fmt"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
 	"github.com/spokelet/spokelet/internal/daemon"
 	"github.com/spokelet/spokelet/internal/kube"
-	"github.com/spokelet/spokelet/internal/reconcile"
 	"github.com/spokelet/spokelet/pkg/apis/ocm"
 	"github.com/spokelet/spokelet/pkg/auth"
 	"github.com/spokelet/spokelet/pkg/proxy"
@@ -28,21 +26,23 @@ type options struct {
 	work         work.Options
 	proxy        proxy.Options
 	hub          kube.ConfigFlags
+	hubSecretDir string
+	withProxy    bool
 }
 
 func main() {
 	var o options
 	root := &cobra.Command{Use: "spokelet", Short: "Tie a Kubernetes cluster to a hub"}
 	root.AddCommand(
-		o.command("agent", "Register the cluster, apply its works and serve its proxy", o.agent, o.registrationFlags, o.workFlags, o.proxyFlags),
-		o.command("registration", "Only register the cluster", o.register, o.registrationFlags),
-		o.command("work", "Only apply works, with a given hub credential", o.deliver, o.workFlags, o.hubFlags),
-		o.command("proxy", "Only serve the proxy, with a given hub credential", o.serve, o.proxyFlags, o.hubFlags),
+		o.command("agent", ocm.AgentLock, "Register the cluster, apply its works and serve its proxy", o.agent, o.registrationFlags, o.workFlags, o.proxyFlags),
+		o.command("registration", ocm.RegistrationLock, "Only register the cluster", o.register, o.registrationFlags),
+		o.command("work", ocm.WorkLock, "Only apply works, with a given hub credential", o.deliver, o.workFlags, o.hubFlags, o.optionalProxyFlags),
+		o.command("proxy", ocm.ProxyLock, "Only serve the proxy, with a given hub credential", o.serve, o.proxyFlags, o.hubFlags),
 	)
 	daemon.Main(root)
 }
 
-func (o *options) command(name, short string, setup func(daemon.Env) (job, error), binds ...func(*pflag.FlagSet)) *cobra.Command {
+func (o *options) command(name, lease, short string, setup func(daemon.Env) (job, error), binds ...func(*pflag.FlagSet)) *cobra.Command {
 	cmd := &cobra.Command{
 		Use: name, Short: short, Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
@@ -53,7 +53,7 @@ func (o *options) command(name, short string, setup func(daemon.Env) (job, error
 				return err
 			}
 			o.registration.ClusterName, o.registration.Namespace = o.work.ClusterName, o.work.Namespace
-			return o.daemon.Run(cmd.Context(), setup)
+			return o.daemon.Run(cmd.Context(), func(env daemon.Env) (job, error) { return env.Lead(o.work.Namespace, lease, setup) })
 		},
 	}
 	flags := cmd.Flags()
@@ -90,66 +90,12 @@ func (o *options) proxyFlags(flags *pflag.FlagSet) {
 	flags.StringVar(&p.KeyFile, "proxy-key-file", "", "key of --proxy-cert-file")
 }
 
+func (o *options) optionalProxyFlags(flags *pflag.FlagSet) {
+	flags.BoolVar(&o.withProxy, "proxy", false, "also serve the proxy")
+	o.proxyFlags(flags)
+}
+
 func (o *options) hubFlags(flags *pflag.FlagSet) {
 	flags.StringVar(&o.hub.Kubeconfig, "hub-kubeconfig", "", "kubeconfig file of the hub")
-}
-
-func (o *options) agent(env daemon.Env) (job, error) {
-	server, err := o.newProxy(env)
-	if err != nil {
-		return nil, err
-	}
-	o.registration.Tenants = []registration.Tenant{server.Attach, func(ctx context.Context, hub *kube.Client, accepted <-chan struct{}) {
-		work.New(env, hub, o.work).Run(ctx, accepted)
-	}}
-	register, err := o.register(env)
-	return func(ctx context.Context) { reconcile.RunAll(ctx, register, server.Run) }, err
-}
-
-func (o *options) register(env daemon.Env) (job, error) {
-	agent, err := registration.New(env, o.registration)
-	if err != nil {
-		return nil, err
-	}
-	return agent.Run, nil
-}
-
-func (o *options) hubClient() (*kube.Client, error) {
-	if o.hub.Kubeconfig == "" {
-		return nil, errors.New("--hub-kubeconfig is required")
-	}
-	hub, err := o.hub.Client(kube.Options{})
-	if err != nil {
-		return nil, fmt.Errorf("--hub-kubeconfig: %w", err)
-	}
-	return hub, nil
-}
-
-func (o *options) deliver(env daemon.Env) (job, error) {
-	hub, err := o.hubClient()
-	if err != nil {
-		return nil, err
-	}
-	agent := work.New(env, hub, o.work)
-	return func(ctx context.Context) { agent.Run(ctx, nil) }, nil
-}
-
-func (o *options) newProxy(env daemon.Env) (*proxy.Proxy, error) {
-	config, err := o.daemon.Config.Config()
-	if err != nil {
-		return nil, err
-	}
-	o.proxy.ClusterName = o.work.ClusterName
-	return proxy.New(env, config, o.proxy)
-}
-
-func (o *options) serve(env daemon.Env) (job, error) {
-	hub, err := o.hubClient()
-	if err != nil {
-		return nil, err
-	}
-	server, err := o.newProxy(env)
-	return func(ctx context.Context) {
-		reconcile.RunAll(ctx, server.Run, func(ctx context.Context) { server.Attach(ctx, hub, nil) })
-	}, err
+	flags.StringVar(&o.hubSecretDir, "hub-secret-dir", "", "instead, wait for and follow Secret "+ocm.HubSecret+", which is mounted here")
 }

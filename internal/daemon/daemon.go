@@ -23,6 +23,7 @@ import (
 
 	"github.com/spokelet/spokelet/internal/health"
 	"github.com/spokelet/spokelet/internal/kube"
+	"github.com/spokelet/spokelet/internal/reconcile"
 	"github.com/spokelet/spokelet/internal/version"
 )
 
@@ -33,6 +34,8 @@ type Flags struct {
 	LogLevel    string
 	LogFormat   string
 	MaxInFlight int
+	LeaderElect bool
+	LeaderID    string
 }
 
 // Bind registers the flags; cluster says which cluster --kubeconfig names.
@@ -42,6 +45,8 @@ func (f *Flags) Bind(flags *pflag.FlagSet, cluster string) {
 	flags.StringVar(&f.LogLevel, "log-level", "info", "debug, info, warn or error")
 	flags.StringVar(&f.LogFormat, "log-format", "console", "console or json")
 	flags.IntVar(&f.MaxInFlight, "max-in-flight", kube.DefaultMaxInFlight, "most concurrent requests to "+cluster)
+	flags.BoolVar(&f.LeaderElect, "leader-elect", false, "work only while holding a Lease, so that several replicas can run")
+	flags.StringVar(&f.LeaderID, "leader-id", "", "this replica's name on the Lease, which no other may have (default: the host's, with a suffix)")
 }
 
 // Env is what a daemon's jobs run with.
@@ -50,6 +55,10 @@ type Env struct {
 	Health *health.Board
 	// Client reaches the cluster that --kubeconfig names.
 	Client *kube.Client
+
+	flags *Flags
+	// fail stops the daemon with an error.
+	fail context.CancelCauseFunc
 }
 
 // Run calls setup, serves the endpoints, and runs the job that setup returned
@@ -66,7 +75,10 @@ func (f *Flags) Run(ctx context.Context, setup func(Env) (job func(context.Conte
 	if err != nil {
 		return err
 	}
-	env := Env{Log: log, Health: health.NewBoard(log), Client: client}
+	followMemoryLimit()
+	running, fail := context.WithCancelCause(ctx)
+	defer fail(nil)
+	env := Env{Log: log, Health: health.NewBoard(log), flags: f, fail: fail, Client: client}
 	job, err := setup(env)
 	if err != nil {
 		return err
@@ -79,7 +91,10 @@ func (f *Flags) Run(ctx context.Context, setup func(Env) (job func(context.Conte
 		defer stop()
 	}
 	log.Info("started", zap.String("version", version.String()), zap.String("server", client.Host()))
-	job(ctx)
+	reconcile.RunAll(running, job, returnMemory)
+	if ctx.Err() == nil {
+		return context.Cause(running)
+	}
 	log.Info("stopped")
 	return nil
 }

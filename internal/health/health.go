@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 
 	"go.uber.org/zap"
 )
@@ -22,7 +23,8 @@ func (w Waiting) Error() string { return string(w) }
 
 // Board holds the current problem, if any, of each part of a daemon.
 type Board struct {
-	log *zap.Logger
+	log      *zap.Logger
+	included atomic.Pointer[Board]
 
 	mu     sync.Mutex
 	causes map[string]string // "" for a part that is ready
@@ -61,16 +63,33 @@ func (b *Board) report(part string, err error) {
 	}
 }
 
-// ServeHTTP answers 200, or 503 with a line for each part that is not ready.
-func (b *Board) ServeHTTP(w http.ResponseWriter, _ *http.Request) {
-	var problems []string
+// Include counts other's parts as this board's, until exclude is called.
+func (b *Board) Include(other *Board) (exclude func()) {
+	b.included.Store(other)
+	return func() { b.included.Store(nil) }
+}
+
+func (b *Board) collect(causes map[string]string) {
+	if other := b.included.Load(); other != nil {
+		other.collect(causes)
+	}
 	b.mu.Lock()
-	for _, part := range slices.Sorted(maps.Keys(b.causes)) {
-		if cause := b.causes[part]; cause != "" {
+	defer b.mu.Unlock()
+	maps.Copy(causes, b.causes)
+}
+
+// ServeHTTP answers 200, or 503 with a line for each part that is not ready.
+// With ?only=a,b it judges those parts alone.
+func (b *Board) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	causes := map[string]string{}
+	b.collect(causes)
+	only := r.URL.Query().Get("only")
+	var problems []string
+	for _, part := range slices.Sorted(maps.Keys(causes)) {
+		if cause := causes[part]; cause != "" && (only == "" || slices.Contains(strings.Split(only, ","), part)) {
 			problems = append(problems, part+": "+cause)
 		}
 	}
-	b.mu.Unlock()
 	if len(problems) > 0 {
 		http.Error(w, strings.Join(problems, "\n"), http.StatusServiceUnavailable)
 		return

@@ -3,6 +3,7 @@ package health
 import (
 	"errors"
 	"fmt"
+	"net/http"
 	"net/http/httptest"
 	"testing"
 
@@ -16,7 +17,7 @@ func TestLogAndReadinessAgree(t *testing.T) {
 	board := NewBoard(zap.New(core))
 	readiness := func() string {
 		answer := httptest.NewRecorder()
-		board.ServeHTTP(answer, nil)
+		board.ServeHTTP(answer, httptest.NewRequest(http.MethodGet, "/readyz", nil))
 		return fmt.Sprint(answer.Code, " ", answer.Body)
 	}
 
@@ -37,4 +38,21 @@ func TestLogAndReadinessAgree(t *testing.T) {
 		lines = append(lines, fmt.Sprint(entry.Level, " ", entry.ContextMap()["part"], " ", entry.Message))
 	}
 	assert.Equal(t, []string{"warn hub refused", "info work east: not accepted", "info hub ready", "info work ready"}, lines)
+}
+
+func TestIncludedAndChosenParts(t *testing.T) {
+	board, term := NewBoard(zap.NewNop()), NewBoard(zap.NewNop())
+	board.Part("leader")(nil)
+	term.Part("hub")(errors.New("refused"))
+	ask := func(query string) string {
+		answer := httptest.NewRecorder()
+		board.ServeHTTP(answer, httptest.NewRequest(http.MethodGet, "/readyz"+query, nil))
+		return answer.Body.String()
+	}
+	exclude := board.Include(term)
+	assert.Equal(t, "hub: refused\n", ask(""))
+	assert.Equal(t, "hub: refused\n", ask("?only=leader,hub"))
+	assert.Equal(t, "ok\n", ask("?only=leader,inventory"))
+	exclude()
+	assert.Equal(t, "ok\n", ask(""))
 }

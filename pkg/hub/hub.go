@@ -11,8 +11,10 @@ import (
 
 	"github.com/spokelet/spokelet/internal/daemon"
 	"github.com/spokelet/spokelet/internal/reconcile"
+	"github.com/spokelet/spokelet/pkg/apis/ocm"
 	"github.com/spokelet/spokelet/pkg/hub/acceptance"
 	"github.com/spokelet/spokelet/pkg/hub/approval"
+	"github.com/spokelet/spokelet/pkg/hub/census"
 	"github.com/spokelet/spokelet/pkg/hub/expiry"
 	"github.com/spokelet/spokelet/pkg/hub/gateway"
 	"github.com/spokelet/spokelet/pkg/hub/liveness"
@@ -22,6 +24,7 @@ import (
 var jobs = map[string]func(*state.Hub) *reconcile.Loop{
 	"acceptance": acceptance.New,
 	"approval":   approval.New,
+	"census":     census.New,
 	"expiry":     expiry.New,
 	"liveness":   liveness.New,
 }
@@ -29,25 +32,51 @@ var jobs = map[string]func(*state.Hub) *reconcile.Loop{
 // Jobs returns the names of all jobs.
 func Jobs() []string { return slices.Sorted(maps.Keys(jobs)) }
 
-// New returns a function that runs the named jobs, and the gateway if that has
-// an address, until its context ends.
+// New returns a function that runs, until its context ends, the named jobs
+// while this process leads, and throughout the gateway if that has an address.
 func New(env daemon.Env, names []string, gatewayOptions gateway.Options) (func(context.Context), error) {
 	if len(names) == 0 && gatewayOptions.Addr == "" {
 		return nil, errors.New("no controllers are named: choose from " + strings.Join(Jobs(), ", "))
 	}
-	shared := state.New(env.Client, env.Log, env.Health.Part("hub"))
+	var parts []func(context.Context)
+	var shared *state.Hub
+	if len(names) > 0 {
+		run, err := env.Lead(ocm.HubNamespace, ocm.HubLock, func(env daemon.Env) (func(context.Context), error) {
+			shared = state.New(env.Client, env.Log, env.Health.Part("hub"))
+			return build(shared, names)
+		})
+		if err != nil {
+			return nil, err
+		}
+		parts = append(parts, run)
+	}
+	if gatewayOptions.Addr != "" {
+		watches := shared
+		// The jobs' watches end with a term, and the gateway goes on.
+		if watches == nil || env.Elects() {
+			watches = state.New(env.Client, env.Log, env.Health.Part("clusters"))
+			parts = append(parts, func(ctx context.Context) { watches.Run(ctx) })
+		}
+		run, err := gateway.New(watches, env.Health.Part("gateway"), gatewayOptions)
+		if err != nil {
+			return nil, err
+		}
+		parts = append(parts, run)
+	}
+	return func(ctx context.Context) { reconcile.RunAll(ctx, parts...) }, nil
+}
+
+func build(shared *state.Hub, names []string) (func(context.Context), error) {
 	var loops []*reconcile.Loop
 	for _, name := range slices.Compact(slices.Sorted(slices.Values(names))) {
-		build, ok := jobs[name]
+		job, ok := jobs[name]
 		if !ok {
 			return nil, fmt.Errorf("unknown controller %q: choose from %s", name, strings.Join(Jobs(), ", "))
 		}
-		loops = append(loops, build(shared))
+		loops = append(loops, job(shared))
 	}
-	runJobs := func(ctx context.Context) { shared.Run(ctx, loops...) }
-	if gatewayOptions.Addr == "" {
-		return runJobs, nil
-	}
-	runGateway, err := gateway.New(shared, env.Health.Part("gateway"), gatewayOptions)
-	return func(ctx context.Context) { reconcile.RunAll(ctx, runJobs, runGateway) }, err
+	return func(ctx context.Context) {
+		defer census.Forget()
+		shared.Run(ctx, loops...)
+	}, nil
 }

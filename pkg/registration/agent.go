@@ -150,7 +150,7 @@ func (a *Agent) step(ctx context.Context) (again time.Duration, err error) {
 		return 0, fmt.Errorf("read Secret %s/%s on this cluster: %w", a.opts.Namespace, ocm.HubSecret, err)
 	}
 	current := a.current()
-	if err := a.connect(ctx, current); err != nil {
+	if err := a.connect(ctx, current, a.wake); err != nil {
 		return 0, err
 	}
 	offered, unusable := a.source.read(ctx)
@@ -192,7 +192,7 @@ func (a *Agent) renewalTime(current *credential) time.Time {
 
 // connect puts the link on the given credential. An old link, and with it
 // the tenants, lasts until there is a new one.
-func (a *Agent) connect(ctx context.Context, current *credential) error {
+func (a *Agent) connect(ctx context.Context, current *credential, changed func()) error {
 	if current == nil {
 		return nil
 	}
@@ -200,7 +200,7 @@ func (a *Agent) connect(ctx context.Context, current *credential) error {
 		a.link.rotate(current)
 		return nil
 	}
-	next, err := newLink(current, a.facts, a.wake)
+	next, err := newLink(current, a.facts, changed)
 	if err != nil {
 		return fmt.Errorf("use Secret %s: %w", ocm.HubSecret, err)
 	}

@@ -43,7 +43,7 @@ type link struct {
 	stop  func()
 
 	name     string
-	facts    *facts
+	facts    *facts // nil if another process attends to the hub
 	cluster  *kube.Cache[*clusterv1.ManagedCluster]
 	loop     *reconcile.Loop
 	report   func(error)
@@ -84,7 +84,9 @@ func newLink(c *credential, facts *facts, changed func()) (*link, error) {
 
 func (l *link) start(ctx context.Context, report func(error), tenants []Tenant) {
 	l.report = report
-	l.facts.listener.Store(l)
+	if l.facts != nil {
+		l.facts.listener.Store(l)
+	}
 	jobs := []func(context.Context){l.cluster.Run, func(ctx context.Context) { l.loop.Run(ctx) }}
 	for _, tenant := range tenants {
 		accepted := reconcile.NewSignal()
@@ -94,6 +96,7 @@ func (l *link) start(ctx context.Context, report func(error), tenants []Tenant) 
 	stop := reconcile.Start(ctx, jobs...)
 	l.stop = func() {
 		stop()
+		joined.Set(0)
 		l.client.Reconnect()
 	}
 }
@@ -153,7 +156,7 @@ func (l *link) rejected() bool {
 func (l *link) reconcile(ctx context.Context, _ string) (time.Duration, error) {
 	cluster, err := l.standing(ctx)
 	again := time.Duration(0)
-	if err == nil {
+	if err == nil && l.facts != nil {
 		again, err = l.attend(ctx, cluster)
 	} else if !l.admitted() {
 		again = rejectionDelay

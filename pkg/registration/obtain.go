@@ -66,7 +66,7 @@ func (a *Agent) finish(ctx context.Context) error {
 	a.log.Info("obtained a certificate", zap.String("purpose", string(r.why)), zap.String("user", issued.User()),
 		zap.String("expires", issued.certificate.Leaf.NotAfter.Format(time.RFC3339)))
 	a.wake()
-	return a.connect(ctx, issued)
+	return a.connect(ctx, issued, a.wake)
 }
 
 // settle clears up after a request, or a bootstrap kubeconfig, that is not needed.

@@ -20,6 +20,15 @@ const (
 	LeaseName = "managed-cluster-lease"
 )
 
+// The Leases on which replicas elect a leader. The first three have the stock names.
+const (
+	AgentLock        = "klusterlet-agent-lock"
+	RegistrationLock = "registration-agent-lock"
+	WorkLock         = "work-agent-lock"
+	ProxyLock        = "spokelet-proxy-lock"
+	HubLock          = "spokelet-hub-lock"
+)
+
 // The agent's Secrets, and their keys besides tls.crt and tls.key.
 const (
 	BootstrapSecret = "bootstrap-hub-kubeconfig"

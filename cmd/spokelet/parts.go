@@ -1,0 +1,80 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/spokelet/spokelet/internal/daemon"
+	"github.com/spokelet/spokelet/internal/kube"
+	"github.com/spokelet/spokelet/internal/reconcile"
+	"github.com/spokelet/spokelet/pkg/proxy"
+	"github.com/spokelet/spokelet/pkg/registration"
+	"github.com/spokelet/spokelet/pkg/work"
+)
+
+// A link returns the job that runs tenants with a hub credential.
+type link func(daemon.Env, ...registration.Tenant) (job, error)
+
+func (o *options) agent(env daemon.Env) (job, error) {
+	return o.besideProxy(env, o.ownCredential, o.worker(env))
+}
+
+func (o *options) register(env daemon.Env) (job, error) { return o.ownCredential(env) }
+
+func (o *options) deliver(env daemon.Env) (job, error) {
+	env.Health.Part("work") // so that /readyz fails until the tenant has started
+	if o.withProxy {
+		return o.besideProxy(env, o.givenCredential, o.worker(env))
+	}
+	return o.givenCredential(env, o.worker(env))
+}
+
+func (o *options) serve(env daemon.Env) (job, error) { return o.besideProxy(env, o.givenCredential) }
+
+func (o *options) worker(env daemon.Env) registration.Tenant {
+	return func(ctx context.Context, hub *kube.Client, accepted <-chan struct{}) {
+		work.New(env, hub, o.work).Run(ctx, accepted)
+	}
+}
+
+func (o *options) besideProxy(env daemon.Env, connect link, tenants ...registration.Tenant) (job, error) {
+	config, err := o.daemon.Config.Config()
+	if err != nil {
+		return nil, err
+	}
+	o.proxy.ClusterName = o.work.ClusterName
+	server, err := proxy.New(env, config, o.proxy)
+	if err != nil {
+		return nil, err
+	}
+	run, err := connect(env, append(tenants, server.Attach)...)
+	return func(ctx context.Context) { reconcile.RunAll(ctx, run, server.Run) }, err
+}
+
+func (o *options) ownCredential(env daemon.Env, tenants ...registration.Tenant) (job, error) {
+	o.registration.Tenants = tenants
+	agent, err := registration.New(env, o.registration)
+	if err != nil {
+		return nil, err
+	}
+	return agent.Run, nil
+}
+
+func (o *options) givenCredential(env daemon.Env, tenants ...registration.Tenant) (job, error) {
+	if (o.hub.Kubeconfig == "") == (o.hubSecretDir == "") {
+		return nil, errors.New("--hub-kubeconfig is required, or else --hub-secret-dir: give one of them")
+	}
+	if o.hubSecretDir != "" {
+		return registration.Follow(env, o.work.ClusterName, o.hubSecretDir, tenants...), nil
+	}
+	hub, err := o.hub.Client(kube.Options{})
+	if err != nil {
+		return nil, fmt.Errorf("--hub-kubeconfig: %w", err)
+	}
+	var jobs []job
+	for _, tenant := range tenants {
+		jobs = append(jobs, func(ctx context.Context) { tenant(ctx, hub, nil) })
+	}
+	return func(ctx context.Context) { reconcile.RunAll(ctx, jobs...) }, nil
+}
