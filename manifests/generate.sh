@@ -1,5 +1,5 @@
 #!/bin/sh
-# Generates each chart's CRDs from the Go types.
+# Generates each chart's CRDs from the Go types, and copies the templates that both use.
 set -eu
 
 api=open-cluster-management.io/api
@@ -20,3 +20,7 @@ cp "$all"/*_clusterclaims.yaml agent/crds
 # The type lacks the marker for its scope.
 applied=work.open-cluster-management.io_appliedmanifestworks.yaml
 sed 's/^  scope: Namespaced$/  scope: Cluster/' "$all/$applied" >agent/crds/$applied
+
+# A chart can read nothing outside its own folder.
+cp shared.tpl hub/templates/_shared.tpl
+cp shared.tpl agent/templates/_shared.tpl

@@ -25,18 +25,20 @@ func (f *installFlags) bind(cmd *cobra.Command, program string) {
 	f.bindOutput(cmd)
 	cmd.Flags().StringVar(&f.pods.Image, "image", "", "container image that holds "+program)
 	cmd.Flags().BoolVar(&f.pods.External, "external", false, "install all but the pods, for a "+program+" that you run yourself")
+	cmd.Flags().StringArrayVarP(&f.pods.Overrides.Files, "values", "f", nil, "YAML file of the chart's values")
+	cmd.Flags().StringArrayVar(&f.pods.Overrides.Set, "set", nil, "value of the chart, such as replicas=2")
 	cmd.MarkFlagsMutuallyExclusive("image", "external")
 }
 
 func (f *installFlags) checkPods() error {
 	if f.pods.Image == "" && !f.pods.External {
-		return errors.New("there is no public image: push your own and name it with --image, or pass --external and run the program yourself")
+		return errors.New("there is no public image: push your own with `make image PUSH=REGISTRY/NAME:TAG` and name it with --image, or pass --external and run the program yourself")
 	}
 	return nil
 }
 
 // install applies a release. It lists every object in a dry run, and
-// otherwise only those that it left alone.
+// otherwise only those that it left alone or removed.
 func (f *installFlags) install(ctx context.Context, c call, release *install.Release) error {
 	run := release.Apply
 	if f.dryRun {
@@ -51,7 +53,7 @@ func (f *installFlags) install(ctx context.Context, c call, release *install.Rel
 		switch {
 		case result.Outcome == install.Kept:
 			c.sayf("%s kept as it is: another installer manages it", name)
-		case f.dryRun:
+		case f.dryRun, result.Outcome == install.Removed:
 			c.sayf("%s %s", name, f.did(string(result.Outcome)))
 		}
 	}

@@ -21,6 +21,7 @@ const (
 	fieldManager = "spokelet-install"
 	// annotationShared marks an object whose name stock OCM uses too.
 	annotationShared = "spokelet.io/shared"
+	monitoringGroup  = "monitoring.coreos.com"
 )
 
 // A stage starts when the one before it has been written.
@@ -52,11 +53,13 @@ func stageOf(obj *unstructured.Unstructured) stage {
 // Outcome is what happened to one object.
 type Outcome string
 
-// An object is Kept, and not written, if it is stock OCM's.
+// An object is Kept, and not written, if it is stock OCM's. It is Removed if
+// an earlier run wrote it, and the values now leave it out.
 const (
 	Created Outcome = "created"
 	Applied Outcome = "applied"
 	Kept    Outcome = "kept"
+	Removed Outcome = "removed"
 )
 
 // Result is the outcome for one object.
@@ -106,10 +109,10 @@ func (r *Release) Plan(ctx context.Context, client *kube.Client) ([]Result, erro
 		return nil, fmt.Errorf("%s: %w", client.Host(), err)
 	}
 	results := make([]Result, len(r.Objects))
-	group, ctx := errgroup.WithContext(ctx)
+	group, groupCtx := errgroup.WithContext(ctx)
 	for i, obj := range r.Objects {
 		group.Go(func() error {
-			stored, err := resourceOf(obj, client).Get(ctx, obj.GetName())
+			stored, err := resourceOf(obj, client).Get(groupCtx, obj.GetName())
 			if err != nil && !apierrors.IsNotFound(err) {
 				return fmt.Errorf("read %s %s: %w", obj.GetKind(), obj.GetName(), err)
 			}
@@ -117,7 +120,11 @@ func (r *Release) Plan(ctx context.Context, client *kube.Client) ([]Result, erro
 			return nil
 		})
 	}
-	return results, group.Wait()
+	if err := group.Wait(); err != nil || !slices.ContainsFunc(results, func(r Result) bool { return r.Outcome == Applied }) {
+		return results, err
+	}
+	leftovers, err := r.leftovers(ctx, client)
+	return append(results, leftovers...), err
 }
 
 func (r *Release) supports(gitVersion string) error {
@@ -134,14 +141,17 @@ func (r *Release) supports(gitVersion string) error {
 }
 
 func outcome(obj *unstructured.Unstructured, stored *metav1.PartialObjectMetadata) Outcome {
-	ours := func(entry metav1.ManagedFieldsEntry) bool { return entry.Manager == fieldManager }
 	switch {
 	case stored == nil:
 		return Created
-	case shared(obj) && !slices.ContainsFunc(stored.ManagedFields, ours):
+	case shared(obj) && !ours(stored):
 		return Kept
 	}
 	return Applied
+}
+
+func ours(stored *metav1.PartialObjectMetadata) bool {
+	return slices.ContainsFunc(stored.ManagedFields, func(entry metav1.ManagedFieldsEntry) bool { return entry.Manager == fieldManager })
 }
 
 func shared(obj *unstructured.Unstructured) bool {
@@ -150,11 +160,16 @@ func shared(obj *unstructured.Unstructured) bool {
 }
 
 func (r *Result) write(ctx context.Context, client *kube.Client) error {
+	if r.Outcome == Removed {
+		return r.remove(ctx, client)
+	}
 	obj := r.Object
 	_, _, err := resourceOf(obj, client).Apply(ctx, obj.GetName(), obj, kube.ApplyOptions{FieldManager: fieldManager, Force: !shared(obj)})
 	switch {
 	case apierrors.HasStatusCause(err, metav1.CauseTypeFieldManagerConflict):
 		r.Outcome = Kept // another installer has changed it since we made it
+	case apierrors.IsNotFound(err) && obj.GroupVersionKind().Group == monitoringGroup:
+		return fmt.Errorf("this cluster has no %s: install the Prometheus Operator, or turn off monitoring.serviceMonitor and monitoring.rules", obj.GetKind())
 	case err != nil:
 		return fmt.Errorf("write %s %s: %w", obj.GetKind(), obj.GetName(), err)
 	case obj.GetKind() == crds.Kind:

@@ -16,7 +16,6 @@ import (
 	"helm.sh/helm/v4/pkg/chart/v2/loader"
 	"helm.sh/helm/v4/pkg/engine"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/util/json"
 
 	"github.com/spokelet/spokelet/internal/manifest"
 	"github.com/spokelet/spokelet/manifests"
@@ -26,7 +25,8 @@ import (
 type Pods struct {
 	Image string `json:"image"`
 	// External leaves the pods out, for a process that is run some other way.
-	External bool `json:"external"`
+	External  bool      `json:"external"`
+	Overrides Overrides `json:"-"`
 }
 
 // HubValues are the values of the hub's chart.
@@ -70,7 +70,7 @@ type Release struct {
 
 // Hub renders the hub's chart.
 func Hub(ctx context.Context, values HubValues) (*Release, error) {
-	release, err := render(ctx, "hub", values)
+	release, err := render(ctx, "hub", values, values.Overrides)
 	if err != nil {
 		return nil, err
 	}
@@ -80,19 +80,15 @@ func Hub(ctx context.Context, values HubValues) (*Release, error) {
 
 // Agent renders the agent's chart.
 func Agent(ctx context.Context, values AgentValues) (*Release, error) {
-	return render(ctx, "agent", values)
+	return render(ctx, "agent", values, values.Overrides)
 }
 
-func render[V HubValues | AgentValues](ctx context.Context, dir string, values V) (*Release, error) {
+func render[V HubValues | AgentValues](ctx context.Context, dir string, values V, overrides Overrides) (*Release, error) {
 	chart, err := load(dir)
 	if err != nil {
 		return nil, fmt.Errorf("load the %s chart: %w", dir, err)
 	}
-	encoded, err := json.Marshal(values)
-	if err != nil {
-		return nil, err
-	}
-	given, err := common.ReadValues(encoded)
+	given, err := overrides.under(values)
 	if err != nil {
 		return nil, err
 	}

@@ -5,9 +5,32 @@ image: ""
 # Install all but the pods, for an agent that you run yourself.
 external: false
 
+# Deployment or DaemonSet.
+kind: Deployment
+# Run registration apart from work and the proxy, under separate service accounts.
+split: false
+
+work:
+  # What works may do on this cluster. With "", only what you bind yourself.
+  clusterRole: cluster-admin
+  # Further flags for work and the proxy.
+  extraArgs: []
+registration:
+  extraArgs: []
+  # Of its own pod, with split.
+  resources:
+    requests: {cpu: 10m, memory: 32Mi}
+    limits: {memory: 256Mi}
+
+# An HTTP proxy on the way to the hub. This cluster's API server is always reached directly.
+httpsProxy: ""
+noProxy: ""
+
 proxy:
   # Keep a tunnel open to the hub's gateway.
   tunnel: true
+  # The right that kubectl through the hub needs. It is worth cluster-admin.
+  impersonate: true
   # Also serve on this TLS port of the pod. Exposing it is up to you.
   port: 0
   # The IP address and port at which the hub can reach that port.
@@ -20,3 +43,31 @@ hub:
   token: ""
   # The hub's CA, as base64 of PEM. Without it the system's roots are trusted.
   caData: ""
+
+# More than one gives standbys.
+replicas: 1
+imagePullPolicy: ""
+# As in a pod: [{name: my-registry}]. The Secrets are yours to create.
+imagePullSecrets: []
+nodeSelector: {}
+tolerations: []
+affinity: {}
+priorityClassName: ""
+podAnnotations: {}
+extraEnv: []
+log:
+  level: info
+  format: console
+# There is no CPU limit, which would only slow a burst down.
+resources:
+  requests: {cpu: 20m, memory: 64Mi}
+  limits: {memory: 1Gi}
+
+monitoring:
+  # These two need the CRDs of the Prometheus Operator.
+  serviceMonitor: false
+  rules: false
+  # A ConfigMap for Grafana's dashboard sidecar.
+  dashboard: false
+  # Labels for all three, by which your Prometheus selects them.
+  labels: {}

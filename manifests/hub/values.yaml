@@ -10,3 +10,34 @@ gateway:
   port: 8443
   # CIDR ranges in which the gateway's pods may dial an agent's TLS port.
   agentNetworks: []
+
+# Further flags for spokelet-hub.
+extraArgs: []
+
+# More than one gives standbys.
+replicas: 1
+imagePullPolicy: ""
+# As in a pod: [{name: my-registry}]. The Secrets are yours to create.
+imagePullSecrets: []
+nodeSelector: {}
+tolerations: []
+affinity: {}
+priorityClassName: ""
+podAnnotations: {}
+extraEnv: []
+log:
+  level: info
+  format: console
+# There is no CPU limit, which would only slow a burst down.
+resources:
+  requests: {cpu: 20m, memory: 64Mi}
+  limits: {memory: 1Gi}
+
+monitoring:
+  # These two need the CRDs of the Prometheus Operator.
+  serviceMonitor: false
+  rules: false
+  # A ConfigMap for Grafana's dashboard sidecar.
+  dashboard: false
+  # Labels for all three, by which your Prometheus selects them.
+  labels: {}

@@ -1,19 +1,50 @@
+{{- /* Each job has roles of its own, bound to the account that runs it. */}}
+{{- $registration := ternary "spokelet-registration" "spokelet" .Values.split }}
+{{- $work := ternary "spokelet-work" "spokelet" .Values.split }}
+{{- $namespace := "open-cluster-management-agent" }}
+
+{{- range $account := list $registration $work | uniq }}
+---
 apiVersion: v1
 kind: ServiceAccount
 metadata:
-  name: spokelet
-  namespace: open-cluster-management-agent
+  name: {{ $account }}
+  namespace: {{ $namespace }}
+  labels:
+    {{ include "spokelet.labels" $ }}
+{{- end }}
+
+{{- /* Account, namespace and role. A binding's role cannot change, so it is in the binding's name. */}}
+{{- $bindings := list
+  (list $registration "" "spokelet:registration")
+  (list $registration $namespace "spokelet:registration")
+  (list $registration "kube-public" "spokelet:registration")
+  (list $work "" "spokelet:proxy")
+  (list $work "" "spokelet:work")
+  (list $work $namespace "spokelet:work") }}
+{{- with .Values.work.clusterRole }}
+{{- $bindings = append $bindings (list $work "" .) }}
+{{- end }}
+{{- range $bindings }}
+{{- $account := index . 0 }}
+{{- $within := index . 1 }}
+{{- $role := index . 2 }}
 ---
-# The agent applies whatever the hub sends, roles and CRDs included.
 apiVersion: rbac.authorization.k8s.io/v1
-kind: ClusterRoleBinding
+kind: {{ if not $within }}Cluster{{ end }}RoleBinding
 metadata:
-  name: spokelet
+  name: {{ print $account ":" $role | toJson }}
+  {{- with $within }}
+  namespace: {{ . }}
+  {{- end }}
+  labels:
+    {{ include "spokelet.labels" $ }}
 roleRef:
   apiGroup: rbac.authorization.k8s.io
-  kind: ClusterRole
-  name: cluster-admin
+  kind: {{ if not $within }}Cluster{{ end }}Role
+  name: {{ toJson $role }}
 subjects:
   - kind: ServiceAccount
-    name: spokelet
-    namespace: open-cluster-management-agent
+    name: {{ $account }}
+    namespace: {{ $namespace }}
+{{- end }}

@@ -54,6 +54,8 @@ kind: Service
 metadata:
   name: spokelet-gateway
   namespace: open-cluster-management
+  labels:
+    {{ include "spokelet.labels" . }}
 spec:
   {{- if .Values.external }}
   type: ExternalName
@@ -72,6 +74,8 @@ apiVersion: apiregistration.k8s.io/v1
 kind: APIService
 metadata:
   name: v1.proxy.spokelet.io
+  labels:
+    {{ include "spokelet.labels" . }}
 spec:
   group: proxy.spokelet.io
   version: v1

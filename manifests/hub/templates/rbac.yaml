@@ -17,10 +17,10 @@ rules:
     verbs: [patch, update]
   - apiGroups: [spokelet.io]
     resources: [clusteridentities]
-    verbs: [get, list, watch, create, patch, update, delete]
+    verbs: [list, watch, create, update]
   - apiGroups: [spokelet.io]
     resources: [clustertunnels]
-    verbs: [get, list, watch, create, update]
+    verbs: [list, watch, create, update]
   - apiGroups: [internal.open-cluster-management.io]
     resources: [managedclusterinfos]
     verbs: [get, list, watch, create, patch]
@@ -43,16 +43,16 @@ rules:
     verbs: [approve]
   - apiGroups: [""]
     resources: [namespaces]
-    verbs: [get, list, watch, create, patch]
+    verbs: [list, watch, create, patch]
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
-    verbs: [get, list, watch, create, patch]
+    verbs: [list, watch, create, patch]
   - apiGroups: [work.open-cluster-management.io]
     resources: [manifestworks]
-    verbs: [get, list, watch, delete]
+    verbs: [list, watch, delete]
   - apiGroups: [rbac.authorization.k8s.io]
     resources: [clusterroles, clusterrolebindings, rolebindings]
-    verbs: [get, list, watch, create, patch, update, delete]
+    verbs: [list, watch, create, patch, delete]
   - apiGroups: [rbac.authorization.k8s.io]
     resources: [clusterroles]
     resourceNames:
@@ -81,6 +81,28 @@ metadata:
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: ClusterRole
+  name: spokelet-hub
+subjects:
+  - kind: ServiceAccount
+    name: spokelet-hub
+    namespace: open-cluster-management
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: spokelet-hub
+  namespace: open-cluster-management
+rules:
+  {{- include "spokelet.electionRules" "spokelet-hub-lock" | nindent 2 }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: spokelet-hub
+  namespace: open-cluster-management
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
   name: spokelet-hub
 subjects:
   - kind: ServiceAccount

@@ -1,0 +1,28 @@
+# Prometheus rules for one cluster, in which the pods are scraped as job="spokelet-hub".
+groups:
+  - name: spokelet-hub
+    rules:
+      - alert: SpokeletHubLeaderless
+        expr: absent(spokelet_leader{job="spokelet-hub"} == 1)
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: No hub pod leads, so no cluster is accepted and no certificate renewed.
+      - alert: SpokeletClustersOffline
+        expr: spokelet_hub_clusters{state=~"unknown|unavailable"} > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: Some clusters are silent or unhealthy. See spokectl get clusters.
+      - alert: SpokeletRequestsPending
+        expr: spokelet_hub_pending_requests > 0
+        for: 30m
+        labels: {severity: info}
+        annotations:
+          summary: Some agents wait for a certificate. See spokectl get clusters, and spokectl accept.
+      - alert: SpokeletHubErrors
+        expr: rate(spokelet_reconcile_errors_total{job="spokelet-hub"}[5m]) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: A job of the hub keeps failing. The leader's log has the cause.
