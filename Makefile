@@ -5,10 +5,22 @@ BIN := $(CURDIR)/bin
 # The tests mostly wait for API servers, so more run at once than there are cores.
 TESTFLAGS := -parallel 6 -timeout 15m
 
+DIST ?= dist
+VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo devel)
+RELEASE = go run ./hack/release --version '$(VERSION)' --out '$(DIST)' $(if $(PLATFORMS),--platforms '$(PLATFORMS)')
+
+.PHONY: image dist test-node test-dist test-go-install test-oldest
 .PHONY: build test test-unit test-e2e bench demo lint generate clean
 
 build:
 	go build -ldflags '-s -w' -o $(BIN)/ ./cmd/...
+
+# A tarball for each architecture or, with PUSH=REGISTRY/NAME:TAG, one image for both in a registry.
+image:
+	$(RELEASE) image $(if $(PUSH),--push '$(PUSH)') $(if $(CA_BUNDLE),--ca-bundle '$(CA_BUNDLE)')
+
+dist:
+	$(RELEASE) dist
 
 test: test-unit test-e2e
 
@@ -16,7 +28,7 @@ test: test-unit test-e2e
 ifdef RACE
 test-unit:
 	CGO_ENABLED=1 go test -race ./pkg/... ./internal/kube ./internal/reconcile
-	go test ./cmd/... ./internal/... ./manifests/... ./test/bench
+	go test ./cmd/... ./internal/... ./manifests/... ./hack/... ./test/bench
 
 test-e2e: build
 	CGO_ENABLED=1 go build -race -o $(BIN)/race/ ./cmd/spokelet ./cmd/spokelet-hub
@@ -24,11 +36,24 @@ test-e2e: build
 	SPOKELET_BIN=$(BIN)/race go test -count=1 -v $(TESTFLAGS) ./test/e2e
 else
 test-unit:
-	go test ./pkg/... ./cmd/... ./internal/... ./manifests/... ./test/bench
+	go test ./pkg/... ./cmd/... ./internal/... ./manifests/... ./hack/... ./test/bench
 
 test-e2e: build
 	SPOKELET_BIN=$(BIN) go test -count=1 -v $(TESTFLAGS) ./test/e2e
 endif
+
+# Real pods on a real kubelet, with Helm and Prometheus. It needs root.
+test-node: build
+	SPOKELET_BIN=$(BIN) test/node/run.sh $(NODEFLAGS)
+
+test-dist:
+	SPOKELET_TEST_PACKAGES=1 go test -count=1 -v -run TestDist ./test/packages
+
+test-go-install:
+	SPOKELET_TEST_PACKAGES=1 go test -count=1 -v -run TestGoInstall ./test/packages
+
+test-oldest:
+	SPOKELET_TEST_KUBE_VERSION=1.22.4 SPOKELET_TEST_HUB_VERSION=1.30.3 $(MAKE) test-e2e
 
 # BENCHFLAGS=-h lists the options. SPOKELET_OCM_BIN adds the stock agent.
 bench: build

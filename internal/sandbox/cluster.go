@@ -12,6 +12,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net"
 	"net/http"
 	"os"
 	"path/filepath"
@@ -43,6 +44,8 @@ type Options struct {
 	// APIServerArgs and ControllerManagerArgs are further flags. Each replaces
 	// the sandbox's own flag of the same name.
 	APIServerArgs, ControllerManagerArgs []string
+	// ServingIPs are addresses for the API server's certificate, besides loopback.
+	ServingIPs []net.IP
 	// Progress, if set, is told when binaries are being installed.
 	Progress io.Writer
 }

@@ -86,7 +86,7 @@ func (c *Cluster) writeCredentials() (err error) {
 }
 
 func (c *Cluster) writeServerKeys() error {
-	serving, err := c.authority.issueServing()
+	serving, err := c.authority.issueServing(c.options.ServingIPs...)
 	if err != nil {
 		return err
 	}

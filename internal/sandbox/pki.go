@@ -47,13 +47,13 @@ func (a *authority) issueClient(user string, groups []string, notAfter time.Time
 	})
 }
 
-func (a *authority) issueServing() (keyPair, error) {
+func (a *authority) issueServing(more ...net.IP) (keyPair, error) {
 	return a.issue(&x509.Certificate{
 		Subject:     pkix.Name{CommonName: apiServerBinary},
 		NotAfter:    a.certificate.NotAfter,
 		ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth},
 		DNSNames:    []string{"localhost"},
-		IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)},
+		IPAddresses: append([]net.IP{net.IPv4(127, 0, 0, 1)}, more...),
 	})
 }
 

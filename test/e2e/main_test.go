@@ -70,7 +70,10 @@ func setUp(ctx context.Context, dir string) (err error) {
 		return err
 	})
 	group.Go(func() (err error) {
-		spoke, err = newPlane(ctx, sandbox.Options{Name: "spoke", Dir: filepath.Join(dir, "spoke"), Version: os.Getenv("SPOKELET_TEST_KUBE_VERSION")})
+		spoke, err = newPlane(ctx, sandbox.Options{
+			Name: "spoke", Dir: filepath.Join(dir, "spoke"), Version: os.Getenv("SPOKELET_TEST_KUBE_VERSION"),
+			ControllerManagerArgs: []string{"--controllers=*,-job"}, // the tests write the status of Jobs
+		})
 		return err
 	})
 	if err := group.Wait(); err != nil {

@@ -21,7 +21,7 @@ template: {metadata: {labels: {app: %[1]s}}, spec: {containers: [{name: main, %[
 }
 
 func job(name string) string {
-	return fmt.Sprintf(`{apiVersion: batch/v1, kind: Job, metadata: {name: %s, namespace: $N}, spec: {managedBy: example.com/test,
+	return fmt.Sprintf(`{apiVersion: batch/v1, kind: Job, metadata: {name: %s, namespace: $N}, spec: {
 template: {spec: {restartPolicy: Never, containers: [{name: main, image: batch}]}}}}`, name)
 }
 
