@@ -34,6 +34,7 @@ type AuditEvent struct {
 	Time                              time.Time
 	Verb                              string
 	User, ImpersonatedUser, UserAgent string
+	ImpersonatedGroups                []string
 	// Group to Name are empty unless the request is for a resource.
 	Group, Resource, Subresource, Namespace, Name string
 	URI                                           string
@@ -127,7 +128,7 @@ func flatten(entry *auditv1.Event) AuditEvent {
 		URI:       entry.RequestURI,
 	}
 	if user := entry.ImpersonatedUser; user != nil {
-		event.ImpersonatedUser = user.Username
+		event.ImpersonatedUser, event.ImpersonatedGroups = user.Username, user.Groups
 	}
 	if object := entry.ObjectRef; object != nil {
 		event.Group, event.Resource, event.Subresource = object.APIGroup, object.Resource, object.Subresource

@@ -206,7 +206,11 @@ func (r *run) create(ctx context.Context, it *item) error {
 	}
 	mine := r.marker(it, entry{})
 	m.mark(mine).metadata()["resourceVersion"] = neverStored
-	if err := r.send(ctx, it, m); err != nil {
+	err = r.send(ctx, it, m)
+	if apierrors.IsInternalError(err) && it.id.group == "" && it.id.resource == "services" {
+		err = r.createOldService(ctx, it, m, err)
+	}
+	if err != nil {
 		if status, answered := errors.AsType[*apierrors.StatusError](err); !answered || status.ErrStatus.Code >= 500 {
 			r.ledger.expect(r.key, it.id, mine.seal)
 		}
@@ -214,6 +218,16 @@ func (r *run) create(ctx context.Context, it *item) error {
 	}
 	r.hold(it, false)
 	return nil
+}
+
+// createOldService is for Kubernetes 1.22, which fails on neverStored where a
+// Service is absent. A read must stand in for that condition.
+func (r *run) createOldService(ctx context.Context, it *item, m manifest, failure error) error {
+	if live, err := r.get(ctx, *it.api, it.id); err != nil || live != nil {
+		return failure
+	}
+	delete(m.metadata(), "resourceVersion")
+	return r.send(ctx, it, m)
 }
 
 // write applies the manifest to the object in it.live, and to no other.

@@ -184,6 +184,10 @@ func TestMemoryIgnoresUnrelatedObjects(t *testing.T) {
 	mark := spoke.AuditNow()
 	r.deliver("w", configured(option("secrets", "seen", "updateStrategy: {type: ReadOnly}")),
 		`{apiVersion: v1, kind: Secret, metadata: {name: s, namespace: $N}}`, `{apiVersion: v1, kind: Secret, metadata: {name: seen, namespace: $N}}`)
+	if onOldest() { // which logs a watch only when it ends
+		time.Sleep(lull)
+		r.agent.Kill()
+	}
 	eventually(t, func(c *assert.CollectT) {
 		watches := 0
 		for _, e := range spoke.requests(t, mark, r.name) {

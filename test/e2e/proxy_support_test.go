@@ -102,6 +102,9 @@ func (c caller) open(t testing.TB, code int, path string) io.ReadCloser {
 
 // whoAmI returns the cluster's view of a caller, as JSON. api is the path of its Kubernetes API.
 func (c caller) whoAmI(t require.TestingT, api string) string {
+	if onOldest() {
+		return c.whoWasAudited(t, api)
+	}
 	review := c.expect(t, http.StatusCreated, http.MethodPost, api+"/apis/authentication.k8s.io/v1/selfsubjectreviews",
 		`{"apiVersion": "authentication.k8s.io/v1", "kind": "SelfSubjectReview"}`)
 	_, identity, _ := strings.Cut(strings.Join(strings.Fields(review), ""), `"userInfo":`)

@@ -124,6 +124,7 @@ func (p *proxied) testKubectl(t *testing.T) {
 	}
 	assert.Equal(t, "two", spoke.kubectl(t, "", "-n", p.namespace, "get", "configmap", "applied", "-o", "jsonpath={.data.a}"))
 	require.Eventually(t, func() bool { return strings.Count(watch.Log(), "applied") == 2 }, patience, tick)
+	watch.Kill() // Kubernetes 1.22 logs a watch only when it ends
 
 	eventually(t, func(c *assert.CollectT) {
 		var verbs []string
