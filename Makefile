@@ -9,7 +9,7 @@ DIST ?= dist
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo devel)
 RELEASE = go run ./hack/release --version '$(VERSION)' --out '$(DIST)' $(if $(PLATFORMS),--platforms '$(PLATFORMS)')
 
-.PHONY: image dist test-node test-dist test-go-install test-oldest
+.PHONY: image dist test-node test-dist test-go-install test-long test-oldest
 .PHONY: build test test-unit test-e2e bench demo lint generate clean
 
 build:
@@ -51,6 +51,10 @@ test-dist:
 
 test-go-install:
 	SPOKELET_TEST_PACKAGES=1 go test -count=1 -v -run TestGoInstall ./test/packages
+
+test-long: build
+	SPOKELET_BIN=$(BIN) SPOKELET_TEST_LONG=1 SPOKELET_TEST_SEEDS=12 SPOKELET_TEST_STEPS=1000 \
+		go test -count=1 -v $(TESTFLAGS) -run 'QuietLog|RandomHistories' ./test/e2e
 
 test-oldest:
 	SPOKELET_TEST_KUBE_VERSION=1.22.4 SPOKELET_TEST_HUB_VERSION=1.30.3 $(MAKE) test-e2e

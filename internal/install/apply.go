@@ -2,6 +2,7 @@ package install
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -34,6 +35,8 @@ const (
 	stageAccounts
 	stageRights
 	stagePods
+	// Nothing is removed until what replaces it is there.
+	stageRemovals
 )
 
 func stageOf(obj *unstructured.Unstructured) stage {
@@ -68,6 +71,13 @@ type Result struct {
 	Outcome Outcome
 }
 
+func (r *Result) stage() stage {
+	if r.Outcome == Removed {
+		return stageRemovals
+	}
+	return stageOf(r.Object)
+}
+
 // Apply installs the release, or upgrades it in place. It returns once the
 // CRDs are served and the policies enforced; it does not wait for pods.
 func (r *Release) Apply(ctx context.Context, client *kube.Client) ([]Result, error) {
@@ -75,7 +85,7 @@ func (r *Release) Apply(ctx context.Context, client *kube.Client) ([]Result, err
 	if err != nil {
 		return nil, err
 	}
-	for current := stagePolicies; current <= stagePods; current++ {
+	for current := stagePolicies; current <= stageRemovals; current++ {
 		if current == stageRights {
 			if err := r.gate.await(ctx, client); err != nil {
 				return nil, err
@@ -86,7 +96,7 @@ func (r *Release) Apply(ctx context.Context, client *kube.Client) ([]Result, err
 			group.SetLimit(1) // the gate relies on their order
 		}
 		for i := range results {
-			if result := &results[i]; stageOf(result.Object) == current && result.Outcome != Kept {
+			if result := &results[i]; result.stage() == current && result.Outcome != Kept {
 				group.Go(func() error { return result.write(groupCtx, client) })
 			}
 		}
@@ -124,7 +134,24 @@ func (r *Release) Plan(ctx context.Context, client *kube.Client) ([]Result, erro
 		return results, err
 	}
 	leftovers, err := r.leftovers(ctx, client)
-	return append(results, leftovers...), err
+	if results = append(results, leftovers...); err == nil && !r.roleChosen {
+		err = refuseWidening(results)
+	}
+	return results, err
+}
+
+// refuseWidening stops an upgrade that lacks the values of the first run from
+// making a narrowed work agent the cluster's administrator.
+func refuseWidening(results []Result) error {
+	has := func(suffix string, outcomes ...Outcome) bool {
+		return slices.ContainsFunc(results, func(r Result) bool {
+			return r.Object.GetKind() == "ClusterRoleBinding" && strings.HasSuffix(r.Object.GetName(), suffix) && slices.Contains(outcomes, r.Outcome)
+		})
+	}
+	if has(":spokelet:work", Applied, Removed) && has(":cluster-admin", Created) && !has(":cluster-admin", Removed) {
+		return errors.New("the installed agent has a narrower role than the default, cluster-admin: give the values that you installed it with, or --set work.clusterRole=cluster-admin")
+	}
+	return nil
 }
 
 func (r *Release) supports(gitVersion string) error {

@@ -62,6 +62,8 @@ type Release struct {
 	Objects []*unstructured.Unstructured
 
 	chart *chartv2.Metadata
+	// roleChosen says that the values name the work agent's role.
+	roleChosen bool
 	// gate, if set, must pass before any right is granted.
 	gate check
 	// usable, if set, must pass before the installation counts as done.
@@ -105,6 +107,7 @@ func render[V HubValues | AgentValues](ctx context.Context, dir string, values V
 	}
 
 	release := &Release{chart: chart.Metadata}
+	_, release.roleChosen, _ = unstructured.NestedString(given, "work", "clusterRole")
 	for _, name := range slices.Sorted(maps.Keys(files)) {
 		decoded, err := manifest.Decode(name, strings.NewReader(files[name]))
 		if err != nil {

@@ -4,6 +4,8 @@ image: ""
 external: false
 
 gateway:
+  # It needs the aggregation layer of the hub's API server.
+  enabled: true
   # With external, the host at which the hub's API server reaches
   # `spokelet-hub --gateway-addr`. Without one there is no gateway.
   host: ""

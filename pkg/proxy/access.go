@@ -47,15 +47,19 @@ var tunnelCallers = authenticator.RequestFunc(func(r *http.Request) (*authentica
 })
 
 func (p *Proxy) portCallers() authenticator.Request {
-	return union.New(p.loggingCA.Authenticator(func(leaf *x509.Certificate, header http.Header) user.Info {
-		switch leaf.Subject.CommonName {
-		case "":
+	gateway := p.gatewayCA.Authenticator(func(leaf *x509.Certificate, header http.Header) user.Info {
+		if leaf.Subject.CommonName != proxyapi.Gateway {
 			return nil
-		case proxyapi.Gateway:
-			return fromGateway(header)
+		}
+		return fromGateway(header)
+	})
+	others := p.loggingCA.Authenticator(func(leaf *x509.Certificate, _ http.Header) user.Info {
+		if name := leaf.Subject.CommonName; name == "" || name == proxyapi.Gateway {
+			return nil
 		}
 		return newHubCaller(leaf.Subject.CommonName, leaf.Subject.Organization, false)
-	}), bearertoken.New(p.reviewer))
+	})
+	return union.New(gateway, others, bearertoken.New(p.reviewer))
 }
 
 // handler is the one server behind both listeners, which differ only in how they know a caller.

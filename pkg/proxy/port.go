@@ -40,10 +40,17 @@ func (p *Proxy) certificate(hello *tls.ClientHelloInfo) (*tls.Certificate, error
 }
 
 func (p *Proxy) servePort(ctx context.Context) {
-	if p.port == nil {
+	if p.opts.Addr == "" {
 		return
 	}
-	if err := relay.Serve(ctx, p.port, p.handler(p.portCallers())); ctx.Err() == nil {
+	port, err := p.port, error(nil)
+	if port == nil {
+		port, err = p.listen()
+	}
+	if err == nil {
+		err = relay.Serve(ctx, port, p.handler(p.portCallers()))
+	}
+	if ctx.Err() == nil {
 		p.log.Error("the TLS port has stopped", zap.Error(err))
 	}
 }

@@ -86,11 +86,13 @@ type Proxy struct {
 	facts    *facts
 	routes   http.Handler
 	streams  chan struct{}
-	port     net.Listener // nil without a TLS port
+	port     net.Listener // nil without a TLS port, or until this replica leads
 
 	// These belong to the hub that the agent is attached to, if there is one.
 	hub       atomic.Pointer[kube.Client]
 	loggingCA auth.Authority
+	// gatewayCA is the first certificate of loggingCA, which is where the hub keeps its own.
+	gatewayCA auth.Authority
 }
 
 // New returns the proxy of the cluster that env.Client reaches with config.
@@ -116,6 +118,10 @@ func New(env daemon.Env, config *rest.Config, opts Options) (p *Proxy, err error
 	if opts.Addr != "" {
 		p.port, err = p.listen()
 	}
+	if p.port != nil && env.Elects() {
+		// That showed the flags to be good. A standby must refuse connections, not leave them waiting.
+		err, p.port = p.port.Close(), nil
+	}
 	return p, err
 }
 
@@ -127,5 +133,6 @@ func (p *Proxy) Attach(ctx context.Context, hub *kube.Client, accepted <-chan st
 	p.hub.Store(hub)
 	defer p.hub.Store(nil)
 	defer p.loggingCA.Clear()
+	defer p.gatewayCA.Clear()
 	newLink(p, hub).run(ctx, accepted)
 }

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
+	"encoding/pem"
 	"fmt"
 	"time"
 
@@ -66,7 +67,11 @@ func (l *link) followInfo(ctx context.Context) error {
 }
 
 func (l *link) trust(bundle []byte) {
-	if err := l.loggingCA.Set(bundle); err != nil && l.port != nil {
+	err := l.loggingCA.Set(bundle)
+	if first, _ := pem.Decode(bundle); err == nil {
+		err = l.gatewayCA.Set(pem.EncodeToMemory(first))
+	}
+	if err != nil && l.opts.Addr != "" {
 		l.log.Warn("spec.loggingCA of the ManagedClusterInfo is not usable, so the last good one stays", zap.Error(err))
 	}
 }

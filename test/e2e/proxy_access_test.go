@@ -124,6 +124,7 @@ func (p *proxied) testPortCredentials(t *testing.T) {
 		"wrong token":           {bearer("wrong"), http.StatusUnauthorized},
 		"wrong certificate":     {spoofing(at(hub.keyPair(t, time.Hour, proxyapi.Gateway))), http.StatusUnauthorized},
 		"expired":               {spoofing(at(spoke.keyPair(t, -time.Hour, proxyapi.Gateway))), http.StatusUnauthorized},
+		"gateway by another CA": {spoofing(at(spoke.keyPair(t, time.Hour, proxyapi.Gateway))), http.StatusUnauthorized},
 		"another cluster's":     {bearer(hub.joinToken(t)), http.StatusUnauthorized},
 		"an agent's":            {spoofing(at(p.certificate(t).Certificate)), http.StatusUnauthorized},
 		"gateway for nobody":    {at(gatewayKeyPair(t)), http.StatusUnauthorized},

@@ -24,6 +24,8 @@ kind: Secret
 metadata:
   name: bootstrap-hub-kubeconfig
   namespace: open-cluster-management-agent
+  annotations:
+    helm.sh/resource-policy: keep
 data:
   kubeconfig: {{ include "spokelet.bootstrapKubeconfig" .Values.hub | b64enc }}
 {{- end }}

@@ -22,7 +22,13 @@ spec:
   replicas: {{ int $v.replicas }}
   strategy:
     type: RollingUpdate
-    rollingUpdate: {maxSurge: 1, maxUnavailable: 0}
+    # With standbys, one may go first, so that a rollout needs no spare node.
+    rollingUpdate: {maxSurge: 1, maxUnavailable: {{ min 1 (sub (max 1 (int $v.replicas)) 1) }}}
+  {{- else }}
+  updateStrategy:
+    type: RollingUpdate
+    # Only one pod works, and a dead node must not hold up the rest.
+    rollingUpdate: {maxUnavailable: 50%}
   {{- end }}
   selector:
     matchLabels:

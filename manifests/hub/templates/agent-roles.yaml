@@ -6,6 +6,7 @@ metadata:
   name: open-cluster-management:managedcluster:registration
   annotations:
     spokelet.io/shared: "true"
+    helm.sh/resource-policy: keep
 rules:
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
@@ -30,6 +31,7 @@ metadata:
   name: open-cluster-management:managedcluster:work
   annotations:
     spokelet.io/shared: "true"
+    helm.sh/resource-policy: keep
 rules:
   - apiGroups: [work.open-cluster-management.io]
     resources: [manifestworks]

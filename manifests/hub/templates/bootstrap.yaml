@@ -6,6 +6,7 @@ metadata:
   namespace: open-cluster-management
   annotations:
     spokelet.io/shared: "true"
+    helm.sh/resource-policy: keep
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -13,6 +14,7 @@ metadata:
   name: open-cluster-management:bootstrap
   annotations:
     spokelet.io/shared: "true"
+    helm.sh/resource-policy: keep
 rules:
   - apiGroups: [certificates.k8s.io]
     resources: [certificatesigningrequests]
@@ -27,6 +29,7 @@ metadata:
   name: open-cluster-management:bootstrap:agent-registration
   annotations:
     spokelet.io/shared: "true"
+    helm.sh/resource-policy: keep
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: ClusterRole

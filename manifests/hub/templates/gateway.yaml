@@ -47,7 +47,7 @@ subjects:
     name: spokelet-hub
     namespace: open-cluster-management
 {{- /* An APIService with no backend breaks discovery, and the deletion of namespaces. */}}
-{{- if or (not .Values.external) .Values.gateway.host }}
+{{- if and .Values.gateway.enabled (or (not .Values.external) .Values.gateway.host) }}
 ---
 apiVersion: v1
 kind: Service

@@ -1,5 +1,8 @@
 {{- $namespace := "open-cluster-management" }}
-{{- $args := list "--gateway-addr=:8443" "--gateway-advertise=[$(POD_IP)]:8443" }}
+{{- $args := list }}
+{{- if .Values.gateway.enabled }}
+{{- $args = list "--gateway-addr=:8443" "--gateway-advertise=[$(POD_IP)]:8443" }}
+{{- end }}
 {{- range .Values.gateway.agentNetworks }}
 {{- $args = append $args (print "--agent-networks=" .) }}
 {{- end }}

@@ -4,6 +4,8 @@ apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:
   name: spokelet-manifestworks
+  annotations:
+    helm.sh/resource-policy: keep
 spec:
   failurePolicy: Fail
   matchConstraints:
@@ -27,6 +29,8 @@ apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
 metadata:
   name: spokelet-manifestworks
+  annotations:
+    helm.sh/resource-policy: keep
 spec:
   policyName: spokelet-manifestworks
   validationActions: [Deny]
@@ -35,6 +39,8 @@ apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:
   name: spokelet-managedclusters
+  annotations:
+    helm.sh/resource-policy: keep
 spec:
   failurePolicy: Fail
   matchConstraints:
@@ -104,6 +110,8 @@ apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
 metadata:
   name: spokelet-managedclusters
+  annotations:
+    helm.sh/resource-policy: keep
 spec:
   policyName: spokelet-managedclusters
   validationActions: [Deny]
