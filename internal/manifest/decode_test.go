@@ -169,7 +169,7 @@ func TestErrorsNameFileAndLine(t *testing.T) {
 	} {
 		for _, variant := range []string{before + text, "\uFEFF" + strings.ReplaceAll(before+text, "\n", "\r\n")} {
 			result, err := Decode("f.yaml", strings.NewReader(variant))
-			assert.ErrorContains(t, err, "f.yaml:"+want)
+			require.ErrorContains(t, err, "f.yaml:"+want)
 			assert.Empty(t, result.Objects)
 		}
 	}
@@ -212,7 +212,7 @@ func TestLimits(t *testing.T) {
 		{strings.Repeat("---\na: &a "+strings.Repeat("x", mib)+"\nb: ["+strings.Repeat("*a, ", 9)+"]\n", 2), "f:6: aliases expand"},
 	} {
 		_, err := Decode("f", strings.NewReader(tt.text))
-		assert.ErrorContains(t, err, tt.want)
+		require.ErrorContains(t, err, tt.want)
 	}
 
 	nearlyFull := collector{totalBytes: maxTotalBytes - 1}
