@@ -172,11 +172,12 @@ func testAudit(t *testing.T, c *Cluster) {
 		}
 		assert.GreaterOrEqual(t, len(seen), 2)
 	}, patience, probePeriod)
+	groups := []string{adminGroup, "system:authenticated"}
 	assert.Equal(t, []AuditEvent{{
-		Verb: "watch", User: AdminUser, ImpersonatedUser: "carol", UserAgent: "audited",
+		Verb: "watch", User: AdminUser, ImpersonatedUser: "carol", ImpersonatedGroups: groups, UserAgent: "audited",
 		Resource: "configmaps", Namespace: "default", URI: watch, Code: http.StatusOK,
 	}, {
-		Verb: "get", User: AdminUser, ImpersonatedUser: "carol", UserAgent: "audited",
+		Verb: "get", User: AdminUser, ImpersonatedUser: "carol", ImpersonatedGroups: groups, UserAgent: "audited",
 		Group: "apps", Resource: "deployments", Subresource: "status", Namespace: "default", Name: "absent",
 		URI: status, Code: http.StatusNotFound,
 	}}, seen)
