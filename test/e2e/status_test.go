@@ -77,23 +77,23 @@ func TestReady(t *testing.T) {
 
 func TestConditionRules(t *testing.T) {
 	r := newRig(t)
-	one, two := configMap("one", ""), configMap("two", "")
-	const costly = `[0,1,2,3,4,5,6,7,8,9]`
+	one, two := configMap("one", ""), configMap("two", "text: "+strings.Repeat("x", 20_000))
 	r.deliver("w", configured(option("configmaps", "one", `conditionRules: [
 {type: CEL, condition: Green, celExpressions: ["has(object.data)", "object.data.colour == 'green'"], messageExpression: "result ? 'go' : 'stop'"},
 {type: CEL, condition: Progressing, celExpressions: ["!has(object.data)"], message: fixed words},
 {type: CEL, condition: Broken, celExpressions: ["object.("]},
-{type: CEL, condition: Costly, celExpressions: ["`+strings.Repeat(costly+".all(x, ", 7)+"true"+strings.Repeat(")", 7)+`"]},
 {type: CEL, condition: Applied, celExpressions: ["false"]}]`),
-		option("configmaps", "two", `conditionRules: [{type: CEL, condition: Green, celExpressions: ["true"]}, {type: CEL, condition: Progressing, celExpressions: ["false"]}]`),
+		option("configmaps", "two", `conditionRules: [
+{type: CEL, condition: Green, celExpressions: ["true"]}, {type: CEL, condition: Progressing, celExpressions: ["false"]},
+{type: CEL, condition: Costly, celExpressions: ["object.data.text.contains(object.data.text)"]}]`),
 	), one, two)
 	work := r.await("w", "Green=False/ConditionRulesAggregated", "Progressing=True")
 	assert.Equal(t, "stop", conditionOf(t, work, 0, "Green").Message)
 	assert.Equal(t, "fixed words", conditionOf(t, work, 0, "Progressing").Message)
 	assert.Equal(t, "ConditionRuleEvaluated", conditionOf(t, work, 0, "Green").Reason)
 	assert.Equal(t, "ConditionRuleExpressionError", conditionOf(t, work, 0, "Broken").Reason)
-	assert.NotEqual(t, metav1.ConditionTrue, conditionOf(t, work, 0, "Costly").Status)
-	assert.Contains(t, conditionOf(t, work, 0, "Costly").Message, "cost")
+	assert.NotEqual(t, metav1.ConditionTrue, conditionOf(t, work, 1, "Costly").Status)
+	assert.Contains(t, conditionOf(t, work, 1, "Costly").Message, "exceeds the cost limit")
 
 	r.edit(one, `{data: {colour: green}}`)
 	assert.Equal(t, "go", conditionOf(t, r.await("w", "Green=True", "Progressing=False"), 0, "Green").Message)
