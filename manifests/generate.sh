@@ -7,12 +7,12 @@ all=$(mktemp -d)
 trap 'rm -rf "$all"' EXIT
 
 go tool controller-gen crd:maxDescLen=0 output:crd:dir="$all" paths=../pkg/apis/... \
-	paths=$api/cluster/v1 paths=$api/cluster/v1alpha1 paths=$api/work/v1 paths=$api/addon/v1beta1
+	paths=$api/cluster/v1 paths=$api/cluster/v1alpha1 paths=$api/cluster/v1beta2 paths=$api/work/v1 paths=$api/addon/v1beta1
 
 rm -rf hub/crds agent/crds
 mkdir hub/crds agent/crds
 cp "$all"/spokelet.io_* hub/crds
-for name in managedclusters manifestworks managedclusteraddons managedclusterinfos; do
+for name in managedclusters managedclustersets manifestworks managedclusteraddons managedclusterinfos; do
 	cp "$all"/*_$name.yaml hub/crds
 done
 cp "$all"/*_clusterclaims.yaml agent/crds

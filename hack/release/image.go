@@ -30,7 +30,7 @@ type imageOptions struct {
 func (b *builder) imageCommand() *cobra.Command {
 	var o imageOptions
 	cmd := &cobra.Command{
-		Use: "image", Short: "Build the image that holds spokelet and spokelet-hub", Args: cobra.NoArgs,
+		Use: "image", Short: "Build the image that holds the agent and the hub", Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error { return b.images(cmd.Context(), o) },
 	}
 	cmd.Flags().StringSliceVar(&o.platforms, "platforms", []string{"linux/amd64", "linux/arm64"}, "platforms to build for")
@@ -60,7 +60,7 @@ func (b *builder) images(ctx context.Context, o imageOptions) error {
 	}
 	var images []v1.Image
 	for _, p := range platforms {
-		programs, err := b.compile(ctx, p, imageBin, "spokelet", "spokelet-hub")
+		programs, err := b.compile(ctx, p, imageBin, "spokelet", "spokelet-hub", "spokelet-task")
 		if err != nil {
 			return err
 		}

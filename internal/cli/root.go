@@ -37,8 +37,13 @@ func New() *cobra.Command {
 		group("delete", "Delete a work", deleteWorkCommand(t)),
 		infoCommand(t), logsCommand(t), kubeconfigCommand(t), pruneCommand(t), demoCommand(),
 	)
+	for _, add := range more {
+		add(root, t)
+	}
 	return root
 }
+
+var more []func(root *cobra.Command, t *target)
 
 // Quiet drops client-go's log lines, which repeat errors that commands report with their cause.
 func Quiet() { klog.SetLogger(logr.Discard()) }

@@ -98,7 +98,7 @@ func policiesEnforced(ctx context.Context, client *kube.Client) (string, error) 
 
 // bootstrapAuthorized spares a join that follows at once a false refusal.
 func bootstrapAuthorized(ctx context.Context, client *kube.Client) (string, error) {
-	user := "system:serviceaccount:" + ocm.HubNamespace + ":" + ocm.BootstrapServiceAccount
+	const user = ocm.BootstrapUser
 	review, err := accessReviews.On(client).Create(ctx, &authorizationv1.SubjectAccessReview{
 		Spec: authorizationv1.SubjectAccessReviewSpec{User: user, ResourceAttributes: &authorizationv1.ResourceAttributes{
 			Verb: "create", Group: kube.ManagedClusters.Group, Resource: kube.ManagedClusters.Resource,

@@ -47,7 +47,7 @@ type Cache[T Object] struct {
 	setSync  func()
 
 	mu      sync.RWMutex
-	items   map[string]T
+	items   shelves[T]
 	version string // how far the watch has come
 	err     error
 }
@@ -55,7 +55,7 @@ type Cache[T Object] struct {
 // NewCache returns a cache that fills once Run is called.
 func NewCache[T Object](resource Resource[T], opts CacheOptions[T]) *Cache[T] {
 	c := &Cache[T]{
-		resource: resource, opts: opts, items: map[string]T{},
+		resource: resource, opts: opts, items: shelves[T]{},
 		poked: reconcile.NewSignal(), tried: make(chan struct{}), synced: make(chan struct{}),
 	}
 	c.setTried = sync.OnceFunc(func() { close(c.tried) })
@@ -67,14 +67,21 @@ func NewCache[T Object](resource Resource[T], opts CacheOptions[T]) *Cache[T] {
 func (c *Cache[T]) Get(namespace, name string) T {
 	c.mu.RLock()
 	defer c.mu.RUnlock()
-	return c.items[namespace+"/"+name]
+	return c.items[namespace][name]
+}
+
+// In returns the objects of one namespace, in no order.
+func (c *Cache[T]) In(namespace string) []T {
+	c.mu.RLock()
+	defer c.mu.RUnlock()
+	return slices.Collect(maps.Values(c.items[namespace]))
 }
 
 // List returns all objects, in no order.
 func (c *Cache[T]) List() []T {
 	c.mu.RLock()
 	defer c.mu.RUnlock()
-	return slices.Collect(maps.Values(c.items))
+	return slices.Collect(c.items.all)
 }
 
 // Synced is closed once the cache has been filled.
@@ -108,7 +115,7 @@ func (c *Cache[T]) Store(obj T) T {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if !Newer(c.version, obj.GetResourceVersion()) && c.version != obj.GetResourceVersion() && !c.hasNewer(obj) {
-		c.items[key(obj)] = obj
+		c.items.put(obj)
 	}
 	return obj
 }
@@ -118,7 +125,7 @@ func (c *Cache[T]) Forget(obj T) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if !c.hasNewer(obj) {
-		delete(c.items, key(obj))
+		c.items.drop(obj)
 	}
 }
 
@@ -129,15 +136,15 @@ func (c *Cache[T]) observe(event watch.EventType, obj T) {
 	}
 	c.mu.Lock()
 	c.version = obj.GetResourceVersion()
-	old, had := c.items[key(obj)]
+	old, had := c.items.find(obj)
 	deleted := event == watch.Deleted
 	changed := event != watch.Bookmark && !c.hasNewer(obj) &&
 		(deleted || !had || old.GetResourceVersion() != obj.GetResourceVersion())
 	switch {
 	case changed && deleted:
-		delete(c.items, key(obj))
+		c.items.drop(obj)
 	case changed:
-		c.items[key(obj)] = kept
+		c.items.put(kept)
 	}
 	c.mu.Unlock()
 	if changed && c.opts.OnChange != nil {
@@ -146,25 +153,25 @@ func (c *Cache[T]) observe(event watch.EventType, obj T) {
 }
 
 func (c *Cache[T]) replace(listed []T, version string) {
-	items := make(map[string]T, len(listed))
+	items := shelves[T]{}
 	for _, obj := range listed {
-		items[key(obj)] = c.trim(obj)
+		items.put(c.trim(obj))
 	}
 	var changes []Change[T]
 	c.mu.Lock()
 	restored := Newer(c.version, version)
-	for k, old := range c.items {
-		if _, ok := items[k]; Newer(old.GetResourceVersion(), version) && !restored {
-			items[k] = old // stored while the list was under way
+	for old := range c.items.all {
+		if _, ok := items.find(old); Newer(old.GetResourceVersion(), version) && !restored {
+			items.put(old) // stored while the list was under way
 		} else if !ok {
 			changes = append(changes, Change[T]{Old: old, New: old, Deleted: true})
 		}
 	}
-	for k, obj := range items {
-		if old, ok := c.items[k]; !ok || old.GetResourceVersion() != obj.GetResourceVersion() {
+	for obj := range items.all {
+		if old, ok := c.items.find(obj); !ok || old.GetResourceVersion() != obj.GetResourceVersion() {
 			changes = append(changes, Change[T]{Old: old, New: obj})
 		} else {
-			items[k] = old
+			items.put(old)
 		}
 	}
 	c.items, c.version, c.err = items, version, nil
@@ -209,11 +216,9 @@ func (c *Cache[T]) trim(obj T) T {
 
 // hasNewer needs c.mu.
 func (c *Cache[T]) hasNewer(obj T) bool {
-	old, ok := c.items[key(obj)]
+	old, ok := c.items.find(obj)
 	return ok && Newer(old.GetResourceVersion(), obj.GetResourceVersion())
 }
-
-func key[T Object](obj T) string { return obj.GetNamespace() + "/" + obj.GetName() }
 
 // Newer reports whether a is known to be a later resource version than b.
 func Newer(a, b string) bool {

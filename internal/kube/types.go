@@ -6,6 +6,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/fields"
 	clusterv1 "open-cluster-management.io/api/cluster/v1"
+	clusterv1beta2 "open-cluster-management.io/api/cluster/v1beta2"
 	workv1 "open-cluster-management.io/api/work/v1"
 
 	"github.com/spokelet/spokelet/pkg/apis/v1alpha1"
@@ -27,6 +28,9 @@ var (
 	}
 	ManagedClusters = Type[*clusterv1.ManagedCluster]{
 		Group: clusterv1.GroupName, Version: "v1", Kind: "ManagedCluster", Resource: "managedclusters",
+	}
+	ManagedClusterSets = Type[*clusterv1beta2.ManagedClusterSet]{
+		Group: clusterv1.GroupName, Version: "v1beta2", Kind: "ManagedClusterSet", Resource: "managedclustersets",
 	}
 	ManifestWorks = Type[*workv1.ManifestWork]{
 		Group: workv1.GroupName, Version: "v1", Kind: "ManifestWork", Resource: "manifestworks",

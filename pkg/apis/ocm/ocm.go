@@ -16,6 +16,7 @@ const (
 	AgentNamespace = "open-cluster-management-agent"
 	// BootstrapServiceAccount is the identity of a join token.
 	BootstrapServiceAccount = "agent-registration-bootstrap"
+	BootstrapUser           = "system:serviceaccount:" + HubNamespace + ":" + BootstrapServiceAccount
 	// LeaseName names the heartbeat in a cluster's namespace on the hub.
 	LeaseName = "managed-cluster-lease"
 )

@@ -22,25 +22,12 @@ import (
 )
 
 // A ManifestWorkReplicaSet would create its work again, and run it again.
-const notOfReplicaSet = "!work.open-cluster-management.io/manifestworkreplicaset"
+const labelReplicaSet = "work.open-cluster-management.io/manifestworkreplicaset"
 
-// work is the part of a ManifestWork that decides its end. Leaving the
-// manifests undecoded keeps the hub's memory apart from their size.
-type work struct {
-	metav1.ObjectMeta `json:"metadata"`
-
-	Spec struct {
-		DeleteOption *workv1.DeleteOption `json:"deleteOption"`
-	} `json:"spec"`
-	Status struct {
-		Conditions []metav1.Condition `json:"conditions"`
-	} `json:"status"`
-}
-
-// deadline returns when the work expires, if it does. seen is when the hub saw
+// deadlineOf returns when the work expires, if it does. seen is when the hub saw
 // it complete, if it did, so that an agent's slow clock cuts nothing short.
-func (w *work) deadline(seen time.Time) (time.Time, bool) {
-	if w == nil || w.DeletionTimestamp != nil || w.Spec.DeleteOption == nil || w.Spec.DeleteOption.TTLSecondsAfterFinished == nil {
+func deadlineOf(w *state.Work, seen time.Time) (time.Time, bool) {
+	if w == nil || w.DeletionTimestamp != nil || w.Labels[labelReplicaSet] != "" || w.Spec.DeleteOption == nil || w.Spec.DeleteOption.TTLSecondsAfterFinished == nil {
 		return time.Time{}, false
 	}
 	ttl := *w.Spec.DeleteOption.TTLSecondsAfterFinished
@@ -54,27 +41,26 @@ func (w *work) deadline(seen time.Time) (time.Time, bool) {
 	return seen.Add(time.Duration(ttl) * time.Second), true
 }
 
-func (w *work) complete() bool {
+func isComplete(w *state.Work) bool {
 	return meta.IsStatusConditionTrue(w.Status.Conditions, workv1.WorkComplete)
 }
 
 // New returns the job's loop, keyed by namespace/name.
 func New(hub *state.Hub) *reconcile.Loop {
-	resource := kube.As[*work](kube.ManifestWorks)
-	works := state.Watch(hub, resource, kube.Selector{Labels: notOfReplicaSet})
+	works := hub.Works()
 	var mu sync.Mutex
 	completions := map[string]time.Time{}
 	loop := reconcile.New(reconcile.Options{Name: "expiry", Workers: 4, Log: hub.Log}, func(ctx context.Context, key string) (time.Duration, error) {
 		namespace, name, _ := strings.Cut(key, "/")
 		w := works.Get(namespace, name)
 		mu.Lock()
-		deadline, ok := w.deadline(completions[key])
+		deadline, ok := deadlineOf(w, completions[key])
 		mu.Unlock()
 		if left := time.Until(deadline); !ok || left > 0 {
 			return max(left, 0), nil
 		}
 		// By version, in case the time to live was raised or removed just now.
-		err := resource.On(hub.Client).In(namespace).DeleteUnchanged(ctx, w)
+		err := state.WorkType.On(hub.Client).In(namespace).DeleteUnchanged(ctx, w)
 		if apierrors.IsNotFound(err) {
 			return 0, nil
 		} else if err != nil {
@@ -83,16 +69,16 @@ func New(hub *state.Hub) *reconcile.Loop {
 		hub.Log.Info("deleted a completed work at the end of its time to live", zap.String("cluster", namespace), zap.String("work", name))
 		return 0, nil
 	})
-	works.OnChange(func(change kube.Change[*work]) {
+	works.OnChange(func(change kube.Change[*state.Work]) {
 		key := change.New.Namespace + "/" + change.New.Name
 		mu.Lock()
 		defer mu.Unlock()
-		if change.Deleted || !change.New.complete() {
+		if change.Deleted || !isComplete(change.New) {
 			delete(completions, key)
-		} else if change.Old != nil && !change.Old.complete() {
+		} else if change.Old != nil && !isComplete(change.Old) {
 			completions[key] = time.Now()
 		}
-		if _, ok := change.New.deadline(completions[key]); ok {
+		if _, ok := deadlineOf(change.New, completions[key]); ok {
 			loop.Add(key)
 		}
 	})

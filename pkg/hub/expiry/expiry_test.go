@@ -9,6 +9,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"sigs.k8s.io/yaml"
+
+	"github.com/spokelet/spokelet/pkg/hub/state"
 )
 
 func TestDeadline(t *testing.T) {
@@ -24,16 +26,17 @@ func TestDeadline(t *testing.T) {
 		text("null", "True"):        "",
 		text(-1, "True"):            "",
 		text(math.MaxInt64, "True"): "",
-		text(0, "True") + "metadata: {deletionTimestamp: " + finished + "}": "",
-		"spec: {deleteOption: {ttlSecondsAfterFinished: 0}}":                "",
+		text(0, "True") + "metadata: {deletionTimestamp: " + finished + "}":    "",
+		"spec: {deleteOption: {ttlSecondsAfterFinished: 0}}":                   "",
+		text(0, "True") + "metadata: {labels: {" + labelReplicaSet + ": a.b}}": "",
 		"spec: {}": "",
 		"null":     "",
 	} {
-		var w *work
+		var w *state.Work
 		require.NoError(t, yaml.Unmarshal([]byte(manifest), &w))
 		got := ""
-		if deadline, ok := w.deadline(time.Time{}); ok {
-			seen, _ := w.deadline(deadline.Add(time.Hour))
+		if deadline, ok := deadlineOf(w, time.Time{}); ok {
+			seen, _ := deadlineOf(w, deadline.Add(time.Hour))
 			assert.False(t, seen.Before(deadline.Add(time.Hour)), "the hub's own sighting comes first")
 			got = deadline.UTC().Format(time.RFC3339)
 		}

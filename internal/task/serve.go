@@ -1,0 +1,72 @@
+package task
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"io"
+	"os"
+	"runtime/debug"
+	"runtime/metrics"
+	"strconv"
+	"time"
+)
+
+const memoryCheck = 5 * time.Millisecond
+
+// Handler does one kind of task.
+type Handler struct {
+	name string
+	run  func(context.Context, io.Reader, io.Writer) error
+}
+
+// Handle says what a task of this kind does.
+func (k Kind[In, Out]) Handle(do func(context.Context, In) (Out, error)) Handler {
+	return Handler{name: k.Name, run: func(ctx context.Context, r io.Reader, w io.Writer) error {
+		var in In
+		if err := json.NewDecoder(r).Decode(&in); err != nil {
+			return err
+		}
+		out, err := do(ctx, in)
+		if err != nil {
+			return err
+		}
+		return json.NewEncoder(w).Encode(out)
+	}}
+}
+
+// Serve is the whole of Program: it runs the task that Run asked for, and returns the exit code.
+func Serve(args []string, handlers ...Handler) int {
+	for _, handler := range handlers {
+		if len(args) != 3 || args[0] != handler.name {
+			continue
+		}
+		life, badLife := time.ParseDuration(args[1])
+		mebibytes, badSize := strconv.ParseUint(args[2], 10, 32)
+		if badLife != nil || badSize != nil {
+			break
+		}
+		time.AfterFunc(life, func() { os.Exit(exitTooSlow) })
+		go watchMemory(mebibytes << 20)
+		// What a library prints must not end up in the answer.
+		answer := os.Stdout
+		os.Stdout = os.Stderr
+		if err := handler.run(context.Background(), os.Stdin, answer); err != nil {
+			fmt.Fprint(answer, err)
+			return exitFailed
+		}
+		return 0
+	}
+	fmt.Fprintf(os.Stderr, "%s is run by a spokelet-hub of the same version\n", Program)
+	return 2
+}
+
+func watchMemory(limit uint64) {
+	debug.SetMemoryLimit(int64(limit / 10 * 8))
+	samples := []metrics.Sample{{Name: "/memory/classes/heap/objects:bytes"}, {Name: "/memory/classes/heap/stacks:bytes"}}
+	for range time.Tick(memoryCheck) {
+		if metrics.Read(samples); samples[0].Value.Uint64()+samples[1].Value.Uint64() > limit {
+			os.Exit(exitTooBig)
+		}
+	}
+}

@@ -1,0 +1,95 @@
+// Package task runs the hub's heavy and untrusted work in a process of its own.
+// A template that never ends can then be killed, a huge input cannot take the
+// hub down, and the hub does not carry Helm and Kustomize in its memory.
+package task
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"time"
+)
+
+// Program runs one task and exits. It is looked for beside this program, then on PATH.
+const Program = "spokelet-task"
+
+// Exit codes of Program.
+const (
+	exitFailed  = 1
+	exitTooBig  = 3
+	exitTooSlow = 4
+)
+
+// Kind is one kind of task. Its input and output travel as JSON.
+type Kind[In, Out any] struct{ Name string }
+
+// Limits bound one run.
+type Limits struct {
+	Time time.Duration
+	// MemoryMiB bounds the task's heap and stacks.
+	MemoryMiB int
+}
+
+// Run runs the task. Its error is the task's own, as text, or names the limit that it passed.
+func (k Kind[In, Out]) Run(ctx context.Context, in In, limits Limits) (out Out, err error) {
+	program, err := find()
+	if err != nil {
+		return out, err
+	}
+	input, err := json.Marshal(in)
+	if err != nil {
+		return out, err
+	}
+	// The task keeps the time itself, so that it also ends if this process is killed.
+	bounded, cancel := context.WithTimeout(ctx, limits.Time+time.Second)
+	defer cancel()
+	var stdout, stderr bytes.Buffer
+	cmd := exec.CommandContext(bounded, program, k.Name, limits.Time.String(), strconv.Itoa(limits.MemoryMiB))
+	cmd.Stdin, cmd.Stdout, cmd.Stderr, cmd.Env = bytes.NewReader(input), &stdout, &stderr, environment()
+	err = cmd.Run()
+	switch code := cmd.ProcessState.ExitCode(); {
+	case err == nil:
+		return out, json.Unmarshal(stdout.Bytes(), &out)
+	case ctx.Err() != nil:
+		return out, ctx.Err()
+	case code == exitFailed:
+		return out, errors.New(stdout.String())
+	case code == exitTooBig:
+		return out, fmt.Errorf("%s needs more than its limit of %d MiB of memory", k.Name, limits.MemoryMiB)
+	case code == exitTooSlow, bounded.Err() != nil:
+		return out, fmt.Errorf("%s takes longer than its limit of %s", k.Name, limits.Time)
+	}
+	cause, _, _ := strings.Cut(stderr.String(), "\n\n") // a panic's stack follows a blank line
+	return out, fmt.Errorf("%s %s: %w: %.500s", Program, k.Name, err, strings.TrimSpace(cause))
+}
+
+func find() (string, error) {
+	if self, err := os.Executable(); err == nil {
+		if beside, err := exec.LookPath(filepath.Join(filepath.Dir(self), Program)); err == nil {
+			return beside, nil
+		}
+	}
+	program, err := exec.LookPath(Program)
+	if err != nil {
+		return "", fmt.Errorf("the program %s is missing: put it beside spokelet-hub, or on its PATH", Program)
+	}
+	return program, nil
+}
+
+// environment has no PATH, home or kubeconfig, so a library finds no program or credential of the hub's.
+func environment() []string {
+	env := []string{}
+	for _, name := range []string{"HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY", "http_proxy", "https_proxy", "no_proxy", "SSL_CERT_FILE", "SSL_CERT_DIR", "TMPDIR"} {
+		if value, ok := os.LookupEnv(name); ok {
+			env = append(env, name+"="+value)
+		}
+	}
+	return env
+}

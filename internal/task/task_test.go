@@ -1,0 +1,65 @@
+package task
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+)
+
+var probe = Kind[string, []string]{Name: "probe"}
+
+func TestMain(m *testing.M) {
+	if filepath.Base(os.Args[0]) != Program {
+		os.Exit(m.Run())
+	}
+	os.Exit(Serve(os.Args[1:], probe.Handle(func(_ context.Context, what string) (out []string, err error) {
+		fmt.Println("noise")
+		switch what {
+		case "fail":
+			return nil, errors.New("values.yaml:3: bad")
+		case "hang":
+			time.Sleep(time.Hour)
+		case "grow":
+			for {
+				out = append(out, string(make([]byte, 1<<20)))
+			}
+		case "crash":
+			panic("broken")
+		}
+		return []string{what, os.Getenv("KUBECONFIG")}, nil
+	})))
+}
+
+func TestRun(t *testing.T) {
+	dir := t.TempDir()
+	t.Setenv("PATH", dir)
+	t.Setenv("KUBECONFIG", "secret")
+	limits := Limits{Time: time.Minute, MemoryMiB: 32}
+	_, err := probe.Run(t.Context(), "echo", limits)
+	require.ErrorContains(t, err, "spokelet-task is missing")
+
+	self, err := os.Executable()
+	require.NoError(t, err)
+	require.NoError(t, os.Symlink(self, filepath.Join(dir, Program)))
+	out, err := probe.Run(t.Context(), "echo", limits)
+	require.NoError(t, err)
+	assert.Equal(t, []string{"echo", ""}, out)
+
+	for what, want := range map[string]string{
+		"fail":  "values.yaml:3: bad",
+		"grow":  "probe needs more than its limit of 32 MiB of memory",
+		"crash": "spokelet-task probe: exit status 2: noise\npanic: broken",
+	} {
+		_, err = probe.Run(t.Context(), what, limits)
+		require.EqualError(t, err, want)
+	}
+	_, err = probe.Run(t.Context(), "hang", Limits{Time: 50 * time.Millisecond, MemoryMiB: 32})
+	assert.EqualError(t, err, "probe takes longer than its limit of 50ms")
+}

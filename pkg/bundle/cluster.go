@@ -1,0 +1,49 @@
+package bundle
+
+import (
+	"fmt"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+
+	"github.com/spokelet/spokelet/pkg/apis/v1alpha1"
+)
+
+// Cluster is all that targeting and rendering may know of a cluster.
+type Cluster struct {
+	Name                string
+	Labels, Annotations map[string]string
+	// Groups has the labels of each group that the cluster is in, by the group's name.
+	Groups map[string]map[string]string
+	// KubeVersion is as the cluster reports it, or "" if it has not.
+	KubeVersion string
+}
+
+// Matcher returns the test for a target.
+func Matcher(target v1alpha1.Target) (func(Cluster) bool, error) {
+	clusters, err := metav1.LabelSelectorAsSelector(target.ClusterSelector)
+	if err != nil {
+		return nil, fmt.Errorf("clusterSelector: %w", err)
+	}
+	groups, err := metav1.LabelSelectorAsSelector(target.ClusterGroupSelector)
+	if err != nil {
+		return nil, fmt.Errorf("clusterGroupSelector: %w", err)
+	}
+	byGroup := target.ClusterGroup != "" || target.ClusterGroupSelector != nil
+	return func(cluster Cluster) bool {
+		if target.ClusterName != "" && target.ClusterName != cluster.Name ||
+			target.ClusterSelector != nil && !clusters.Matches(labels.Set(cluster.Labels)) {
+			return false
+		}
+		if !byGroup {
+			return target.ClusterName != "" || target.ClusterSelector != nil
+		}
+		for name, groupLabels := range cluster.Groups {
+			if (target.ClusterGroup == "" || target.ClusterGroup == name) &&
+				(target.ClusterGroupSelector == nil || groups.Matches(labels.Set(groupLabels))) {
+				return true
+			}
+		}
+		return false
+	}, nil
+}
