@@ -48,14 +48,6 @@ type AgentValues struct {
 	Hub         Bootstrap `json:"hub"`
 }
 
-// Bootstrap is the credential with which an agent asks to join.
-type Bootstrap struct {
-	Server string `json:"server"`
-	Token  string `json:"token"`
-	// CA is PEM. Without it the system's roots are trusted.
-	CA []byte `json:"caData,omitempty"`
-}
-
 // Release is a rendered chart.
 type Release struct {
 	// Objects are in the order in which they are written.

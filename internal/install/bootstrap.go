@@ -1,0 +1,9 @@
+package install
+
+// Bootstrap is the credential with which an agent asks to join.
+type Bootstrap struct {
+	Server string `json:"server"`
+	Token  string `json:"token"`
+	// CA is PEM. Without it the system's roots are trusted.
+	CA []byte `json:"caData,omitempty"`
+}
