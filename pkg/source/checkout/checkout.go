@@ -1,0 +1,114 @@
+// Package checkout carries out source.Checkout. Only spokelet-task links it.
+package checkout
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/spokelet/spokelet/pkg/source"
+	"github.com/spokelet/spokelet/pkg/source/internal/wire"
+)
+
+type limits struct {
+	// download bounds the pack, and unpacked the sum of its objects.
+	download, unpacked int64
+	objects            uint32
+	// file bounds one object, and bytes all that is written.
+	file, bytes int64
+	// entries counts files, links and folders.
+	entries, depth int
+}
+
+var standard = limits{
+	download: 128 << 20, unpacked: 1 << 30, objects: 250_000,
+	file: 64 << 20, bytes: 256 << 20, entries: 50_000, depth: 64,
+}
+
+// Run fetches a commit and writes its files.
+func Run(ctx context.Context, req source.Request) (source.Result, error) {
+	return standard.run(ctx, req)
+}
+
+func (l limits) run(ctx context.Context, req source.Request) (none source.Result, err error) {
+	if !wire.IsShortID(req.Commit) {
+		return none, fmt.Errorf("%.80q is not a commit id", req.Commit)
+	}
+	if present, err := os.ReadDir(req.Dir); err != nil {
+		return none, err
+	} else if len(present) > 0 {
+		return none, fmt.Errorf("the folder %s is not empty", req.Dir)
+	}
+	// The pack is kept out of memory, in a file with no name, which no crash leaves behind.
+	spool, err := os.CreateTemp(req.Dir, "pack")
+	if err != nil {
+		return none, err
+	}
+	defer spool.Close()
+	if err := os.Remove(spool.Name()); err != nil {
+		return none, err
+	}
+	err = wire.Talk(ctx, req.Remote.URL, req.Remote.Credentials, req.Remote.CA, func(c *wire.Conn) error {
+		wants, shallow, err := choose(c, req.Commit)
+		if err != nil {
+			return err
+		}
+		stream, err := c.Fetch(wants, shallow, l.download)
+		if _, refused := errors.AsType[wire.Refusal](err); refused {
+			return fmt.Errorf("%w (%w)", noCommit(req.Commit), err)
+		} else if err != nil {
+			return err
+		}
+		return l.receive(stream, spool)
+	})
+	if err != nil {
+		return none, err
+	}
+	objects, err := openPack(spool)
+	if err != nil {
+		return none, err
+	}
+	commit, err := objects.commit(req.Commit)
+	if err != nil {
+		return none, err
+	}
+	result, err := l.write(objects, commit.TreeHash, req.Dir)
+	result.Commit = commit.Hash.String()
+	return result, err
+}
+
+// choose asks for the commit alone where it can, and else for all history.
+func choose(c *wire.Conn, commit string) (wants []string, shallow bool, err error) {
+	if c.Version2() && wire.IsID(commit) {
+		return []string{commit}, true, nil
+	}
+	tips := map[string]bool{}
+	var last, tip string
+	err = c.Refs([]string{"HEAD", "refs/heads/", "refs/tags/"}, func(name, id string) {
+		if !strings.HasSuffix(name, wire.Peeled) {
+			tips[id], last = true, id
+		}
+		if id == commit {
+			tip = last
+		}
+	})
+	switch {
+	case err != nil:
+		return nil, false, err
+	case tip != "":
+		return []string{tip}, true, nil
+	case c.ServesAnyCommit() && wire.IsID(commit):
+		return []string{commit}, true, nil
+	case len(tips) == 0:
+		return nil, false, noCommit(commit)
+	}
+	return slices.Sorted(maps.Keys(tips)), false, nil
+}
+
+func noCommit(id string) error {
+	return fmt.Errorf("the repository has no commit %s: check the revision, and that it was pushed", id)
+}
