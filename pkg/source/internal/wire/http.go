@@ -50,8 +50,7 @@ func dialHTTP(_ context.Context, r remote) (link, error) {
 func sameOrigin(next *http.Request, via []*http.Request) error {
 	first, to := via[0].URL, next.URL
 	if to.Scheme != first.Scheme || !strings.EqualFold(to.Host, first.Host) {
-		place := url.URL{Scheme: to.Scheme, Host: to.Host, Path: strings.TrimSuffix(to.Path, refsPath)}
-		return fmt.Errorf("%s redirects to another server, which is not followed: if the repository has moved to %s, use that URL; if that is a login page, check the credentials", first.Host, &place)
+		return fmt.Errorf("%s redirects to %s://%s, which is not followed: if the repository has moved, use its new URL; if that is a login page, check the credentials", first.Host, to.Scheme, to.Host)
 	}
 	if len(via) > 5 {
 		return fmt.Errorf("%s redirects without end: check the repository's URL", first.Host)
@@ -68,11 +67,15 @@ func (l httpLink) start(ctx context.Context, r remote) (conversation, error) {
 	} else if basic := r.basic(); basic != "" {
 		t.authorization = "Basic " + basic
 	}
-	host := r.url.Hostname()
-	if t.authorization != "" && r.url.Scheme == "http" && host != "localhost" && !net.ParseIP(host).IsLoopback() {
+	if t.authorization != "" && !private(r.url) {
 		return nil, errors.New("credentials are not sent over plain http: use an https or ssh URL")
 	}
 	return t, t.do(http.MethodGet, refsPath+"?service="+service, nil, true)
+}
+
+// private reports whether a request to u is hidden from the network.
+func private(u *url.URL) bool {
+	return u.Scheme == "https" || u.Hostname() == "localhost" || net.ParseIP(u.Hostname()).IsLoopback()
 }
 
 type httpTalk struct {

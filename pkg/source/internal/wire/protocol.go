@@ -41,6 +41,7 @@ func IsShortID(s string) bool { return hexadecimal.MatchString(s) }
 // Conn is a conversation in protocol version 2, or 0 if the server knows no better.
 type Conn struct {
 	talk         conversation
+	redact       func(string) string
 	limit        limiter
 	in           *bufio.Reader
 	packets      *pktline.Scanner
@@ -57,7 +58,7 @@ func greet(ctx context.Context, l link, r remote) (*Conn, error) {
 		l.close()
 		return nil, err
 	}
-	c := &Conn{talk: talk, limit: limiter{r: talk, left: maxListing,
+	c := &Conn{talk: talk, redact: r.redact, limit: limiter{r: talk, left: maxListing,
 		err: fmt.Errorf("the repository's list of refs is larger than the limit of %d MiB: delete old refs, or let the server speak Git's protocol version 2", maxListing>>20)}}
 	c.in = bufio.NewReader(&c.limit)
 	c.packets = pktline.NewScanner(c.in)
@@ -110,7 +111,7 @@ func (c *Conn) line() (string, error) {
 	}
 	err = cmp.Or(c.packets.Err(), io.ErrUnexpectedEOF)
 	if refusal, ok := errors.AsType[*pktline.ErrorLine](err); ok {
-		return "", Refusal(refusal.Text)
+		return "", Refusal(c.redact(refusal.Text))
 	} else if errors.Is(err, pktline.ErrInvalidPktLen) {
 		return "", errProtocol
 	}
@@ -131,6 +132,7 @@ func (c *Conn) send(lines ...string) error {
 			return err
 		}
 	}
+	c.in.Reset(&c.limit) // it may hold the end of the last HTTP answer
 	return c.talk.send(request.Bytes(), c.version2)
 }
 
@@ -184,7 +186,7 @@ func (c *Conn) Fetch(wants []string, shallow bool, limit int64) (io.Reader, erro
 		case line == "NAK" && !c.offers("side-band-64k"):
 			return c.in, nil
 		case line == "NAK", line == "packfile":
-			return sideband.NewDemuxer(sideband.Sideband64k, c.in), nil
+			return redacted{sideband.NewDemuxer(sideband.Sideband64k, c.in), c.redact}, nil
 		}
 	}
 }
@@ -208,22 +210,4 @@ func (c *Conn) fetchRequest(wants []string, shallow bool) []string {
 		}
 	}
 	return append(lines, flush, "done")
-}
-
-// limiter remembers that it was passed, because readers above it reword errors.
-type limiter struct {
-	r      io.Reader
-	left   int64
-	err    error
-	passed bool
-}
-
-func (l *limiter) Read(p []byte) (int, error) {
-	if l.left <= 0 {
-		l.passed = true
-		return 0, l.err
-	}
-	n, err := l.r.Read(p[:min(int64(len(p)), l.left)])
-	l.left -= int64(n)
-	return n, err
 }

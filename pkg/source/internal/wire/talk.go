@@ -5,6 +5,7 @@
 package wire
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"crypto/x509"
@@ -58,7 +59,7 @@ func Talk(ctx context.Context, rawURL string, secret map[string][]byte, ca []byt
 	case ctx.Err() != nil:
 		return r.explain(ctx.Err())
 	default:
-		return r.scrub(r.explain(err))
+		return oneLine(r.explain(err))
 	}
 }
 
@@ -123,21 +124,22 @@ func (r remote) explain(err error) error {
 	return err
 }
 
-// scrub makes an error fit to show. It may quote the server, which can say
-// anything, including what it was sent.
-func (r remote) scrub(err error) error {
-	text := err.Error()
-	password := r.value(keyPassword)
-	if password == "" {
-		password = r.value(keyUsername) // some hosts take a token as the user's name
-	}
-	for _, secret := range []string{r.basic(), r.value(keyToken), password} {
+// oneLine makes an error fit to show, whatever a server had it quote.
+func oneLine(err error) error {
+	words := strings.FieldsFunc(err.Error(), func(c rune) bool { return c == ' ' || !unicode.IsPrint(c) })
+	return fmt.Errorf("%.600s", strings.Join(words, " "))
+}
+
+// redact is for a server's words, which may repeat what it was sent. In words
+// of our own, a gap would give a password away.
+func (r remote) redact(said string) string {
+	// Some hosts take a token as the user's name.
+	for _, secret := range []string{r.basic(), r.value(keyToken), cmp.Or(r.value(keyPassword), r.value(keyUsername))} {
 		if secret != "" {
-			text = strings.ReplaceAll(text, secret, "***")
+			said = strings.ReplaceAll(said, secret, "***")
 		}
 	}
-	words := strings.FieldsFunc(text, func(c rune) bool { return c == ' ' || !unicode.IsPrint(c) })
-	return fmt.Errorf("%.600s", strings.Join(words, " "))
+	return said
 }
 
 func (r remote) basic() string {
