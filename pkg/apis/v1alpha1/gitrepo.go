@@ -11,6 +11,7 @@ const AnnotationFetch = "spokelet.io/fetch"
 // GitRepo delivers what a Git repository holds to the clusters that its targets
 // select. Its fields have the names of Rancher Fleet's.
 //
+// +kubebuilder:resource:path=gitrepos
 // +kubebuilder:subresource:status
 // +kubebuilder:validation:XValidation:rule="size(self.metadata.name) <= 63 && !self.metadata.name.contains('.')",message="a GitRepo's name has at most 63 characters, and no dot"
 // +kubebuilder:printcolumn:name=Repo,type=string,JSONPath=`.spec.repo`

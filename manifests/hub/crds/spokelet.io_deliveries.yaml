@@ -1,0 +1,232 @@
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    controller-gen.kubebuilder.io/version: v0.23.0
+  name: deliveries.spokelet.io
+spec:
+  group: spokelet.io
+  names:
+    kind: Delivery
+    listKind: DeliveryList
+    plural: deliveries
+    singular: delivery
+  scope: Cluster
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .status.clusters.ready
+      name: Ready
+      type: integer
+    - jsonPath: .status.clusters.total
+      name: Clusters
+      type: integer
+    - jsonPath: .status.conditions[?(@.type=="Ready")].reason
+      name: State
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        properties:
+          apiVersion:
+            type: string
+          kind:
+            type: string
+          metadata:
+            type: object
+          spec:
+            properties:
+              keepResources:
+                type: boolean
+              objects:
+                items:
+                  properties:
+                    ignore:
+                      items:
+                        type: string
+                      type: array
+                    keep:
+                      type: boolean
+                    manifest:
+                      type: object
+                      x-kubernetes-embedded-resource: true
+                      x-kubernetes-preserve-unknown-fields: true
+                    resource:
+                      type: string
+                  required:
+                  - manifest
+                  type: object
+                minItems: 1
+                type: array
+              targets:
+                items:
+                  properties:
+                    clusterGroup:
+                      type: string
+                    clusterGroupSelector:
+                      properties:
+                        matchExpressions:
+                          items:
+                            properties:
+                              key:
+                                type: string
+                              operator:
+                                type: string
+                              values:
+                                items:
+                                  type: string
+                                type: array
+                                x-kubernetes-list-type: atomic
+                            required:
+                            - key
+                            - operator
+                            type: object
+                          type: array
+                          x-kubernetes-list-type: atomic
+                        matchLabels:
+                          additionalProperties:
+                            type: string
+                          type: object
+                      type: object
+                      x-kubernetes-map-type: atomic
+                    clusterName:
+                      type: string
+                    clusterSelector:
+                      properties:
+                        matchExpressions:
+                          items:
+                            properties:
+                              key:
+                                type: string
+                              operator:
+                                type: string
+                              values:
+                                items:
+                                  type: string
+                                type: array
+                                x-kubernetes-list-type: atomic
+                            required:
+                            - key
+                            - operator
+                            type: object
+                          type: array
+                          x-kubernetes-list-type: atomic
+                        matchLabels:
+                          additionalProperties:
+                            type: string
+                          type: object
+                      type: object
+                      x-kubernetes-map-type: atomic
+                    name:
+                      type: string
+                  type: object
+                maxItems: 1000
+                minItems: 1
+                type: array
+            required:
+            - objects
+            - targets
+            type: object
+          status:
+            properties:
+              clusters:
+                properties:
+                  failed:
+                    format: int32
+                    type: integer
+                  progressing:
+                    format: int32
+                    type: integer
+                  ready:
+                    format: int32
+                    type: integer
+                  removing:
+                    format: int32
+                    type: integer
+                  stale:
+                    format: int32
+                    type: integer
+                  total:
+                    format: int32
+                    type: integer
+                  waiting:
+                    format: int32
+                    type: integer
+                type: object
+              conditions:
+                items:
+                  properties:
+                    lastTransitionTime:
+                      format: date-time
+                      type: string
+                    message:
+                      maxLength: 32768
+                      type: string
+                    observedGeneration:
+                      format: int64
+                      minimum: 0
+                      type: integer
+                    reason:
+                      maxLength: 1024
+                      minLength: 1
+                      pattern: ^[A-Za-z]([A-Za-z0-9_,:]*[A-Za-z0-9_])?$
+                      type: string
+                    status:
+                      enum:
+                      - "True"
+                      - "False"
+                      - Unknown
+                      type: string
+                    type:
+                      maxLength: 316
+                      pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?(([A-Za-z0-9][-A-Za-z0-9_.]*)?[A-Za-z0-9])$
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              examples:
+                items:
+                  properties:
+                    bundle:
+                      type: string
+                    cluster:
+                      type: string
+                    reason:
+                      type: string
+                    state:
+                      type: string
+                  required:
+                  - cluster
+                  - reason
+                  - state
+                  type: object
+                type: array
+              notes:
+                items:
+                  type: string
+                type: array
+              observedGeneration:
+                format: int64
+                type: integer
+            type: object
+        required:
+        - spec
+        type: object
+        x-kubernetes-validations:
+        - message: a delivery's name has at most 63 characters, and no dot
+          rule: size(self.metadata.name) <= 63 && !self.metadata.name.contains('.')
+    served: true
+    storage: true
+    subresources:
+      status: {}
