@@ -80,17 +80,10 @@ type Agent struct {
 // New returns an agent that takes its works from hub.
 func New(env daemon.Env, hub *kube.Client, opts Options) *Agent {
 	opts.AgentID = cmp.Or(opts.AgentID, opts.Namespace)
-	a := &Agent{
-		opts: opts, log: env.Log, local: env.Client, hub: hub, hubHash: hash(hub.Host()),
-		discovery: kube.NewDiscovery(env.Client), ledger: newLedger(), desires: newDesires(),
-		locks: keymutex.NewHashed(objectLocks), states: map[string]*state{}, waiting: map[string]bool{},
-		events: newEvents(env.Client, hub, env.Log),
-	}
-	a.loop = reconcile.New(reconcile.Options{Name: "work", Workers: workers, Log: env.Log}, a.reconcile)
-	a.tracker = newTracker(env.Client, a.desires.keepBody, a.objectChanged, a.loop.Add)
-	a.saved = saved.New(kube.Secrets.On(env.Client).In(opts.Namespace), hash(opts.AgentID)[:8], a.copyToSave, env.Log)
-
 	reportWorks, reportInventories := env.Health.Part("work"), env.Health.Part("inventory")
+	a := newLocal(env.Client, HubHash(hub.Host()), opts, env.Log, reportInventories)
+	a.hub, a.events = hub, newEvents(env.Client, hub, env.Log)
+	a.saved = saved.New(kube.Secrets.On(env.Client).In(opts.Namespace), hash(opts.AgentID)[:8], a.copyToSave, env.Log)
 	a.works = kube.NewCache(kube.ManifestWorks.On(hub).In(opts.ClusterName), kube.CacheOptions[*workv1.ManifestWork]{
 		Trim: kube.WithoutManagedFields[*workv1.ManifestWork], OnChange: a.workChanged,
 		OnSync: func(err error) {
@@ -100,7 +93,20 @@ func New(env daemon.Env, hub *kube.Client, opts Options) *Agent {
 			reportWorks(a.explainHub(err))
 		},
 	})
-	a.inventories = kube.NewCache(kube.AppliedManifestWorks.On(env.Client), kube.CacheOptions[*workv1.AppliedManifestWork]{
+	a.reporter = newReporter(a.works, a.hubWorks(), func(work string) { a.saved.Touch(a.inventoryName(work)) }, env.Log)
+	return a
+}
+
+// newLocal returns as much of an agent as needs no hub.
+func newLocal(local *kube.Client, hubHash string, opts Options, log *zap.Logger, reportInventories func(error)) *Agent {
+	a := &Agent{
+		opts: opts, log: log, local: local, hubHash: hubHash,
+		discovery: kube.NewDiscovery(local), ledger: newLedger(), desires: newDesires(),
+		locks: keymutex.NewHashed(objectLocks), states: map[string]*state{}, waiting: map[string]bool{},
+	}
+	a.loop = reconcile.New(reconcile.Options{Name: "work", Workers: workers, Log: log}, a.reconcile)
+	a.tracker = newTracker(local, a.desires.keepBody, a.objectChanged, a.loop.Add)
+	a.inventories = kube.NewCache(kube.AppliedManifestWorks.On(local), kube.CacheOptions[*workv1.AppliedManifestWork]{
 		Trim: kube.WithoutManagedFields[*workv1.AppliedManifestWork], OnChange: a.inventoryChanged,
 		OnSync: func(err error) {
 			if diagnose.Unserved(err) {
@@ -109,9 +115,11 @@ func New(env daemon.Env, hub *kube.Client, opts Options) *Agent {
 			reportInventories(err)
 		},
 	})
-	a.reporter = newReporter(a.works, a.hubWorks(), func(work string) { a.saved.Touch(a.inventoryName(work)) }, env.Log)
 	return a
 }
+
+// HubHash is what the names of a hub's inventories start with.
+func HubHash(server string) string { return hash(server) }
 
 // Run works until ctx ends. A value on accepted, which may be nil, says that
 // the hub has just granted rights, so that there is no need to wait for a retry.

@@ -143,8 +143,9 @@ func (r *run) update(ctx context.Context, it *item, own entry, delivered bool) e
 	mine := r.marker(it, own)
 	marked := it.live.labelled && it.live.marker(mine.key).digest == it.digest
 	createOnly := it.is(workv1.UpdateStrategyTypeCreateOnly)
-	if !delivered && !marked && !createOnly {
-		return r.write(ctx, it, mine, false)
+	// That a stock agent's object lacks the work's marks and field manager is no drift.
+	if first := r.fromStock && it.applied == ""; (!delivered || first) && !marked && !createOnly {
+		return r.write(ctx, it, mine, delivered)
 	}
 	cause, err := r.findDrift(ctx, it)
 	if err != nil {
@@ -236,6 +237,9 @@ func (r *run) write(ctx context.Context, it *item, mine marker, repair bool) err
 	if err != nil {
 		return err
 	}
+	if err := r.takeStockFields(ctx, it); err != nil {
+		return err
+	}
 	if err := r.tidyOwners(ctx, it); err != nil {
 		return err
 	}
@@ -245,7 +249,7 @@ func (r *run) write(ctx context.Context, it *item, mine marker, repair bool) err
 			return err
 		}
 		kept := it.ignored.present
-		if repair {
+		if r.carryStockHash(it, m, live, repair) {
 			kept = slices.Concat(kept, it.ignored.changed)
 		}
 		// Leaving them out instead would make the server remove them.

@@ -66,8 +66,8 @@ func (r *run) prune(ctx context.Context) error {
 		return nil
 	}
 	if stored := r.inventories.Get("", r.key); stored != nil && restored(r.work, v1alpha1.RecordOf(stored)) {
-		return fmt.Errorf("the work has gone back to generation %d, as after a restore of the hub, so %d later objects stay, among them %s: declare them again, or edit the work to have them pruned",
-			r.work.Generation, len(leaving), leaving[0])
+		return fmt.Errorf("the work may have gone back to an earlier version, as after a restore of the hub, so %d objects that it lacks stay, among them %s: declare them again, or edit the work to have them pruned",
+			len(leaving), leaving[0])
 	}
 	// What has arrived is on record before anything goes.
 	if err := r.save(ctx, nil); err != nil {

@@ -70,7 +70,7 @@ func (r *run) saveUnlisted(ctx context.Context, stored *workv1.AppliedManifestWo
 // unless someone asks for them to be pruned or has opted in to eviction.
 func (r *run) abandon(ctx context.Context) error {
 	stored := r.inventories.Get("", r.key)
-	if stored == nil || stored.Spec.AgentID != r.opts.AgentID {
+	if stored == nil || !belongsTo(stored, r.opts.AgentID, r.hubHash) {
 		r.forget()
 		return nil
 	}
@@ -108,7 +108,7 @@ func (r *run) abandon(ctx context.Context) error {
 	switch {
 	case stored.DeletionTimestamp != nil && !overtaken:
 		// Deleting an inventory never deletes what it lists.
-		_, err = r.letGo(ctx, entries, &workv1.DeleteOption{PropagationPolicy: workv1.DeletePropagationPolicyTypeOrphan})
+		_, err = r.letGo(ctx, entries, orphanAll)
 	case overtaken, since != nil && r.evictable(stored, since.Time):
 		_, err = r.letGo(ctx, entries, record.DeleteOption)
 	}

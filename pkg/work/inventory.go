@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"time"
 
@@ -91,7 +90,7 @@ func (r *run) recoverAll(ctx context.Context, stored *workv1.AppliedManifestWork
 	if err := errors.Join(errs...); err != nil && (time.Since(r.since) < recoveryTimeout || ctx.Err() != nil) {
 		return fmt.Errorf("look for the work's objects: %w", err)
 	}
-	if err := r.disown(ctx, stored); err != nil {
+	if err := r.annex(ctx, stored); err != nil {
 		return err
 	}
 	r.recovered = true
@@ -129,7 +128,8 @@ func (r *run) record(record v1alpha1.Record, entries []entry) string {
 		}
 		record = v1alpha1.Record{
 			WorkUID: r.work.UID, Generation: r.work.Generation, Kinds: sets.List(kinds),
-			Executor: r.executor, DeleteOption: r.work.Spec.DeleteOption, Restored: restored(r.work, record),
+			Executor: r.executor, DeleteOption: r.work.Spec.DeleteOption,
+			Restored: restored(r.work, record) || r.work.Generation == r.restoredTo,
 		}
 	}
 	record.Adopted, record.Disposable = nil, nil
@@ -145,9 +145,13 @@ func (r *run) record(record v1alpha1.Record, entries []entry) string {
 	return string(text)
 }
 
-// restored reports a work that has gone back to an earlier generation, and not been edited since.
+// restored reports a work that may be older than the one last applied, and has
+// not been edited since. One that is back with another UID could be of any age.
 func restored(work *workv1.ManifestWork, record v1alpha1.Record) bool {
-	return work.UID == record.WorkUID && (work.Generation < record.Generation || work.Generation == record.Generation && record.Restored)
+	if work.UID != record.WorkUID {
+		return record.WorkUID != ""
+	}
+	return work.Generation < record.Generation || work.Generation == record.Generation && record.Restored
 }
 
 // save stores the ledger's entries, and since when the work is abandoned, if it is.
@@ -169,11 +173,9 @@ func (r *run) save(ctx context.Context, abandoned *metav1.Time) error {
 		if err != nil {
 			return err
 		}
-		next := *listed
-		next.Spec.AgentID, next.Annotations = r.opts.AgentID, map[string]string{}
-		maps.Copy(next.Annotations, listed.Annotations)
-		next.Annotations[v1alpha1.AnnotationRecord] = record
-		if stored, err = r.writeInventory(ctx, &next); err != nil {
+		next := withAnnotation(listed, v1alpha1.AnnotationRecord, record)
+		next.Spec.AgentID = r.opts.AgentID
+		if stored, err = r.writeInventory(ctx, next); err != nil {
 			return err
 		}
 	}

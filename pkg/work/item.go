@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -42,7 +43,11 @@ type item struct {
 }
 
 // ignored lists the fields that a manifest leaves to the cluster.
-type ignored struct{ present, changed []ignore.Path }
+type ignored struct {
+	present, changed []ignore.Path
+	// atCreation is present as the manifest spells it, which differs for a Secret's stringData.
+	atCreation []ignore.Path
+}
 
 // progress is what this process knows of an object, across revisions of its work.
 type progress struct {
@@ -205,7 +210,7 @@ func (it *item) resolveIgnored(ctx context.Context, raw []byte, rules []workv1.I
 		}
 	}
 	ignore.Remove(manifest, it.ignored.present)
-	if it.isSecret() {
+	if it.ignored.atCreation = slices.Clone(it.ignored.present); it.isSecret() {
 		it.ignored.present, it.ignored.changed = asSecretData(it.ignored.present, raw), asSecretData(it.ignored.changed, raw)
 	}
 	return json.Marshal(manifest)

@@ -23,6 +23,13 @@ import (
 // handOverDelay is how soon to look again at an object that another work is about to act on.
 const handOverDelay = 100 * time.Millisecond
 
+var orphanAll = &workv1.DeleteOption{PropagationPolicy: workv1.DeletePropagationPolicyTypeOrphan}
+
+// outlives reports whether the object stays when a work with that deleteOption lets go of it.
+func (e entry) outlives(option *workv1.DeleteOption) bool {
+	return e.adopted && !e.disposable || v1alpha1.Orphans(option, e.identifier())
+}
+
 // departure is an entry on its way out of an inventory.
 type departure struct {
 	entry
@@ -68,8 +75,7 @@ func (r *run) letGo(ctx context.Context, entries []entry, option *workv1.DeleteO
 		if it := r.byID[e.objectID]; it != nil {
 			d.disposable = it.disposable
 		}
-		d.keep = d.adopted && !d.disposable || v1alpha1.Orphans(option, e.identifier()) ||
-			r.work != nil && configFor(r.work.Spec.ManifestConfigs, e.objectID).is(workv1.UpdateStrategyTypeReadOnly)
+		d.keep = d.outlives(option) || r.work != nil && configFor(r.work.Spec.ManifestConfigs, e.objectID).is(workv1.UpdateStrategyTypeReadOnly)
 		s := stageOf(schema.GroupKind{Group: api.Group, Kind: api.Kind})
 		byStage[s] = append(byStage[s], d)
 	}

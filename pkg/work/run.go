@@ -34,6 +34,10 @@ type state struct {
 	// overtaken is the one field that the hub's watch sets: see noteOvertaken.
 	overtaken atomic.Bool
 	inherited bool
+	// restoredTo is the work's generation, if that is older than one applied under another address.
+	restoredTo int64
+	// fromStock says that this process took the inventory over from a stock agent.
+	fromStock bool
 	// recovered says that the cluster was searched for objects that the stored inventory lacks.
 	recovered bool
 	watches   map[watchKey]*watch

@@ -48,6 +48,11 @@ func (a *Agent) worksListed() {
 	for _, key := range a.ledger.own() {
 		a.loop.Add(key)
 	}
+	for _, inventory := range a.inventories.List() {
+		if leftByStock(inventory, a.hubHash) {
+			a.loop.Add(inventory.Name)
+		}
+	}
 	a.reporter.resume()
 }
 
@@ -59,6 +64,9 @@ func (a *Agent) inventoryChanged(change kube.Change[*workv1.AppliedManifestWork]
 			inventory = &workv1.AppliedManifestWork{ObjectMeta: inventory.ObjectMeta}
 		}
 		a.ledger.noteForeign(inventory.Name, entriesOf(inventory))
+		if leftByStock(inventory, a.hubHash) {
+			a.loop.Add(inventory.Name)
+		}
 		return
 	}
 	if !change.Deleted && change.Old == nil {
