@@ -17,9 +17,9 @@ import (
 	"github.com/spokelet/spokelet/pkg/apis/v1alpha1"
 )
 
-// leftByStock reports a stock agent's inventory that the agent of a hub is to
+// LeftByStock reports a stock agent's inventory that the agent of a hub is to
 // take over. Those of Spokelet's other agents have a record from the start.
-func leftByStock(inventory *workv1.AppliedManifestWork, hubHash string) bool {
+func LeftByStock(inventory *workv1.AppliedManifestWork, hubHash string) bool {
 	if taker := inventory.Annotations[v1alpha1.AnnotationFromStock]; taker != "" {
 		return taker == hubHash
 	}
@@ -32,7 +32,7 @@ func hasRecord(inventory *workv1.AppliedManifestWork) bool {
 
 // belongsTo reports whether an inventory is an agent's to look after.
 func belongsTo(inventory *workv1.AppliedManifestWork, agentID, hubHash string) bool {
-	return inventory.Spec.AgentID == agentID || leftByStock(inventory, hubHash)
+	return inventory.Spec.AgentID == agentID || LeftByStock(inventory, hubHash)
 }
 
 // find is an object that an inventory lists, or that its work declares.
@@ -51,7 +51,7 @@ func (r *run) annex(ctx context.Context, stored *workv1.AppliedManifestWork) err
 	if hasRecord(stored) && stored.Spec.AgentID == r.opts.AgentID && stored.Annotations[v1alpha1.AnnotationFromStock] == "" {
 		return nil
 	}
-	r.fromStock = r.fromStock || leftByStock(stored, r.hubHash)
+	r.fromStock = r.fromStock || LeftByStock(stored, r.hubHash)
 	var finds []*find
 	for _, e := range entriesOf(stored) {
 		finds = append(finds, &find{entry: e, listed: true})

@@ -49,7 +49,7 @@ func (a *Agent) worksListed() {
 		a.loop.Add(key)
 	}
 	for _, inventory := range a.inventories.List() {
-		if leftByStock(inventory, a.hubHash) {
+		if LeftByStock(inventory, a.hubHash) {
 			a.loop.Add(inventory.Name)
 		}
 	}
@@ -64,7 +64,7 @@ func (a *Agent) inventoryChanged(change kube.Change[*workv1.AppliedManifestWork]
 			inventory = &workv1.AppliedManifestWork{ObjectMeta: inventory.ObjectMeta}
 		}
 		a.ledger.noteForeign(inventory.Name, entriesOf(inventory))
-		if leftByStock(inventory, a.hubHash) {
+		if LeftByStock(inventory, a.hubHash) {
 			a.loop.Add(inventory.Name)
 		}
 		return

@@ -44,6 +44,14 @@ func InstallStockAgent(ctx context.Context, cluster *sandbox.Cluster) error {
 	return kubectl(ctx, cluster, []string{"create", "namespace", ocm.AgentNamespace})
 }
 
+// InstallKlusterletCRD gives a control plane what the stock operator needs, and a namespace for it.
+func InstallKlusterletCRD(ctx context.Context, cluster *sandbox.Cluster) error {
+	if err := installCRDs(ctx, cluster, []string{"operator/v1/*_klusterlets.crd.yaml"}); err != nil {
+		return err
+	}
+	return kubectl(ctx, cluster, []string{"create", "namespace", ocm.HubNamespace})
+}
+
 // StartStockHub runs the stock registration controller after InstallStockHub.
 // Its log and files go into dir.
 func (p Programs) StartStockHub(dir string, hub *sandbox.Cluster, more ...string) (*sandbox.Process, error) {

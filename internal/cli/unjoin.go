@@ -1,0 +1,138 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"strconv"
+
+	"github.com/spf13/cobra"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	"github.com/spokelet/spokelet/internal/agentsecret"
+	"github.com/spokelet/spokelet/internal/kube"
+	"github.com/spokelet/spokelet/internal/takeover"
+	"github.com/spokelet/spokelet/pkg/apis/ocm"
+	"github.com/spokelet/spokelet/pkg/work"
+)
+
+type unjoinOptions struct {
+	writeFlags
+	namespace string
+	yes       bool
+	leaving   work.Leaving
+}
+
+func unjoinCommand(t *target) *cobra.Command {
+	var o unjoinOptions
+	cmd := &cobra.Command{
+		Use: "unjoin", Short: "On a managed cluster, leave the hub and remove the agent; workloads stay", Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			if len(validation.IsDNS1123Label(o.namespace)) > 0 {
+				return fmt.Errorf("--namespace %q is not the name of a namespace", o.namespace)
+			}
+			o.leaving.AgentID = cmp.Or(o.leaving.AgentID, o.namespace)
+			if err := t.onCluster(cmd, o.timeout, o.preview); err != nil || o.dryRun {
+				return err
+			}
+			if err := confirm(cmd, o.yes); err != nil {
+				return err
+			}
+			return t.onCluster(cmd, o.timeout, func(ctx context.Context, c call) error {
+				if err := o.run(ctx, c); err != nil {
+					return fmt.Errorf("%w\nRun this again to carry on; without --purge, what remains stays", err)
+				}
+				return nil
+			})
+		},
+	}
+	o.bind(cmd)
+	flags := cmd.Flags()
+	flags.BoolVar(&o.leaving.Purge, "purge", false, "also delete the objects that works created and do not orphan")
+	flags.BoolVarP(&o.yes, "yes", "y", false, "go ahead without asking")
+	flags.StringVar(&o.namespace, "namespace", ocm.AgentNamespace, "namespace of the agent's Secrets")
+	flags.StringVar(&o.leaving.AgentID, "agent-id", "", "the agent's --agent-id, if it was given one")
+	return cmd
+}
+
+// credential returns nil if the agent has none that is of use.
+func (o *unjoinOptions) credential(ctx context.Context, c call) (*agentsecret.Credential, error) {
+	secret, err := kube.Secrets.On(c.client).In(o.namespace).Get(ctx, ocm.HubSecret)
+	if err != nil {
+		if apierrors.IsNotFound(err) {
+			err = nil
+		}
+		return nil, err
+	}
+	credential, _ := agentsecret.Read(secret) // a broken Secret must not keep a cluster from leaving
+	if credential != nil {
+		o.leaving.HubHash = work.HubHash(credential.Hub.Host())
+	}
+	return credential, nil
+}
+
+// preview says what will happen, and changes nothing.
+func (o *unjoinOptions) preview(ctx context.Context, c call) error {
+	stock, err := takeover.Klusterlets(ctx, c.client)
+	if err != nil {
+		return err
+	}
+	for _, k := range stock {
+		if takeover.NamespaceOf(k) == o.namespace {
+			return fmt.Errorf("this cluster runs the stock OCM agent (Klusterlet %s): use `clusteradm unjoin`, or `spokectl join --takeover` first", k.Name)
+		}
+	}
+	inventories, err := kube.AppliedManifestWorks.On(c.client).List(ctx, kube.Selector{})
+	if apierrors.IsNotFound(err) {
+		return fmt.Errorf("%s has never had an agent: unjoin acts on a managed cluster, so check --kubeconfig and --context", c.client.Host())
+	} else if err != nil {
+		return fmt.Errorf("list the works of %s: %w", c.client.Host(), err)
+	}
+	credential, err := o.credential(ctx, c)
+	if err != nil {
+		return fmt.Errorf("read the agent's credential: %w", err)
+	}
+	if credential == nil {
+		c.sayf("%s has no certificate of a hub in namespace %s. What is left of an agent will be removed.", c.client.Host(), o.namespace)
+	} else {
+		c.sayf("Cluster %s (%s) will leave the hub at %s, and its agent will be removed.", credential.Cluster, c.client.Host(), printable(credential.Hub.Host()))
+	}
+	fates := o.leaving.Plan(inventories)
+	if others := len(inventories) - len(fates); others > 0 {
+		c.notef("Left alone: %d works under another agent ID than %q. If they are this agent's, pass its --agent-id.", others, o.leaving.AgentID)
+	}
+	if len(fates) == 0 {
+		c.sayf("It holds no work.")
+		return nil
+	}
+	var rows [][]string
+	for _, fate := range fates {
+		rows = append(rows, []string{fate.Work, strconv.Itoa(fate.Stay), strconv.Itoa(fate.Deleted)})
+	}
+	return c.table([]string{"WORK", "OBJECTS THAT STAY", "OBJECTS DELETED"}, rows)
+}
+
+// run keeps the hub Secret to the end, so that a second run can still tell the hub.
+func (o *unjoinOptions) run(ctx context.Context, c call) error {
+	if err := o.stopAgent(ctx, c); err != nil {
+		return fmt.Errorf("stop the agent: %w", err)
+	}
+	credential, err := o.credential(ctx, c)
+	if err != nil {
+		return fmt.Errorf("read the agent's credential: %w", err)
+	}
+	c.sayf("%s", printable(tellHub(ctx, credential)))
+	left, err := o.leaving.Run(ctx, c.client)
+	if err != nil {
+		return fmt.Errorf("let go of the delivered objects: %w", err)
+	}
+	if err := o.removeState(ctx, c.client); err != nil {
+		return fmt.Errorf("remove the agent's Secrets and Leases: %w", err)
+	}
+	c.sayf("The agent is removed. Left on the cluster:")
+	for _, name := range append(left, "namespaces "+o.namespace, "the CRDs of AppliedManifestWorks and ClusterClaims") {
+		c.sayf("  %s", printable(name))
+	}
+	return nil
+}
