@@ -127,6 +127,13 @@ func (o *unjoinOptions) run(ctx context.Context, c call) error {
 	if err != nil {
 		return fmt.Errorf("let go of the delivered objects: %w", err)
 	}
+	inventories, err := kube.AppliedManifestWorks.On(c.client).List(ctx, kube.Selector{})
+	if err != nil {
+		return fmt.Errorf("list the works of %s: %w", c.client.Host(), err)
+	}
+	if back := o.leaving.Plan(inventories); len(back) > 0 {
+		return fmt.Errorf("work %q is back, so an agent is still running: stop it", back[0].Work)
+	}
 	if err := o.removeState(ctx, c.client); err != nil {
 		return fmt.Errorf("remove the agent's Secrets and Leases: %w", err)
 	}

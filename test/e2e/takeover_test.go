@@ -79,6 +79,12 @@ func TestTakeoverOfStockOCM(t *testing.T) {
 		`{apiVersion: v1, kind: ConfigMap, metadata: {name: older, namespace: default}}`)
 	m.awaitRequest()
 	m.accept()
+	// The operator starts its work agent after a check that it retries only every 30 s.
+	skipHubCheck := func() {
+		p.kubectl(t, "", "patch", "klusterlet/klusterlet", "--subresource=status", "--type=merge", "-p", `{"status": {"conditions": [
+{"type": "HubConnectionDegraded", "status": "False", "reason": "HubConnectionFunctional", "message": "", "lastTransitionTime": "2020-01-01T00:00:00Z"}]}}`)
+	}
+	skipHubCheck()
 
 	r := &rig{t: t, name: "default", works: kube.ManifestWorks.On(hub.client).In(m.name)}
 	spec := configured(option("configmaps", "guarded", `updateStrategy: {type: ServerSideApply, serverSideApply: {force: true, ignoreFields: [
@@ -127,6 +133,7 @@ spec: {holderIdentity: stock, leaseDurationSeconds: 137}}`)
 	m.agent.Kill()
 	p.kubectl(t, p.jsonPath(t, ocm.AgentNamespace, "configmap/stock-klusterlet", `{.data.klusterlet\.yaml}`), "create", "-f", "-")
 	p.kubectl(t, "", "delete", "leases", "--all", "-n", ocm.AgentNamespace)
+	skipHubCheck()
 	p.kubectl(t, "", "scale", "deployment/klusterlet", "-n", ocm.HubNamespace, "--replicas=1")
 	r.deliver("w", spec, manifests("kept: b")...)
 	assert.Len(t, strings.Fields(owners()), 6)
@@ -200,7 +207,7 @@ func TestTakeoverFromOwnNamespace(t *testing.T) {
 	m.relay.Set(harness.Up)
 	assert.Contains(t, p.mustSpokectl(t, append(takeover, "--dry-run")...), "delete it (dry run)")
 	replicas := func() string {
-		return p.kubectl(t, "", "get", "deployments", "-A", "-o", "jsonpath={.items[*].spec.replicas}")
+		return p.jsonPath(t, ocm.HubNamespace, "deployment/klusterlet", "{.spec.replicas} ") + p.jsonPath(t, theirs, "deployment/klusterlet-agent", "{.spec.replicas}")
 	}
 	require.Equal(t, "1 1", replicas(), "nothing has changed so far")
 
@@ -214,7 +221,7 @@ func TestTakeoverFromOwnNamespace(t *testing.T) {
 		require.NotNil(c, all[0].DeletionTimestamp)
 		operator = all[0]
 	})
-	p.mustFail(t, append(takeover, "--timeout", "5s"))
+	p.mustFail(t, append(takeover, "--timeout", "3s"))
 	assert.Equal(t, "0 1", replicas())
 	assert.Contains(t, p.jsonPath(t, "", "klusterlet/klusterlet", "{.metadata.finalizers}"), "klusterlet-cleanup")
 	_, err = pods.SetFinalizer(t.Context(), operator, "example.com/running", false)
@@ -222,7 +229,7 @@ func TestTakeoverFromOwnNamespace(t *testing.T) {
 	for range 2 {
 		p.mustSpokectl(t, takeover...)
 	}
-	assert.Equal(t, "deployment.apps/klusterlet\ndeployment.apps/spokelet\n", p.kubectl(t, "", "get", "deployments,klusterlets", "-A", "-o", "name"))
+	assert.ElementsMatch(t, []string{"deployment.apps/klusterlet", "deployment.apps/spokelet"}, strings.Fields(p.kubectl(t, "", "get", "deployments,klusterlets", "-A", "-o", "name")))
 	assert.JSONEq(t, "[{}]", p.jsonPath(t, ocm.AgentNamespace, "networkpolicy/spokelet", "{.spec.egress}"))
 	m.namespace = ocm.AgentNamespace
 	m.start("agent").deliver("one")
