@@ -6,7 +6,7 @@ import "embed"
 
 //go:generate sh generate.sh
 
-// Charts holds the folders hub and agent.
+// Charts holds the folders hub, agent and gce.
 //
-//go:embed all:hub all:agent
+//go:embed all:hub all:agent all:gce
 var Charts embed.FS

@@ -44,7 +44,7 @@ func (b *builder) distCommand() *cobra.Command {
 // archive holds the programs, the charts and the licence. The daemons come
 // along wherever `spokectl demo` can run them.
 func (b *builder) archive(ctx context.Context, p platform) (name string, data []byte, err error) {
-	programs, pack, extension := []string{"spokectl", "spokelet", "spokelet-hub", "spokelet-task"}, tarGzip, ".tar.gz"
+	programs, pack, extension := []string{"spokectl", "spokelet", "spokelet-hub", "spokelet-task", "spokelet-gce"}, tarGzip, ".tar.gz"
 	if p.os == "windows" {
 		programs, pack, extension = programs[:1], zipped, ".zip"
 	}

@@ -25,6 +25,16 @@ const imageBin = "usr/local/bin"
 type imageOptions struct {
 	platforms      []string
 	push, caBundle string
+	gce            bool
+}
+
+// programs returns what the image holds. The first gives it its name.
+// spokelet-gce is large and optional, so no managed cluster has to pull it.
+func (o imageOptions) programs() []string {
+	if o.gce {
+		return []string{"spokelet-gce"}
+	}
+	return []string{"spokelet", "spokelet-hub", "spokelet-task"}
 }
 
 func (b *builder) imageCommand() *cobra.Command {
@@ -36,6 +46,7 @@ func (b *builder) imageCommand() *cobra.Command {
 	cmd.Flags().StringSliceVar(&o.platforms, "platforms", []string{"linux/amd64", "linux/arm64"}, "platforms to build for")
 	cmd.Flags().StringVar(&o.push, "push", "", "push to REGISTRY/NAME:TAG, with Docker's or Podman's login, instead of writing tarballs")
 	cmd.Flags().StringVar(&o.caBundle, "ca-bundle", "/etc/ssl/certs/ca-certificates.crt", "PEM file of the roots that the image trusts")
+	cmd.Flags().BoolVar(&o.gce, "gce", false, "build the image of spokelet-gce instead")
 	return cmd
 }
 
@@ -44,10 +55,10 @@ func (b *builder) images(ctx context.Context, o imageOptions) error {
 	if err != nil {
 		return err
 	}
-	target := o.push
+	target, program := o.push, o.programs()[0]
 	if target == "" {
 		// No registry can have this name, so a node that lacks the image pulls nobody else's.
-		target = "spokelet.invalid/spokelet:" + b.version
+		target = "spokelet.invalid/" + program + ":" + b.version
 	}
 	// Strict, so that a name without a registry never goes to a public one.
 	tag, err := name.NewTag(target, name.StrictValidation)
@@ -60,11 +71,11 @@ func (b *builder) images(ctx context.Context, o imageOptions) error {
 	}
 	var images []v1.Image
 	for _, p := range platforms {
-		programs, err := b.compile(ctx, p, imageBin, "spokelet", "spokelet-hub", "spokelet-task")
+		programs, err := b.compile(ctx, p, imageBin, o.programs()...)
 		if err != nil {
 			return err
 		}
-		image, err := assemble(p, b.version, append(programs, file{"etc/ssl/certs/ca-certificates.crt", 0o644, roots}))
+		image, err := assemble(p, program, b.version, append(programs, file{"etc/ssl/certs/ca-certificates.crt", 0o644, roots}))
 		if err != nil {
 			return err
 		}
@@ -72,7 +83,7 @@ func (b *builder) images(ctx context.Context, o imageOptions) error {
 			images = append(images, image)
 			continue
 		}
-		path := filepath.Join(b.out, fmt.Sprintf("spokelet-%s-image-%s.tar", b.version, p.arch))
+		path := filepath.Join(b.out, fmt.Sprintf("%s-%s-image-%s.tar", program, b.version, p.arch))
 		if err := tarball.WriteToFile(path, tag, image); err != nil {
 			return err
 		}
@@ -84,7 +95,7 @@ func (b *builder) images(ctx context.Context, o imageOptions) error {
 	return push(ctx, tag, images)
 }
 
-func assemble(p platform, version string, files []file) (v1.Image, error) {
+func assemble(p platform, program, version string, files []file) (v1.Image, error) {
 	var content bytes.Buffer
 	if err := writeTar(&content, files); err != nil {
 		return nil, err
@@ -97,7 +108,7 @@ func assemble(p platform, version string, files []file) (v1.Image, error) {
 	base, err := mutate.ConfigFile(empty.Image, &v1.ConfigFile{
 		OS: p.os, Architecture: p.arch, Created: v1.Time{Time: epoch}, RootFS: v1.RootFS{Type: "layers"},
 		Config: v1.Config{
-			User: "65532:65532", Env: []string{"PATH=/" + imageBin}, Cmd: []string{"spokelet"},
+			User: "65532:65532", Env: []string{"PATH=/" + imageBin}, Cmd: []string{program},
 			Labels: map[string]string{"org.opencontainers.image.version": version, "org.opencontainers.image.licenses": "Apache-2.0"},
 		},
 	})

@@ -28,7 +28,7 @@ func TestEachNodePullsItsOwnImage(t *testing.T) {
 	arches := []string{"amd64", "arm64"}
 	var images []v1.Image
 	for _, arch := range arches {
-		image, err := assemble(platform{"linux", arch}, "v1", []file{{"bin/" + arch, 0o755, []byte(arch)}})
+		image, err := assemble(platform{"linux", arch}, arch, "v1", []file{{"bin/" + arch, 0o755, []byte(arch)}})
 		require.NoError(t, err)
 		images = append(images, image)
 	}
@@ -40,6 +40,7 @@ func TestEachNodePullsItsOwnImage(t *testing.T) {
 		config, err := image.ConfigFile()
 		require.NoError(t, err)
 		assert.Equal(t, "65532:65532", config.Config.User)
+		assert.Equal(t, []string{arch}, config.Config.Cmd)
 		modes, content := map[string]int64{}, tar.NewReader(mutate.Extract(image))
 		for header, err := content.Next(); err == nil; header, err = content.Next() {
 			modes[header.FileInfo().Name()] = header.Mode

@@ -5,6 +5,7 @@ import (
 	"os"
 	"path/filepath"
 	"runtime"
+	"slices"
 	"strings"
 	"testing"
 
@@ -33,13 +34,14 @@ func checkout(t *testing.T) string {
 }
 
 func use(t *testing.T, installed harness.Programs, version string) {
-	for _, name := range []string{"spokectl", "spokelet", "spokelet-hub"} {
+	for _, name := range []string{"spokectl", "spokelet", "spokelet-hub", "spokelet-gce"} {
 		assert.Contains(t, run(t, installed.Path(name), "version"), version)
 	}
 	for _, shell := range []string{"bash", "zsh", "fish", "powershell"} {
 		assert.Contains(t, run(t, installed.Path("spokectl"), "completion", shell), "spokectl")
 	}
 	assert.Contains(t, run(t, installed.Path("spokectl"), "__complete", "get", ""), "clusters")
+	assert.Contains(t, run(t, installed.Path("spokelet-gce"), "preload-script", "--role", "node", "--version", "1.34.3"), "version='1.34.3'")
 	run(t, installed.Path("spokectl"), "demo", "--exit")
 }
 
@@ -51,7 +53,21 @@ func TestDist(t *testing.T) {
 	assert.Equal(t, name+".tar.gz: OK", run(t, "sha256sum", "-c", "SHA256SUMS"))
 	run(t, "tar", "xzf", name+".tar.gz")
 	assert.FileExists(t, name+"/manifests/agent/templates/_shared.tpl")
+	assert.FileExists(t, name+"/manifests/gce/crds/spokelet.io_gcemachines.yaml")
 	use(t, harness.Programs(filepath.Join(dist, name)), " test ")
+}
+
+// TestDistImageOfGCE checks that spokelet-gce has an image to itself, with the roots that Google's API needs.
+func TestDistImageOfGCE(t *testing.T) {
+	root, dist := checkout(t), t.TempDir()
+	run(t, "go", "-C", root, "run", "./hack/release", "--version", "test", "--out", dist, "image", "--gce", "--platforms", "linux/"+runtime.GOARCH)
+	t.Chdir(dist)
+	run(t, "tar", "xf", "spokelet-gce-test-image-"+runtime.GOARCH+".tar")
+	layers, err := filepath.Glob("*.tar.gz")
+	require.NoError(t, err)
+	require.Len(t, layers, 1)
+	files := slices.DeleteFunc(strings.Fields(run(t, "tar", "tzf", layers[0])), func(name string) bool { return strings.HasSuffix(name, "/") })
+	assert.ElementsMatch(t, []string{"usr/local/bin/spokelet-gce", "etc/ssl/certs/ca-certificates.crt"}, files)
 }
 
 // TestGoInstall installs the last commit. Git is told to find the module's address in the checkout.

@@ -1,0 +1,6 @@
+apiVersion: v1
+kind: Namespace
+metadata:
+  name: spokelet-gce
+  annotations:
+    helm.sh/resource-policy: keep

@@ -1,0 +1,81 @@
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: spokelet-gce
+  namespace: spokelet-gce
+  {{- with .Values.google.serviceAccount }}
+  annotations:
+    iam.gke.io/gcp-service-account: {{ toJson . }}
+  {{- end }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: spokelet:gce
+rules:
+  - apiGroups: [spokelet.io]
+    resources: [gcemachines]
+    verbs: [list, watch, patch]
+  - apiGroups: [spokelet.io]
+    resources: [gcemachines/status]
+    verbs: [update]
+  - apiGroups: [work.open-cluster-management.io]
+    resources: [manifestworks]
+    verbs: [list, watch, create, patch, delete]
+  - apiGroups: [cluster.open-cluster-management.io]
+    resources: [managedclusters]
+    verbs: [get, list, watch, delete]
+  # An invitation takes the rights to do by hand what it has the hub do.
+  - apiGroups: [cluster.open-cluster-management.io]
+    resources: [managedclusters]
+    verbs: [update]
+  - apiGroups: [register.open-cluster-management.io]
+    resources: [managedclusters/accept]
+    verbs: [update]
+  - apiGroups: [cluster.open-cluster-management.io]
+    resources: [managedclustersets/join]
+    verbs: [create]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: spokelet:gce
+  namespace: spokelet-gce
+rules:
+  - apiGroups: [""]
+    resources: [secrets]
+    verbs: [get, create, patch, delete]
+  {{- include "spokelet.electionRules" "spokelet-gce-lock" | nindent 2 }}
+---
+# Invitations.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: spokelet:gce
+  namespace: open-cluster-management
+rules:
+  - apiGroups: [""]
+    resources: [secrets]
+    verbs: [create, update, delete]
+  - apiGroups: [""]
+    resources: [serviceaccounts/token]
+    resourceNames: [agent-registration-bootstrap]
+    verbs: [create]
+{{- range list "" "spokelet-gce" "open-cluster-management" }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: {{ if not . }}Cluster{{ end }}RoleBinding
+metadata:
+  name: spokelet:gce
+  {{- with . }}
+  namespace: {{ . }}
+  {{- end }}
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: {{ if not . }}Cluster{{ end }}Role
+  name: spokelet:gce
+subjects:
+  - kind: ServiceAccount
+    name: spokelet-gce
+    namespace: spokelet-gce
+{{- end }}

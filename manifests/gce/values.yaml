@@ -1,0 +1,44 @@
+# The image that holds spokelet-gce. There is no public one.
+image: ""
+# Install all but the pods, for a spokelet-gce that you run yourself.
+external: false
+
+hub:
+  # The hub's address as instances reach it.
+  server: ""
+  # Its CA, as base64 of PEM. Without it the roots in the agent's image are trusted.
+  caData: ""
+agent:
+  # The image that holds spokelet.
+  image: ""
+  # Further values of the agent's chart, each as KEY=VALUE.
+  set: []
+# An apt repository of Kubernetes, with {minor} for a version like 1.34.
+# Without one, each machine's image must have the packages.
+packageRepository: ""
+
+google:
+  # For workload identity on GKE: the Google service account to act as, if any.
+  serviceAccount: ""
+  # Elsewhere: a Secret of yours in spokelet-gce, whose credentials.json
+  # configures workload identity federation.
+  credentialsSecret: ""
+
+# More than one gives standbys.
+replicas: 1
+imagePullPolicy: ""
+# As in a pod: [{name: my-registry}]. The Secrets are yours to create.
+imagePullSecrets: []
+nodeSelector: {}
+tolerations: []
+affinity: {}
+priorityClassName: ""
+podAnnotations: {}
+extraEnv: []
+log:
+  level: info
+  format: console
+# There is no CPU limit, which would only slow a burst down.
+resources:
+  requests: {cpu: 20m, memory: 64Mi}
+  limits: {memory: 1Gi}

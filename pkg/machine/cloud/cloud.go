@@ -1,0 +1,92 @@
+// Package cloud is what the controller needs of Compute Engine. Google's client
+// is slow to compile and to link, so only the package below this one imports it.
+package cloud
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/netip"
+	"net/url"
+)
+
+// Running is the status of an instance that has started.
+const Running = "RUNNING"
+
+// Compute creates, reads and deletes instances. Insert and Delete return the name of an operation.
+type Compute interface {
+	// Get returns nil if there is no such instance.
+	Get(ctx context.Context, at Place, name string) (*Instance, error)
+	Insert(ctx context.Context, at Place, request Request) (string, error)
+	// Delete goes by the ID, which no later instance of that name has.
+	Delete(ctx context.Context, at Place, id string) (string, error)
+	Operation(ctx context.Context, at Place, name string) (Operation, error)
+}
+
+// Place is where an instance is.
+type Place struct{ Project, Zone string }
+
+// Instance is one that exists.
+type Instance struct {
+	ID, Status             string
+	Labels                 map[string]string
+	InternalIP, ExternalIP string
+}
+
+// Request describes an instance. Resources are named as in a GCEMachine.
+type Request struct {
+	RequestID, Name         string
+	MachineType, Image      string
+	DiskSizeGB              int64
+	Network, Subnetwork     string
+	Tags                    []string
+	Labels                  map[string]string
+	ServiceAccount          string
+	PublicAddress, Shielded bool
+	StartupScript           string
+}
+
+// Operation is the state of an insert or a deletion.
+type Operation struct {
+	Done bool
+	// Failure is set if it ended in an error.
+	Failure *Error
+}
+
+// Error is an error in Google's own words.
+type Error struct {
+	// Code is an HTTP status.
+	Code            int
+	Reason, Message string
+}
+
+func (e *Error) Error() string {
+	if e.Reason == "" {
+		return fmt.Sprintf("%s (%d)", e.Message, e.Code)
+	}
+	return fmt.Sprintf("%s (%d %s)", e.Message, e.Code, e.Reason)
+}
+
+// NotFound reports whether Google answered 404.
+func NotFound(err error) bool {
+	answer, ok := errors.AsType[*Error](err)
+	return ok && answer.Code == http.StatusNotFound
+}
+
+// Refused reports whether a request is known to have had no effect.
+func Refused(err error) bool {
+	const cancelled = 499
+	answer, ok := errors.AsType[*Error](err)
+	return ok && answer.Code/100 == 4 && answer.Code != http.StatusRequestTimeout && answer.Code != cancelled
+}
+
+// CheckEndpoint admits a stand-in for Google only on this machine, because it is sent join tokens.
+func CheckEndpoint(endpoint string) error {
+	if u, err := url.Parse(endpoint); err == nil && endpoint == "http://"+u.Host {
+		if ip, err := netip.ParseAddr(u.Hostname()); err == nil && ip.IsLoopback() {
+			return nil
+		}
+	}
+	return fmt.Errorf("the Compute endpoint %q would get join tokens with no authentication: use a loopback address, as in http://127.0.0.1:8080", endpoint)
+}
