@@ -14,9 +14,9 @@ import (
 
 // converter turns the nodes of one document into the values of decoded JSON.
 type converter struct {
-	doc        document
-	aliasBytes *int
-	alias      *yaml.Node // the outermost alias being expanded, if any
+	doc    document
+	reader *Reader
+	alias  *yaml.Node // the outermost alias being expanded, if any
 }
 
 func (c converter) value(n *yaml.Node, depth int) (any, error) {
@@ -24,9 +24,12 @@ func (c converter) value(n *yaml.Node, depth int) (any, error) {
 		return nil, c.doc.at(n.Line).errorf("nested more than %d deep, or an alias inside its own anchor", maxDepth)
 	}
 	if c.alias != nil {
-		if *c.aliasBytes += len(n.Value) + valueOverhead; *c.aliasBytes > maxAliasBytes {
+		if c.reader.aliasBytes += len(n.Value) + valueOverhead; c.reader.aliasBytes > maxAliasBytes {
 			return nil, c.doc.at(c.alias.Line).errorf("aliases expand to more than %d MiB; use fewer", maxAliasBytes/mib)
 		}
+	}
+	if c.reader.values++; c.reader.values > maxValues {
+		return nil, c.doc.at(n.Line).errorf("the files together have more than %d keys and values; deliver them in parts", maxValues)
 	}
 	switch n.Kind {
 	case yaml.AliasNode:
@@ -64,7 +67,9 @@ func (c converter) mapping(n *yaml.Node, depth int) (map[string]any, error) {
 		if err != nil {
 			return nil, err
 		}
-		if first, twice := lines[key]; twice {
+		if first, twice := lines[key]; twice && c.reader.LastKeyWins {
+			c.reader.result.Skipped = append(c.reader.result.Skipped, fmt.Sprintf("%s: duplicate key %q; the last one counts", at, key))
+		} else if twice {
 			return nil, at.errorf("duplicate key %q, first on line %d; remove one, or put --- between two objects", key, first)
 		}
 		lines[key] = at.line

@@ -204,7 +204,9 @@ func TestLimits(t *testing.T) {
 		{"a: 1\n---\na: " + strings.Repeat("x", maxDocumentBytes), "f:2: the document is larger than 4 MiB"},
 		{"a: " + nested(maxDepth+1), "f:1: nested more than 100 deep"},
 		{nested(maxDepth + 2), "f:1: nested more than 100 deep"},
-		{nested(1_000_000), "f:1: invalid YAML: exceeded max depth"},
+		{nested(100_000), "f:1: invalid YAML: exceeded max depth"},
+		{"{" + strings.Repeat("a,", 2_000_000) + "}", "f:1: the document has more than 260000 keys, items and commas"},
+		{strings.Repeat("-\n", 2_000_000), "f:1: the document has more than 260000"},
 		{"a: &a [*a]", "an alias inside its own anchor"},
 		{"a: &a {<<: *a}", "an alias inside its own anchor"},
 		{strings.Repeat("---\n", maxDocuments+1), "more than 50000 documents"},
@@ -215,6 +217,8 @@ func TestLimits(t *testing.T) {
 		require.ErrorContains(t, err, tt.want)
 	}
 
-	nearlyFull := collector{totalBytes: maxTotalBytes - 1}
+	nearlyFull := Reader{totalBytes: maxTotalBytes - 1}
 	require.ErrorContains(t, nearlyFull.decode("f", strings.NewReader("a: 1")), "together are larger than 64 MiB")
+	nearlyFull = Reader{values: maxValues - 1}
+	require.ErrorContains(t, nearlyFull.decode("f", strings.NewReader("a: 1")), "more than 1000000 keys and values")
 }

@@ -20,33 +20,15 @@ type identity struct {
 	namespace, name string
 }
 
-func (c *collector) addDocument(d document) error {
-	nodes, err := parse(d)
-	if err != nil {
-		return err
+func (c *Reader) addValue(v Value) error {
+	items, _ := v.Data.([]any)
+	switch {
+	case isKubernetes(v.Data):
+		return c.add(v.doc, v.node, v.Data)
+	case slices.ContainsFunc(items, func(item any) bool { return has(item, "apiVersion") && has(item, "metadata") }):
+		return v.Errorf("objects in a bare list; put --- between them, or make them the items of a kind: List")
 	}
-	if c.documents += max(len(nodes), 1); c.documents > maxDocuments {
-		return d.start.errorf("more than %d documents; deliver them in parts", maxDocuments)
-	}
-	for _, node := range nodes {
-		value, err := converter{doc: d, aliasBytes: &c.aliasBytes}.value(node, 0)
-		if err != nil {
-			return err
-		}
-		at := d.at(node.Line)
-		items, _ := value.([]any)
-		switch {
-		case value == nil:
-		case isKubernetes(value):
-			if err := c.add(d, node, value); err != nil {
-				return err
-			}
-		case slices.ContainsFunc(items, func(item any) bool { return has(item, "apiVersion") && has(item, "metadata") }):
-			return at.errorf("objects in a bare list; put --- between them, or make them the items of a kind: List")
-		default:
-			c.result.Skipped = append(c.result.Skipped, at.String()+": not a Kubernetes object: it has no apiVersion and no kind")
-		}
-	}
+	c.result.Skipped = append(c.result.Skipped, v.Place()+": not a Kubernetes object: it has no apiVersion and no kind")
 	return nil
 }
 
@@ -59,7 +41,7 @@ func has(value any, key string) bool {
 }
 
 // add takes an object or a list. node is where value was written.
-func (c *collector) add(d document, node *yaml.Node, value any) error {
+func (c *Reader) add(d document, node *yaml.Node, value any) error {
 	at := d.at(node.Line)
 	fields, ok := value.(map[string]any)
 	if !ok {
@@ -77,7 +59,7 @@ func (c *collector) add(d document, node *yaml.Node, value any) error {
 	}
 
 	id := identity{obj.GroupVersionKind().GroupKind(), obj.GetNamespace(), obj.GetName()}
-	if first, twice := c.seen[id]; twice {
+	if first, twice := c.seen[id]; twice && !c.Repeats {
 		return at.errorf("%s %q is also at %s; remove one", obj.GetKind(), path.Join(id.namespace, id.name), first)
 	}
 	if c.seen == nil {
@@ -85,6 +67,7 @@ func (c *collector) add(d document, node *yaml.Node, value any) error {
 	}
 	c.seen[id] = at
 	c.result.Objects = append(c.result.Objects, obj)
+	c.result.Places = append(c.result.Places, at.String())
 	return nil
 }
 
@@ -94,7 +77,7 @@ func isList(obj *unstructured.Unstructured) bool {
 	return kind == "List" || strings.HasSuffix(kind, "List") && has(obj.Object, "items") && obj.GetName() == ""
 }
 
-func (c *collector) addItems(d document, node *yaml.Node, list *unstructured.Unstructured) error {
+func (c *Reader) addItems(d document, node *yaml.Node, list *unstructured.Unstructured) error {
 	items, ok := list.Object["items"].([]any)
 	if !ok && (list.Object["items"] != nil || !has(list.Object, "items")) {
 		return d.at(node.Line).errorf("%s must have a list named items", list.GetKind())

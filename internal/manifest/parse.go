@@ -28,6 +28,9 @@ func parse(d document) ([]*yaml.Node, error) {
 	if len(d.text) > maxDocumentBytes {
 		return nil, d.start.errorf("the document is larger than %d MiB; split it with ---", maxDocumentBytes/mib)
 	}
+	if marks(d.text) > maxMarks {
+		return nil, d.start.errorf("the document has more than %d keys, items and commas; split it with ---", maxMarks)
+	}
 	body := document{d.start, strings.TrimPrefix(d.text, "---")}
 	if err := checkJSON(body); err == nil {
 		return parseJSON(body)
@@ -44,6 +47,16 @@ func parse(d document) ([]*yaml.Node, error) {
 		return nil, d.at(i+1).errorf("invalid YAML: %s%s", yamlErrorPrefix.ReplaceAllString(err.Error(), ""), hint(lines[:i+1]))
 	}
 	return nodes, nil
+}
+
+// marks counts what can start a value. The parser takes some hundred bytes for
+// each value and cannot be stopped, so they must be bounded before it runs.
+func marks(text string) int {
+	count := 0
+	for _, mark := range []string{",", ":", "?", "[", "{", "- ", "-\t", "-\n", "-\u0085", "-\u2028", "-\u2029"} {
+		count += strings.Count(text, mark)
+	}
+	return count
 }
 
 func parseYAML(text string) ([]*yaml.Node, error) {

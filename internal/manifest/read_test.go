@@ -51,44 +51,35 @@ func TestReadFoldersFilesAndStdin(t *testing.T) {
 	require.Equal(t, "plain piped a b d f", names(result))
 	require.Len(t, result.Skipped, 1)
 	require.Contains(t, result.Skipped[0], ".app/values.yaml:1: ")
-
-	fromFS, err := ReadFS(tree(files), "./.app/")
-	require.NoError(t, err)
-	require.Equal(t, Result{Objects: result.Objects[2:], Skipped: result.Skipped}, fromFS)
-
-	fromFS, err = ReadFS(tree(files), "plain.txt")
-	require.NoError(t, err)
-	require.Equal(t, "plain", names(fromFS))
+	require.Equal(t, ".app/c/d.Json:1", result.Places[4])
 }
 
-func TestReadErrors(t *testing.T) {
+func TestFoldersToRenderAreLeftToTheCaller(t *testing.T) {
 	enter(t, map[string]string{
-		"twice/a.yaml":              configMap("a"),
-		"twice/b/c.yaml":            "---\n" + configMap("a"),
 		"chart/A.yaml":              "a: b: c",
-		"chart/Chart.yaml":          "apiVersion: v2",
+		"chart/Chart.YAML":          "apiVersion: v2",
+		"k/a.yaml":                  configMap("a"),
 		"k/base/kustomization.yaml": "resources: []",
 		"bare/Kustomization":        "resources: []",
 	})
-	for path, want := range map[string]string{
-		"twice":                     `twice/b/c.yaml:2: ConfigMap "a" is also at twice/a.yaml:1; remove one`,
-		"chart":                     "chart/Chart.yaml: render this folder first, with `helm template`, and pipe the result to `-f -`",
-		"k":                         "k/base/kustomization.yaml: render this folder first, with `kubectl kustomize`",
-		"k/base/kustomization.yaml": "render this folder first",
-		"bare":                      "render this folder first",
-	} {
-		result, err := Read([]string{path}, nil)
-		require.ErrorContains(t, err, want)
-		require.Empty(t, result.Objects)
-	}
-	_, err := Read([]string{"twice/a.yaml", "-"}, strings.NewReader(configMap("a")))
+	result, err := Read([]string{"chart/", "k", "bare/Kustomization"}, nil)
+	require.NoError(t, err)
+	require.Equal(t, "a", names(result))
+	require.Equal(t, []string{"chart", "k/base", "bare"}, result.Unrendered)
+}
+
+func TestReadErrors(t *testing.T) {
+	enter(t, map[string]string{"twice/a.yaml": configMap("a"), "twice/b/c.yaml": "---\n" + configMap("a")})
+	result, err := Read([]string{"twice"}, nil)
+	require.ErrorContains(t, err, `twice/b/c.yaml:2: ConfigMap "a" is also at twice/a.yaml:1; remove one`)
+	require.Empty(t, result.Objects)
+	_, err = Read([]string{"twice/a.yaml", "-"}, strings.NewReader(configMap("a")))
 	require.ErrorContains(t, err, `stdin:1: ConfigMap "a" is also at twice/a.yaml:1`)
 	_, err = Read([]string{"gone"}, nil)
 	require.ErrorIs(t, err, fs.ErrNotExist)
-	_, err = ReadFS(tree(nil), "gone")
-	require.ErrorIs(t, err, fs.ErrNotExist)
-	_, err = ReadFS(fstest.MapFS{"pipe.yaml": {Mode: fs.ModeNamedPipe}}, ".")
-	require.ErrorContains(t, err, "pipe.yaml: not a regular file")
+	require.NoError(t, os.Symlink(os.DevNull, "device.yaml"))
+	_, err = Read([]string{"."}, nil)
+	require.ErrorContains(t, err, "device.yaml: not a regular file")
 }
 
 func TestLinks(t *testing.T) {
@@ -101,10 +92,4 @@ func TestLinks(t *testing.T) {
 	require.NoError(t, err)
 	require.Equal(t, "a outside", names(result))
 	require.Equal(t, []string{"link/loop: a link to a folder is not followed"}, result.Skipped)
-
-	root, err := os.OpenRoot("app")
-	require.NoError(t, err)
-	t.Cleanup(func() { require.NoError(t, root.Close()) })
-	_, err = ReadFS(root.FS(), ".")
-	require.ErrorContains(t, err, "b.yaml: path escapes")
 }

@@ -35,7 +35,10 @@ func (d document) atOffset(offset int) place {
 	return d.at(1 + strings.Count(d.text[:offset], "\n"))
 }
 
-func (c *collector) decode(name string, r io.Reader) error {
+func (c *Reader) decode(name string, r io.Reader) error { return c.eachValue(name, r, c.addValue) }
+
+// eachValue visits what each document holds, unless that is nothing.
+func (c *Reader) eachValue(name string, r io.Reader, visit func(Value) error) error {
 	data, err := io.ReadAll(io.LimitReader(r, maxFileBytes+1))
 	if err != nil {
 		return fileError(name, err)
@@ -50,7 +53,31 @@ func (c *collector) decode(name string, r io.Reader) error {
 	if err != nil {
 		return err
 	}
-	return eachDocument(file, c.addDocument)
+	return eachDocument(file, func(d document) error {
+		nodes, err := parse(d)
+		if err != nil {
+			return err
+		}
+		if c.documents += max(len(nodes), 1); c.documents > maxDocuments {
+			return d.start.errorf("more than %d documents; deliver them in parts", maxDocuments)
+		}
+		for _, node := range nodes {
+			value, err := converter{doc: d, reader: c}.value(node, 0)
+			if err == nil && value != nil {
+				err = visit(Value{Data: value, doc: d, node: node, line: node.Line})
+			}
+			if err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+}
+
+// Text returns a file as UTF-8, with no byte-order mark and with "\n" for each line ending.
+func Text(name string, data []byte) (string, error) {
+	file, err := toText(name, data)
+	return file.text, err
 }
 
 func toText(name string, data []byte) (document, error) {

@@ -1,15 +1,22 @@
 package render
 
 import (
+	"cmp"
+	"errors"
 	"fmt"
 	"path"
+	"slices"
 	"strings"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/json"
-	"k8s.io/apimachinery/pkg/util/sets"
 
+	"github.com/spokelet/spokelet/internal/manifest"
 	"github.com/spokelet/spokelet/pkg/bundle"
+	"github.com/spokelet/spokelet/pkg/render/chart"
+	"github.com/spokelet/spokelet/pkg/render/fleet"
 )
 
 const (
@@ -18,35 +25,97 @@ const (
 	policyAnnotation = "helm.sh/resource-policy"
 )
 
-// finish makes objects fit for delivery. place gives the namespace of each one that needs one.
-func finish(objects []*unstructured.Unstructured, place func(*unstructured.Unstructured) (string, error)) ([]bundle.Object, error) {
-	defined := definitionsIn(objects)
-	seen := sets.New[string]()
-	finished := make([]bundle.Object, len(objects))
-	for i, obj := range objects {
+var (
+	builtInNamespaces = []string{"default", "kube-system", "kube-public", "kube-node-lease"}
+
+	errEmpty = errors.New("it gives no Kubernetes object: to take it off clusters, remove the folder or its path, or set doNotDeploy")
+)
+
+// pile gathers the objects of one input.
+type pile struct{ manifest.Result }
+
+func (p *pile) add(more manifest.Result) {
+	p.Objects = append(p.Objects, more.Objects...)
+	p.Places = append(p.Places, more.Places...)
+	p.Skipped = append(p.Skipped, more.Skipped...)
+}
+
+// finish makes the objects fit for delivery. place returns the namespace for each.
+func (p *pile) finish(place func(obj *unstructured.Unstructured, namespaced bool) (string, error)) ([]bundle.Object, error) {
+	defined := definitionsIn(p.Objects)
+	seen := map[string]string{}
+	finished := make([]bundle.Object, len(p.Objects))
+	for i, obj := range p.Objects {
 		kind := kindOf(obj)
-		var namespace string
-		var err error
-		if defined.namespaced(kind) {
-			if namespace, err = place(obj); err != nil {
-				return nil, err
-			}
+		namespace, err := place(obj, defined.namespaced(kind))
+		if err != nil {
+			return nil, fmt.Errorf("%s: %w", p.Places[i], err)
 		}
 		obj.SetNamespace(namespace)
 		id := kind.String() + " " + path.Join(namespace, obj.GetName())
-		if seen.Has(id) {
-			return nil, fmt.Errorf("%s is in the input twice: remove one", id)
+		if first, twice := seen[id]; twice {
+			return nil, fmt.Errorf("%s: %s is in the input twice: remove one (the other is at %s)", p.Places[i], id, first)
 		}
-		seen.Insert(id)
+		seen[id] = p.Places[i]
 		finished[i] = bundle.Object{
 			Group: kind.Group, Kind: kind.Kind, Namespace: namespace, Name: obj.GetName(),
 			Resource: defined.resource(kind), Keep: keeps(obj),
 		}
+		if chart.RunsOnce(obj) {
+			finished[i].Ignore = []string{"/spec"}
+		}
 		if finished[i].Manifest, err = json.Marshal(obj.Object); err != nil {
-			return nil, fmt.Errorf("%s: %w", id, err)
+			return nil, fmt.Errorf("%s: %w", p.Places[i], err)
 		}
 	}
 	return finished, nil
+}
+
+// content applies a fleet.yaml's options to the objects.
+func (p *pile) content(o *fleet.Options) (bundle.Content, error) {
+	if len(p.Objects) == 0 {
+		return bundle.Content{}, errEmpty
+	}
+	forced, home := o.Namespace.Value, namespaceOf(o)
+	p.provide(home, o)
+	objects, err := p.finish(func(obj *unstructured.Unstructured, namespaced bool) (string, error) {
+		if namespaced {
+			return cmp.Or(forced, obj.GetNamespace(), home), nil
+		}
+		if kind := kindOf(obj); forced == "" || kind == crdKind || kind == namespaceKind && obj.GetName() == forced {
+			return "", nil
+		}
+		return "", fmt.Errorf("%s %s has no namespace, and the bundle is confined to %q by %s: use defaultNamespace instead", obj.GetKind(), obj.GetName(), forced, o.Namespace.At)
+	})
+	for i := range objects {
+		objects[i].Ignore = append(objects[i].Ignore, o.Ignored(p.Objects[i])...)
+	}
+	return bundle.Content{Objects: objects, KeepResources: o.KeepResources}, err
+}
+
+func namespaceOf(o *fleet.Options) string {
+	return cmp.Or(o.Namespace.Value, o.DefaultNamespace.Value, metav1.NamespaceDefault)
+}
+
+// provide adds the bundle's namespace if it lacks it, as Fleet creates it.
+func (p *pile) provide(name string, o *fleet.Options) {
+	i := slices.IndexFunc(p.Objects, func(obj *unstructured.Unstructured) bool {
+		return kindOf(obj) == namespaceKind && obj.GetName() == name
+	})
+	if i < 0 {
+		bare := len(o.NamespaceLabels)+len(o.NamespaceAnnotations) == 0
+		if bare && slices.Contains(builtInNamespaces, name) || o.CreateNamespace != nil && !*o.CreateNamespace {
+			return
+		}
+		namespace := &unstructured.Unstructured{Object: map[string]any{"apiVersion": "v1", "kind": "Namespace", "metadata": map[string]any{"name": name}}}
+		i, p.Objects, p.Places = 0, slices.Insert(p.Objects, 0, namespace), slices.Insert(p.Places, 0, "fleet.yaml")
+	}
+	if namespace := p.Objects[i]; len(o.NamespaceLabels) > 0 {
+		namespace.SetLabels(labels.Merge(namespace.GetLabels(), o.NamespaceLabels))
+	}
+	if namespace := p.Objects[i]; len(o.NamespaceAnnotations) > 0 {
+		namespace.SetAnnotations(labels.Merge(namespace.GetAnnotations(), o.NamespaceAnnotations))
+	}
 }
 
 func keeps(obj *unstructured.Unstructured) bool {

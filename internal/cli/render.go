@@ -1,0 +1,121 @@
+package cli
+
+import (
+	"context"
+	"crypto/rand"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/spokelet/spokelet/pkg/bundle"
+	"github.com/spokelet/spokelet/pkg/render"
+	"github.com/spokelet/spokelet/pkg/render/chart"
+)
+
+func renderCommand() *cobra.Command {
+	var (
+		request bundle.Request
+		cluster bundle.Cluster
+		groups  []string
+		timeout time.Duration
+	)
+	cmd := &cobra.Command{
+		Use: "render PATH", Short: "Print what a cluster would get from a repository's folder, without a hub",
+		Long: "Print what a cluster would get from a repository's folder, without a hub.\n\n" +
+			"PATH stands for the top of the repository: nothing outside it is read. Choose folders within it with --paths.",
+		Args: func(cmd *cobra.Command, args []string) error {
+			if len(args) != 1 {
+				return fmt.Errorf("give one folder: %s", cmd.UseLine())
+			}
+			return nil
+		},
+		RunE: func(cmd *cobra.Command, args []string) error {
+			cluster.Groups = map[string]map[string]string{}
+			for _, name := range groups {
+				cluster.Groups[name] = nil
+			}
+			request.Dir, request.Clusters, request.Seed = args[0], []bundle.Cluster{cluster}, previewSeed()
+			result, err := renderWithin(cmd.Context(), request, timeout)
+			if err != nil {
+				return errors.New(printable(err.Error()))
+			}
+			return printRendered(newPrinter(cmd), result, cluster.Name)
+		},
+	}
+	flags := cmd.Flags()
+	flags.StringToStringVar(&cluster.Labels, "cluster-label", nil, "a label of the cluster, as key=value; may be repeated")
+	flags.StringToStringVar(&cluster.Annotations, "cluster-annotation", nil, "an annotation of the cluster, as key=value; may be repeated")
+	flags.StringVar(&cluster.Name, "cluster-name", "cluster", "the cluster's name")
+	flags.StringSliceVar(&groups, "cluster-group", nil, "a group that the cluster is in; may be repeated")
+	flags.StringVar(&cluster.KubeVersion, "kube-version", chart.DefaultKubeVersion(), "the cluster's Kubernetes version")
+	flags.StringSliceVar(&request.Paths, "paths", nil, "folders within PATH, or globs for them (default PATH itself)")
+	flags.StringVar(&request.Name, "name", "repo", "the repository's name, which starts the names of bundles and releases")
+	flags.StringVar(&request.TargetNamespace, "target-namespace", "", "the namespace to force on all objects")
+	flags.DurationVar(&timeout, "timeout", time.Minute, "give up after this long")
+	return cmd
+}
+
+// renderWithin abandons the renderer when time is up, since a template cannot be stopped.
+func renderWithin(ctx context.Context, request bundle.Request, timeout time.Duration) (bundle.Result, error) {
+	var result bundle.Result
+	done := make(chan error, 1)
+	go func() {
+		var err error
+		result, err = render.Render(ctx, request)
+		done <- err
+	}()
+	select {
+	case err := <-done:
+		return result, err
+	case <-ctx.Done():
+		return bundle.Result{}, errInterrupted
+	case <-time.After(timeout):
+		return bundle.Result{}, fmt.Errorf("rendering takes longer than --timeout %s", timeout)
+	}
+}
+
+// previewSeed is kept for each user, so that two runs can be compared and yet
+// nobody else can tell the passwords in them. Without a cache folder it lasts one run.
+func previewSeed() []byte {
+	seed := []byte(rand.Text())
+	cache, err := os.UserCacheDir()
+	if err != nil {
+		return seed
+	}
+	name := filepath.Join(cache, "spokelet", "render-seed")
+	if kept, err := os.ReadFile(name); err == nil && len(kept) == len(seed) {
+		return kept
+	}
+	if os.MkdirAll(filepath.Dir(name), 0o700) == nil {
+		_ = os.WriteFile(name, seed, 0o600)
+	}
+	return seed
+}
+
+// printRendered prints no object unless every bundle rendered, so that a pipe never gets a part.
+func printRendered(p *printer, result bundle.Result, cluster string) error {
+	var failures []error
+	var manifests []json.RawMessage
+	for _, b := range result.Bundles {
+		for _, note := range b.Notes {
+			p.notef("note: %s", printable(note))
+		}
+		if why, failed := b.Errors[cluster]; failed {
+			failures = append(failures, errors.New(printable(why)))
+		} else if b.Inputs[cluster] == "" {
+			p.notef("note: %s: not delivered to such a cluster", printable(b.Path))
+		}
+		for _, obj := range result.Contents[b.Inputs[cluster]].Objects {
+			manifests = append(manifests, obj.Manifest)
+		}
+	}
+	if len(failures) > 0 {
+		return errors.Join(failures...)
+	}
+	return printYAML(p.out, manifests...)
+}

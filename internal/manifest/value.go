@@ -1,0 +1,113 @@
+package manifest
+
+import (
+	"bytes"
+	"fmt"
+	"maps"
+	"slices"
+
+	"go.yaml.in/yaml/v3"
+)
+
+// Value is a part of a YAML or JSON file that knows where it was written.
+type Value struct {
+	// Data is as decoded from JSON, with int64 for whole numbers.
+	Data any
+
+	doc  document
+	node *yaml.Node // nil for what came through a merge
+	line int
+}
+
+// Values reads a file that need not hold objects, and returns the documents that are not empty.
+func Values(name string, data []byte) ([]Value, error) {
+	var values []Value
+	err := new(Reader).eachValue(name, bytes.NewReader(data), func(v Value) error {
+		values = append(values, v)
+		return nil
+	})
+	return values, err
+}
+
+// Place is "file:line". For a field of a mapping, the line is its key's.
+func (v Value) Place() string { return v.doc.at(v.line).String() }
+
+// Errorf returns an error that starts with the value's place.
+func (v Value) Errorf(format string, args ...any) error {
+	return v.doc.at(v.line).errorf(format, args...)
+}
+
+// Field returns a field of a mapping. Its Data is nil if there is none.
+func (v Value) Field(key string) Value {
+	fields, _ := v.Data.(map[string]any)
+	field := Value{Data: fields[key], doc: v.doc, line: v.line}
+	if node := v.written(); node.Kind == yaml.MappingNode {
+		for pair := range slices.Chunk(node.Content, 2) {
+			if pair[0].Value == key {
+				field.node, field.line = pair[1], pair[0].Line
+				break
+			}
+		}
+	}
+	return field
+}
+
+// Items returns the items of a list.
+func (v Value) Items() []Value {
+	list, _ := v.Data.([]any)
+	nodes := v.written().Content
+	items := make([]Value, len(list))
+	for i, item := range list {
+		items[i] = Value{Data: item, doc: v.doc, line: v.line}
+		if i < len(nodes) {
+			items[i].node, items[i].line = nodes[i], nodes[i].Line
+		}
+	}
+	return items
+}
+
+// Text returns a scalar as it was spelled, so that 1.10 is not 1.1.
+func (v Value) Text() (text string, isScalar bool) {
+	switch data := v.Data.(type) {
+	case nil, map[string]any, []any:
+		return "", false
+	case string:
+		return data, true
+	}
+	if node := v.written(); node.Kind == yaml.ScalarNode {
+		return node.Value, true
+	}
+	return fmt.Sprint(v.Data), true
+}
+
+// Search returns a value, at any depth, that is a matching string or has one for its key.
+func (v Value) Search(match func(string) bool) (Value, bool) {
+	children := v.Items()
+	switch data := v.Data.(type) {
+	case string:
+		return v, match(data)
+	case map[string]any:
+		for _, key := range slices.Sorted(maps.Keys(data)) {
+			if match(key) {
+				return v.Field(key), true
+			}
+			children = append(children, v.Field(key))
+		}
+	}
+	for _, child := range children {
+		if found, ok := child.Search(match); ok {
+			return found, true
+		}
+	}
+	return v, false
+}
+
+func (v Value) written() *yaml.Node {
+	switch {
+	case v.node == nil:
+		return &yaml.Node{}
+	case v.node.Kind == yaml.AliasNode:
+		return v.node.Alias
+	}
+	return v.node
+}

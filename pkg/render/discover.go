@@ -1,0 +1,129 @@
+package render
+
+import (
+	"cmp"
+	"crypto/md5" //nolint:gosec // Fleet's names have it
+	"errors"
+	"fmt"
+	"path"
+	"regexp"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	"github.com/spokelet/spokelet/pkg/bundle"
+	"github.com/spokelet/spokelet/pkg/render/fleet"
+	"github.com/spokelet/spokelet/pkg/render/source"
+)
+
+const (
+	maxBundles = 1000
+	// maxName is Helm's limit for a release.
+	maxName = 53
+)
+
+var (
+	plainName  = regexp.MustCompile(`^[a-z0-9-]*$`)
+	separators = regexp.MustCompile(`[^a-z0-9]+`)
+)
+
+// app is a bundle while it is rendered.
+type app struct {
+	bundle.Bundle
+	file     *fleet.File
+	variants []*variant
+	// hollow says that the folder only holds other bundles.
+	hollow bool
+}
+
+// discover returns a bundle for each path, and for each folder below one that has a fleet.yaml.
+func discover(tree *source.Tree, name string, paths []string) ([]*app, error) {
+	if len(paths) == 0 {
+		paths = []string{"."}
+	}
+	var dirs []string
+	for _, given := range paths {
+		found, err := bundleFolders(tree, given)
+		if err != nil {
+			return nil, fmt.Errorf("path %q: %w", given, err)
+		}
+		dirs = append(dirs, found...)
+	}
+	slices.Sort(dirs)
+	if dirs = slices.Compact(dirs); len(dirs) > maxBundles {
+		return nil, fmt.Errorf("the paths hold %d bundles, and a repository may have %d: deliver fewer paths", len(dirs), maxBundles)
+	}
+	apps := make([]*app, len(dirs))
+	owners := map[string]string{}
+	for i, dir := range dirs {
+		file, err := fleet.Read(tree, dir)
+		if err != nil {
+			return nil, err
+		}
+		a := &app{file: file, Bundle: bundle.Bundle{
+			Name: cmp.Or(file.Name.Value, bundleName(path.Join(name, dir))), Path: dir, Labels: file.Labels,
+			DependsOn: file.DependsOn, MaxUnavailable: file.RolloutStrategy.MaxUnavailable, Notes: file.Notes(),
+		}}
+		if err := checkLabel("name", fleet.Text{Value: a.Name, At: file.Name.At}); err != nil {
+			return nil, err
+		}
+		if other, taken := owners[a.Name]; taken {
+			return nil, file.Name.Wrap(fmt.Errorf("%s and %s would both be the bundle %q: set name in a fleet.yaml of one", other, dir, a.Name))
+		}
+		apps[i], owners[a.Name] = a, dir
+	}
+	return apps, nil
+}
+
+func bundleFolders(tree *source.Tree, given string) ([]string, error) {
+	// As in Fleet, a leading slash stands for the repository's top.
+	glob, err := tree.Join(".", strings.TrimLeft(given, "/"))
+	if err != nil {
+		return nil, err
+	}
+	roots, err := tree.Folders(glob)
+	if err != nil {
+		return nil, err
+	} else if len(roots) == 0 {
+		return nil, errors.New("it matches no folder")
+	}
+	dirs := slices.Clone(roots)
+	for _, root := range roots {
+		entries, err := tree.Walk(".", root, source.Entry.Hidden)
+		if err != nil {
+			return nil, err
+		}
+		for _, entry := range entries {
+			if !entry.IsDir() && fleet.IsFile(entry.Name()) {
+				dirs = append(dirs, path.Dir(entry.Path))
+			}
+		}
+	}
+	return dirs, nil
+}
+
+// bundleName gives the name that Fleet would, because dependsOn refers to it,
+// and because it is the default release name, after which charts name their objects.
+func bundleName(id string) string {
+	sum := func(text string) string { return fmt.Sprintf("%x", md5.Sum([]byte(text))) } //nolint:gosec // not for security
+	name := strings.ReplaceAll(id, "/", "-")
+	if !plainName.MatchString(name) {
+		name += "-" + sum(name)[:8]
+	}
+	name = strings.Trim(separators.ReplaceAllString(strings.ToLower(name), "-"), "-")
+	switch {
+	case name == "":
+		return sum(id)[:24]
+	case len(name) > maxName:
+		return strings.TrimSuffix(name[:maxName-6], "-") + "-" + sum(name)[:5]
+	}
+	return name
+}
+
+func checkLabel(field string, text fleet.Text) error {
+	if text.Value != "" && len(validation.IsDNS1123Label(text.Value)) > 0 {
+		return text.Wrap(fmt.Errorf("%s %q must be up to 63 lower-case letters, digits and hyphens, with no hyphen first or last", field, text.Value))
+	}
+	return nil
+}
