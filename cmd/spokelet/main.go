@@ -46,13 +46,11 @@ func (o *options) command(name, lease, short string, setup func(daemon.Env) (job
 	cmd := &cobra.Command{
 		Use: name, Short: short, Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			if o.work.ClusterName == "" {
-				return errors.New("--cluster-name is required")
-			}
-			if err := auth.ValidateClusterName(o.work.ClusterName); err != nil {
+			o.registration.Namespace = o.work.Namespace
+			if err := o.findName(cmd.Context()); err != nil {
 				return err
 			}
-			o.registration.ClusterName, o.registration.Namespace = o.work.ClusterName, o.work.Namespace
+			o.registration.ClusterName = o.work.ClusterName
 			return o.daemon.Run(cmd.Context(), func(env daemon.Env) (job, error) { return env.Lead(o.work.Namespace, lease, setup) })
 		},
 	}
@@ -66,9 +64,28 @@ func (o *options) command(name, lease, short string, setup func(daemon.Env) (job
 	return cmd
 }
 
+func (o *options) findName(ctx context.Context) error {
+	if o.work.ClusterName == "" {
+		if o.registration.ClientID == "" {
+			return errors.New("--cluster-name is required")
+		}
+		local, err := o.daemon.Config.Client(kube.Options{})
+		if err != nil {
+			return err
+		}
+		defer local.Reconnect()
+		if o.work.ClusterName, err = registration.FindName(ctx, local, o.registration); err != nil {
+			return err
+		}
+	}
+	return auth.ValidateClusterName(o.work.ClusterName)
+}
+
 func (o *options) registrationFlags(flags *pflag.FlagSet) {
 	r := &o.registration
 	flags.StringVar(&r.BootstrapKubeconfig, "bootstrap-kubeconfig", "", "kubeconfig file with a join token (default: Secret "+ocm.BootstrapSecret+")")
+	flags.StringVar(&r.ClientID, "client-id", "", "become the cluster that the hub has under this id, which makes --cluster-name optional")
+	flags.DurationVar(&r.FailoverAfter, "hub-failover-after", registration.DefaultFailoverAfter, "try the hub's next address once it has been out of reach for this long")
 	flags.StringSliceVar(&r.ClusterURLs, "cluster-url", nil, "address of this cluster's API server, to show on the hub")
 	flags.DurationVar(&r.CertificateLifetime, "cert-lifetime", 0, "lifetime to ask for the client certificate (default: the hub's)")
 	flags.DurationVar(&r.RenewAfter, "cert-renew-after", 0, "renew the certificate after this long, if that is before 70-80% of its life")

@@ -33,6 +33,9 @@ type CacheOptions[T Object] struct {
 	OnChange func(Change[T])
 	// OnSync is called with nil after each list, and with the cause of each failure.
 	OnSync func(error)
+	// Optional is for a resource that the server may lack or forbid for good,
+	// which is then seldom asked for.
+	Optional bool
 }
 
 // Cache mirrors the selected objects of a resource. Its objects are shared:

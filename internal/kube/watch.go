@@ -23,6 +23,7 @@ const (
 	shortWatch = time.Second
 	// A resource that is not served seldom appears, so it is asked for less often.
 	unservedRetry = 30 * time.Second
+	optionalRetry = 10 * time.Minute
 )
 
 // Run keeps the cache current until ctx ends.
@@ -44,7 +45,11 @@ func (c *Cache[T]) Run(ctx context.Context) {
 		delay := backoff.Next()
 		if err != nil {
 			c.fail(err)
-			if apierrors.IsNotFound(err) && backoff.AtMax() {
+			switch {
+			case !backoff.AtMax():
+			case c.opts.Optional && (apierrors.IsNotFound(err) || apierrors.IsForbidden(err)):
+				delay = optionalRetry
+			case apierrors.IsNotFound(err):
 				delay = unservedRetry
 			}
 		}

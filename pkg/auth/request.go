@@ -47,9 +47,9 @@ func Fingerprint(key crypto.PublicKey) (string, error) {
 	return hex.EncodeToString(sum[:16]), nil
 }
 
-// NewCSR returns the CSR for id and key. Its name follows from the key, so
-// submitting it again after a crash makes no second request.
-func NewCSR(id Identity, key crypto.Signer) (*certificatesv1.CertificateSigningRequest, error) {
+// NewCSR returns the CSR for id and key. Its name follows from the key and the
+// occasion, so submitting it again after a crash makes no second request.
+func NewCSR(id Identity, key crypto.Signer, occasion ...string) (*certificatesv1.CertificateSigningRequest, error) {
 	fingerprint, err := Fingerprint(key.Public())
 	if err != nil {
 		return nil, err
@@ -58,9 +58,10 @@ func NewCSR(id Identity, key crypto.Signer) (*certificatesv1.CertificateSigningR
 	if err != nil {
 		return nil, fmt.Errorf("sign certificate request: %w", err)
 	}
+	suffix := sha256.Sum256(fmt.Append(nil, fingerprint, occasion))
 	return &certificatesv1.CertificateSigningRequest{
 		ObjectMeta: metav1.ObjectMeta{
-			Name:         id.Cluster + "-" + fingerprint[:10],
+			Name:         id.Cluster + "-" + hex.EncodeToString(suffix[:5]),
 			GenerateName: id.Cluster + "-",
 			Labels:       map[string]string{clusterv1.ClusterNameLabelKey: id.Cluster},
 		},

@@ -4,6 +4,7 @@
 package registration
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -26,6 +27,8 @@ const (
 	minLifetime = 10 * time.Minute
 	// clockCheck bounds a sleep, because timers stand still while a machine is suspended.
 	clockCheck = time.Minute
+	// DefaultFailoverAfter outlasts a restart of the hub's API server.
+	DefaultFailoverAfter = 2 * time.Minute
 )
 
 // Options configure an Agent.
@@ -35,6 +38,10 @@ type Options struct {
 	Namespace string
 	// BootstrapKubeconfig is a file to use instead of the bootstrap Secret.
 	BootstrapKubeconfig string
+	// ClientID takes the place of the one in the bootstrap Secret.
+	ClientID string
+	// FailoverAfter is how long a hub may be out of reach before its next address is tried.
+	FailoverAfter time.Duration
 	// ClusterURLs are shown on the hub as the cluster's addresses. The default is the one that it knows itself by.
 	ClusterURLs []string
 	// CertificateLifetime is asked of the signer. Zero leaves it to the hub.
@@ -56,6 +63,9 @@ func (o Options) validate() error {
 	}
 	if o.RenewAfter != 0 && o.RenewAfter < time.Second {
 		return fmt.Errorf("renewing after %s is too soon: use 1s or more", o.RenewAfter)
+	}
+	if o.FailoverAfter < time.Second {
+		return fmt.Errorf("failing over after %s is too soon: use 1s or more", o.FailoverAfter)
 	}
 	for _, address := range o.ClusterURLs {
 		if !isClusterURL(address) {
@@ -85,10 +95,19 @@ type Agent struct {
 	obtained time.Time
 	// tidy says that no pending key is left from an earlier request.
 	tidy bool
+	// retired is a user that the hub has said it will never admit again.
+	retired string
+	// detour counts the entrances that a request has given up on.
+	detour int
+	// reissues counts the certificates obtained since the hub was last out of reach or changed its CAs.
+	reissues int
+	// leftWith is the digest of the bootstrap kubeconfig that the agent had when it left.
+	leftWith string
 }
 
 // New returns an agent for the cluster that env.Client reaches.
 func New(env daemon.Env, opts Options) (*Agent, error) {
+	opts.FailoverAfter = cmp.Or(opts.FailoverAfter, DefaultFailoverAfter)
 	if err := opts.validate(); err != nil {
 		return nil, err
 	}
@@ -98,11 +117,7 @@ func New(env daemon.Env, opts Options) (*Agent, error) {
 	}
 	a.loop = reconcile.New(reconcile.Options{Name: "registration", MaxBackoff: 8 * time.Second}, a.reconcile)
 	a.stored = watchNamed(a.secrets, ocm.HubSecret, a.wake)
-	if opts.BootstrapKubeconfig != "" {
-		a.source = bootstrapFile{path: opts.BootstrapKubeconfig, changed: a.wake}
-	} else {
-		a.source = bootstrapSecret{Cache: watchNamed(a.secrets, ocm.BootstrapSecret, a.wake), namespace: opts.Namespace}
-	}
+	a.source = sourceOf(a.secrets, opts, a.wake)
 	return a, nil
 }
 
@@ -150,17 +165,22 @@ func (a *Agent) step(ctx context.Context) (again time.Duration, err error) {
 		return 0, fmt.Errorf("read Secret %s/%s on this cluster: %w", a.opts.Namespace, ocm.HubSecret, err)
 	}
 	current := a.current()
+	offered, unusable := a.source.read(ctx)
+	if err := a.leave(ctx, current, offered); err != nil {
+		return 0, err
+	}
 	if err := a.connect(ctx, current, a.wake); err != nil {
 		return 0, err
 	}
-	offered, unusable := a.source.read(ctx)
-
-	if reason := whyJoin(current, offered, a.link != nil && a.link.rejected(), time.Now()); reason != "" {
+	if need := remedyFor(current, offered, a.link.trouble(a.opts.FailoverAfter), time.Now()); need.reason != "" {
 		if offered == nil {
 			a.endRequest()
-			return 0, fmt.Errorf("%s, and cannot ask for one: %w", reason, unusable)
+			return 0, fmt.Errorf("%s, and cannot ask for one: %w", need.reason, unusable)
 		}
-		return 0, a.join(ctx, reason, offered, current)
+		return 0, a.mend(ctx, need, offered, current)
+	}
+	if changed, err := a.followCAs(ctx, current); changed || err != nil {
+		return 0, cmp.Or(err, errPatient)
 	}
 	if wait := time.Until(a.renewalTime(current)); wait > 0 {
 		return min(wait, clockCheck), a.settle(ctx, current, offered)
@@ -183,9 +203,11 @@ func (a *Agent) current() *credential {
 }
 
 func (a *Agent) renewalTime(current *credential) time.Time {
-	due := renewalTime(current.certificate.Leaf, a.obtained)
-	if early := a.link.since.Add(a.opts.RenewAfter); a.opts.RenewAfter > 0 && early.Before(due) {
-		return early
+	due := RenewalTime(current.certificate.Leaf, a.obtained)
+	for _, after := range []time.Duration{a.opts.RenewAfter, reissueAfter(current, a.reissues)} {
+		if early := a.link.since.Add(after); after > 0 && early.Before(due) {
+			due = early
+		}
 	}
 	return due
 }

@@ -3,6 +3,7 @@ package registration
 import (
 	"crypto/tls"
 	"fmt"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -11,12 +12,16 @@ import (
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
 	"github.com/spokelet/spokelet/pkg/apis/ocm"
+	"github.com/spokelet/spokelet/pkg/apis/v1alpha1"
 	"github.com/spokelet/spokelet/pkg/auth"
 )
 
 // annotationBootstrap, on the hub Secret, is the digest of the last bootstrap
 // kubeconfig that this credential has answered for.
 const annotationBootstrap = "spokelet.io/bootstrap"
+
+// annotationPublished lists the fingerprints of the CAs that the hub was last seen to publish.
+const annotationPublished = "spokelet.io/published-cas"
 
 // credential is the content of hub-kubeconfig-secret.
 type credential struct {
@@ -25,6 +30,9 @@ type credential struct {
 	certPEM, keyPEM []byte
 	certificate     tls.Certificate
 	bootstrap       string
+	published       []string
+	// leaving is the value of v1alpha1.AnnotationLeaving.
+	leaving string
 }
 
 func newCredential(hub hubAddress, certPEM, keyPEM []byte, bootstrap string) (*credential, error) {
@@ -48,7 +56,12 @@ func parseCredential(secret *corev1.Secret) (*credential, error) {
 	if err != nil {
 		return nil, fmt.Errorf("kubeconfig: %w", err)
 	}
-	return newCredential(hub, secret.Data[corev1.TLSCertKey], secret.Data[corev1.TLSPrivateKeyKey], secret.Annotations[annotationBootstrap])
+	c, err := newCredential(hub, secret.Data[corev1.TLSCertKey], secret.Data[corev1.TLSPrivateKeyKey], secret.Annotations[annotationBootstrap])
+	if err != nil {
+		return nil, err
+	}
+	c.published, c.leaving = strings.Fields(secret.Annotations[annotationPublished]), secret.Annotations[v1alpha1.AnnotationLeaving]
+	return c, nil
 }
 
 // secret returns the credential in the stock layout.
@@ -58,7 +71,9 @@ func (c *credential) secret() (*corev1.Secret, error) {
 		return nil, fmt.Errorf("write hub kubeconfig: %w", err)
 	}
 	return &corev1.Secret{
-		ObjectMeta: metav1.ObjectMeta{Name: ocm.HubSecret, Annotations: map[string]string{annotationBootstrap: c.bootstrap}},
+		ObjectMeta: metav1.ObjectMeta{Name: ocm.HubSecret, Annotations: map[string]string{
+			annotationBootstrap: c.bootstrap, annotationPublished: strings.Join(c.published, " "),
+		}},
 		Data: map[string][]byte{
 			ocm.KeyKubeconfig: kubeconfig, ocm.KeyClusterName: []byte(c.Cluster), ocm.KeyAgentName: []byte(c.Agent),
 			corev1.TLSCertKey: c.certPEM, corev1.TLSPrivateKeyKey: c.keyPEM,
@@ -84,12 +99,15 @@ func (c *credential) kubeconfig(user *clientcmdapi.AuthInfo) clientcmdapi.Config
 	}
 }
 
+// at returns the same certificate, for use at another address or with other CAs.
+func (c *credential) at(hub hubAddress) *credential {
+	moved := *c
+	moved.hub = hub
+	return &moved
+}
+
 // sameLink reports whether other differs at most in its certificate and key.
 func (c *credential) sameLink(other *credential) bool {
 	return c.Identity == other.Identity && c.hub.sameRoute(other.hub) &&
 		string(c.hub.CertificateAuthorityData) == string(other.hub.CertificateAuthorityData)
-}
-
-func (h hubAddress) sameRoute(other hubAddress) bool {
-	return h.Server == other.Server && h.ProxyURL == other.ProxyURL && h.TLSServerName == other.TLSServerName
 }

@@ -56,6 +56,7 @@ func (l *link) writeStatus(ctx context.Context, cluster *clusterv1.ManagedCluste
 	})
 	meta.SetStatusCondition(&status.Conditions, l.certificateCondition())
 	l.facts.fill(status)
+	status.ClusterClaims = withCAClaims(status.ClusterClaims, l.credential.Load())
 	if equality.Semantic.DeepEqual(status, &cluster.Status) {
 		return nil
 	}

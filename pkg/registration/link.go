@@ -5,20 +5,20 @@ import (
 	"context"
 	"crypto/tls"
 	"errors"
-	"fmt"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	coordinationv1 "k8s.io/api/coordination/v1"
+	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/transport"
 	"k8s.io/client-go/util/flowcontrol"
 	clusterv1 "open-cluster-management.io/api/cluster/v1"
 
 	"github.com/spokelet/spokelet/internal/diagnose"
-	"github.com/spokelet/spokelet/internal/health"
 	"github.com/spokelet/spokelet/internal/kube"
 	"github.com/spokelet/spokelet/internal/reconcile"
 )
@@ -45,6 +45,7 @@ type link struct {
 	name     string
 	facts    *facts // nil if another process attends to the hub
 	cluster  *kube.Cache[*clusterv1.ManagedCluster]
+	public   *kube.Cache[*corev1.ConfigMap] // where the hub publishes its CAs
 	loop     *reconcile.Loop
 	report   func(error)
 	changed  func() // admitted or rejected may answer differently
@@ -58,8 +59,10 @@ type link struct {
 	statusPace  flowcontrol.PassiveRateLimiter
 
 	mu           sync.Mutex
-	known        bool      // the hub lets this identity see its cluster
-	refusedSince time.Time // zero unless the hub refuses it
+	known        bool    // the hub lets this identity see its cluster
+	problem      trouble // why it does not, however briefly
+	problemSince time.Time
+	awaySince    time.Time // since when the hub has not answered, or zero
 	renewalFails bool
 }
 
@@ -79,15 +82,20 @@ func newLink(c *credential, facts *facts, changed func()) (*link, error) {
 	}
 	l.loop = reconcile.New(reconcile.Options{Name: "heartbeat"}, l.reconcile)
 	l.cluster = watchNamed(kube.ManagedClusters.On(l.client), l.name, l.wake)
+	l.public = kube.NewCache(kube.ConfigMaps.On(l.client).In(metav1.NamespacePublic), kube.CacheOptions[*corev1.ConfigMap]{
+		Optional: true, Trim: onlyCAs, OnChange: func(kube.Change[*corev1.ConfigMap]) { changed() },
+	})
 	return l, nil
 }
 
 func (l *link) start(ctx context.Context, report func(error), tenants []Tenant) {
 	l.report = report
+	jobs := []func(context.Context){l.cluster.Run, func(ctx context.Context) { l.loop.Run(ctx) }}
 	if l.facts != nil {
 		l.facts.listener.Store(l)
+		jobs = append(jobs, l.public.Run)
 	}
-	jobs := []func(context.Context){l.cluster.Run, func(ctx context.Context) { l.loop.Run(ctx) }}
+	ctx = withPresence(ctx, l.credential.Load())
 	for _, tenant := range tenants {
 		accepted := reconcile.NewSignal()
 		l.accepted = append(l.accepted, accepted)
@@ -116,6 +124,10 @@ func (l *link) rotate(c *credential) {
 		l.use(c)
 		l.client.Reconnect()
 		l.wake()
+		l.setTrouble(untroubled) // the hub has yet to judge this one
+	} else if !slices.Equal(c.published, l.credential.Load().published) {
+		l.credential.Store(c)
+		l.wake()
 	}
 }
 
@@ -126,31 +138,6 @@ func (l *link) setRenewalFails(fails bool) {
 		l.wake()
 	}
 	l.renewalFails = fails
-}
-
-// stands asks the hub whether this identity is still its cluster's. The watch
-// cannot tell, because it outlives the right to it.
-func (l *link) stands(ctx context.Context) (bool, error) {
-	ctx, cancel := context.WithTimeout(ctx, submitTimeout)
-	defer cancel()
-	cluster, err := kube.ManagedClusters.On(l.client).Get(ctx, l.name)
-	if apierrors.IsForbidden(err) || apierrors.IsUnauthorized(err) {
-		l.client.Reconnect()
-		return false, nil
-	}
-	return err == nil && cluster.DeletionTimestamp == nil, diagnose.Hub(l.client.Host(), err)
-}
-
-func (l *link) admitted() bool {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.known
-}
-
-func (l *link) rejected() bool {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return !l.refusedSince.IsZero() && time.Since(l.refusedSince) >= rejectionDelay
 }
 
 func (l *link) reconcile(ctx context.Context, _ string) (time.Duration, error) {
@@ -176,65 +163,4 @@ func (l *link) reconcile(ctx context.Context, _ string) (time.Duration, error) {
 		return again, nil // the watch will tell
 	}
 	return again, err
-}
-
-// standing returns the cluster if the hub accepts it, or else why not.
-func (l *link) standing(ctx context.Context) (*clusterv1.ManagedCluster, error) {
-	err := l.cluster.Wait(ctx)
-	cluster := l.cluster.Get("", l.name)
-	_, untrusted := errors.AsType[*tls.CertificateVerificationError](err)
-	refused := apierrors.IsForbidden(err) || apierrors.IsUnauthorized(err) || err == nil && cluster == nil
-
-	l.mu.Lock()
-	if !refused && !untrusted {
-		l.refusedSince = time.Time{}
-	} else if l.refusedSince.IsZero() {
-		l.refusedSince = time.Now()
-	}
-	notify := !l.known
-	l.known = err == nil && cluster != nil
-	l.mu.Unlock()
-	if notify {
-		l.changed()
-	}
-
-	if err == nil {
-		l.noteAcceptance(cluster)
-	}
-	switch {
-	case refused && !l.rejected():
-		return nil, errPatient
-	case refused:
-		return nil, fmt.Errorf("the hub does not admit %s: the cluster is not accepted yet, or was deleted or replaced, or the hub's controller is down; to join anew, run `spokectl join` with a new token", l.credential.Load().User())
-	case err != nil:
-		return nil, err
-	case l.wasAccepted:
-		return cluster, nil
-	case cluster.Spec.HubAcceptsClient:
-		return nil, health.Waiting("the cluster is accepted, and waits for the hub's controller to grant its rights")
-	}
-	return nil, health.Waiting(fmt.Sprintf("the hub does not accept this cluster: run `spokectl accept --clusters %s` there", l.name))
-}
-
-// noteAcceptance goes by the hub's condition, which follows the change of rights.
-func (l *link) noteAcceptance(cluster *clusterv1.ManagedCluster) {
-	accepted := cluster != nil && meta.IsStatusConditionTrue(cluster.Status.Conditions, clusterv1.ManagedClusterConditionHubAccepted)
-	if accepted == l.wasAccepted {
-		return
-	}
-	l.wasAccepted = accepted
-	if !accepted {
-		// An open watch outlives the right to it. Twice, because the hub's
-		// authorizer may lag, and let the first new watch through.
-		l.client.Reconnect()
-		l.cutAgain = time.AfterFunc(rejectionDelay, l.client.Reconnect)
-		return
-	}
-	if l.cutAgain != nil {
-		l.cutAgain.Stop()
-	}
-	l.lastBeat = time.Time{}
-	for _, signal := range l.accepted {
-		signal.Notify()
-	}
 }

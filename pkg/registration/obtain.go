@@ -1,6 +1,7 @@
 package registration
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -12,20 +13,31 @@ import (
 	"github.com/spokelet/spokelet/pkg/apis/ocm"
 )
 
-// join pursues a first certificate, under a new agent name.
-func (a *Agent) join(ctx context.Context, reason string, offered *bootstrap, current *credential) error {
-	if r := a.request; r == nil || r.why != join || r.via != offered.digest {
+// ask pursues a certificate with the token, at the given entrance.
+func (a *Agent) ask(ctx context.Context, need remedy, offered *bootstrap, at entrance, current *credential) error {
+	why := need.ask
+	if why == regain && a.retired == current.User() {
+		if !offered.isNew(current) {
+			return fmt.Errorf("%s, and %w: to join anew, run `spokectl join` with a new token", need.reason, errRetired)
+		}
+		why = join
+	}
+	if r := a.request; r == nil || r.why != why || r.via != offered.digest || !r.hub.sameRoute(at.hub) {
 		a.endRequest()
-		client, err := kube.New(offered.config, kube.Options{})
+		client, err := kube.New(at.config, kube.Options{})
 		if err != nil {
 			return fmt.Errorf("bootstrap kubeconfig: %w", err)
 		}
-		if err := a.start(ctx, &request{why: join, via: offered.digest, hub: offered.hub, client: client}, current); err != nil {
+		if err := a.start(ctx, &request{why: why, via: offered.digest, hub: at.hub, client: client, clientID: offered.clientID}, current); err != nil {
 			return err
 		}
-		a.log.Info("joining the hub", zap.String("hub", offered.hub.Server), zap.String("because", reason))
+		a.log.Info("joining the hub", zap.String("hub", at.hub.Server), zap.String("because", need.reason))
 	}
-	return a.finish(ctx)
+	err := a.finish(ctx, current)
+	if err != nil && why == regain {
+		return fmt.Errorf("%s: %w", need.reason, err)
+	}
+	return err
 }
 
 // renew pursues a certificate for a new key, under the same name.
@@ -36,17 +48,21 @@ func (a *Agent) renew(ctx context.Context, current *credential) error {
 			return err
 		}
 	}
-	return a.finish(ctx)
+	return a.finish(ctx, current)
 }
 
 // finish stores the certificate of the current request, once there is one.
-func (a *Agent) finish(ctx context.Context) error {
+func (a *Agent) finish(ctx context.Context, current *credential) error {
 	r := a.request
 	a.tidy = false
 	certPEM, err := a.advance(ctx, r)
 	if errors.Is(err, errRetired) {
 		a.endRequest()
-		return errors.Join(err, a.dropPending(ctx))
+		if r.why == regain {
+			a.retired = r.User()
+		}
+		a.wake()
+		return cmp.Or(a.dropPending(ctx), errPatient)
 	} else if err != nil {
 		return err
 	}
@@ -57,11 +73,15 @@ func (a *Agent) finish(ctx context.Context) error {
 	if err != nil {
 		return fmt.Errorf("the certificate in CSR %s is not usable (%w): delete that CSR on the hub to ask again", r.csr.Name, err)
 	}
+	if current != nil && current.hub.sameRoute(issued.hub) {
+		issued.published = current.published
+	}
 	if err := a.store(ctx, issued); err != nil {
 		return err
 	}
 	a.endRequest()
-	a.obtained = time.Now()
+	a.obtained, a.detour = time.Now(), 0
+	a.reissues++
 	certificates.WithLabelValues(string(r.why)).Inc()
 	a.log.Info("obtained a certificate", zap.String("purpose", string(r.why)), zap.String("user", issued.User()),
 		zap.String("expires", issued.certificate.Leaf.NotAfter.Format(time.RFC3339)))
@@ -82,7 +102,7 @@ func (a *Agent) settle(ctx context.Context, current *credential, offered *bootst
 		}
 		a.tidy = true
 	}
-	if offered == nil || offered.digest == current.bootstrap {
+	if !offered.isNew(current) {
 		return nil
 	}
 	if stands, err := a.link.stands(ctx); !stands {

@@ -28,6 +28,9 @@ type purpose string
 const (
 	join  purpose = "join"
 	renew purpose = "renew"
+	// regain asks, with the token, for the name and key that the agent already
+	// has. Only the key's holder can use the certificate, which is the proof.
+	regain purpose = "regain"
 )
 
 // pending is a name and key that await a certificate.
@@ -44,8 +47,7 @@ func parsePending(secret *corev1.Secret, why purpose, cluster string, current *c
 		Identity: auth.Identity{Cluster: string(secret.Data[ocm.KeyClusterName]), Agent: string(secret.Data[ocm.KeyAgentName])},
 		keyPEM:   secret.Data[corev1.TLSPrivateKeyKey],
 	}
-	key, _ := keyutil.ParsePrivateKeyPEM(p.keyPEM)
-	p.key, _ = key.(crypto.Signer)
+	p.key = signerOf(p.keyPEM)
 	if p.key == nil || p.Agent == "" || p.Cluster != cluster || purpose(secret.Data[keyPurpose]) != why {
 		return nil
 	}
@@ -55,9 +57,18 @@ func parsePending(secret *corev1.Secret, why purpose, cluster string, current *c
 	return p
 }
 
+func signerOf(keyPEM []byte) crypto.Signer {
+	key, _ := keyutil.ParsePrivateKeyPEM(keyPEM)
+	signer, _ := key.(crypto.Signer)
+	return signer
+}
+
 // loadPending returns the stored name and key, or stores new ones. They are
 // stored before the hub hears of them, so a restart repeats the same request.
 func (a *Agent) loadPending(ctx context.Context, why purpose, current *credential) (*pending, error) {
+	if why == regain {
+		return &pending{Identity: current.Identity, keyPEM: current.keyPEM, key: signerOf(current.keyPEM)}, nil
+	}
 	stored, err := a.secrets.Get(ctx, v1alpha1.PendingSecret)
 	if err == nil {
 		if p := parsePending(stored, why, a.opts.ClusterName, current); p != nil {

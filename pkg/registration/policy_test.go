@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/client-go/rest"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 	"k8s.io/client-go/util/keyutil"
 	"pgregory.net/rapid"
@@ -22,13 +23,13 @@ func TestRenewalTime(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		life := time.Duration(rapid.Int64Range(60, 68*365*86400).Draw(t, "life")) * time.Second
 		certificate := &x509.Certificate{Raw: rapid.SliceOf(rapid.Byte()).Draw(t, "raw"), NotBefore: epoch, NotAfter: epoch.Add(life)}
-		due := renewalTime(certificate, time.Time{})
+		due := RenewalTime(certificate, time.Time{})
 		assert.InDelta(t, 0.75, float64(due.Sub(epoch))/float64(life), 0.05+1e-9)
-		assert.Equal(t, due, renewalTime(certificate, epoch.Add(life/3)), "a restart must not move it")
+		assert.Equal(t, due, RenewalTime(certificate, epoch.Add(life/3)), "a restart must not move it")
 
 		// However late it arrives, it is neither due at once nor after its end.
 		obtained := epoch.Add(time.Duration(rapid.Int64Range(0, int64(life-time.Second)).Draw(t, "age")))
-		due = renewalTime(certificate, obtained)
+		due = RenewalTime(certificate, obtained)
 		assert.GreaterOrEqual(t, due.Sub(obtained), certificate.NotAfter.Sub(obtained)/2)
 		assert.True(t, due.Before(certificate.NotAfter))
 	})
@@ -37,38 +38,72 @@ func TestRenewalTime(t *testing.T) {
 func TestRenewalsOfAFleetSpreadOut(t *testing.T) {
 	hours := map[int]bool{}
 	for i := range byte(200) {
-		due := renewalTime(&x509.Certificate{Raw: []byte{i}, NotBefore: epoch, NotAfter: epoch.Add(100 * time.Hour)}, time.Time{})
+		due := RenewalTime(&x509.Certificate{Raw: []byte{i}, NotBefore: epoch, NotAfter: epoch.Add(100 * time.Hour)}, time.Time{})
 		hours[int(due.Sub(epoch).Hours())] = true
 	}
 	assert.Len(t, hours, 10)
 }
 
-func TestWhyJoin(t *testing.T) {
-	at := func(server string) hubAddress { return hubAddress{Cluster: &clientcmdapi.Cluster{Server: server}} }
+func TestRemedy(t *testing.T) {
 	until := func(end time.Time) *credential {
 		return &credential{hub: at("https://a"), bootstrap: "used", certificate: tls.Certificate{Leaf: &x509.Certificate{NotAfter: end}}}
 	}
 	valid := until(epoch.Add(time.Second))
-	used, fresh := &bootstrap{hub: at("https://a"), digest: "used"}, &bootstrap{hub: at("https://a"), digest: "fresh"}
+	used, fresh := offering("used", "https://a"), offering("fresh", "https://a")
 	for name, test := range map[string]struct {
-		current  *credential
-		offered  *bootstrap
-		rejected bool
-		want     string
+		current *credential
+		offered *bootstrap
+		trouble trouble
+		move    bool
+		ask     purpose
 	}{
-		"no certificate":          {nil, used, false, "no certificate"},
-		"expired":                 {until(epoch), nil, false, "expired"},
-		"in good standing":        {valid, used, false, ""},
-		"a new token alone":       {valid, fresh, false, ""},
-		"rejected, no token":      {valid, nil, true, ""},
-		"rejected, the old token": {valid, used, true, ""},
-		"rejected, a new token":   {valid, fresh, true, "rejects"},
-		"another hub":             {valid, &bootstrap{hub: at("https://b"), digest: "fresh"}, false, "leads to https://b"},
+		"no certificate":           {nil, used, untroubled, false, join},
+		"expired":                  {until(epoch), nil, unknown, false, regain},
+		"in good standing":         {valid, used, untroubled, false, ""},
+		"a new token alone":        {valid, fresh, untroubled, false, ""},
+		"forbidden, no token":      {valid, nil, forbidden, false, ""},
+		"forbidden, the old token": {valid, used, forbidden, false, ""},
+		"forbidden, a list":        {valid, offering("used", "https://a", "https://b"), forbidden, false, ""},
+		"forbidden, a new token":   {valid, fresh, forbidden, false, join},
+		"its CA is gone":           {valid, used, unknown, false, regain},
+		"a strange hub":            {valid, used, untrusted, false, ""},
+		"a strange hub, a new CA":  {valid, fresh, untrusted, true, ""},
+		"lost":                     {valid, used, lost, false, ""},
+		"lost, a list":             {valid, offering("used", "https://b", "https://a"), lost, true, ""},
+		"a list that has this hub": {valid, offering("fresh", "https://b", "https://a"), untroubled, false, ""},
+		"another hub":              {valid, offering("fresh", "https://b"), untroubled, true, regain},
 	} {
-		got := whyJoin(test.current, test.offered, test.rejected, epoch)
-		assert.Contains(t, got, test.want, name)
-		assert.Equal(t, test.want == "", got == "", "%s: %s", name, got)
+		got := remedyFor(test.current, test.offered, test.trouble, epoch)
+		assert.Equal(t, remedy{move: test.move, ask: test.ask, reason: got.reason}, got, name)
+		assert.Equal(t, test.move || test.ask != "", got.reason != "", name)
 	}
+}
+
+func at(server string) hubAddress {
+	return hubAddress{Cluster: &clientcmdapi.Cluster{Server: server, CertificateAuthorityData: []byte("given")}}
+}
+
+func offering(digest string, servers ...string) *bootstrap {
+	offered := &bootstrap{digest: digest}
+	for _, server := range servers {
+		offered.entrances = append(offered.entrances, entrance{hub: at(server), config: &rest.Config{}})
+	}
+	return offered
+}
+
+func TestEntrancesFollowTheLearnedCA(t *testing.T) {
+	offered := offering("used", "https://a", "https://b", "https://c")
+	offered.entrances[2].hub.CertificateAuthorityData = []byte("its own")
+	current := &credential{hub: at("https://b").trusting([]byte("learned")), bootstrap: "used"}
+	describe := func() (lines []string) {
+		for _, e := range offered.from(current) {
+			lines = append(lines, e.hub.Server+" "+string(e.hub.CertificateAuthorityData))
+		}
+		return lines
+	}
+	assert.Equal(t, []string{"https://b learned", "https://c its own", "https://a learned"}, describe())
+	offered.digest = "fresh"
+	assert.Equal(t, []string{"https://b given", "https://c its own", "https://a given"}, describe())
 }
 
 func TestParsePending(t *testing.T) {

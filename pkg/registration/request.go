@@ -24,17 +24,21 @@ const (
 	patience = 10 * time.Second
 	// submitTimeout keeps a silent hub from delaying a corrected address.
 	submitTimeout = 15 * time.Second
+	// announceDelay lets the hub deny a retired agent before that brings its deleted cluster back.
+	announceDelay = 2 * time.Second
 )
 
-var errRetired = errors.New("the hub has retired this agent name; asking again under a new one")
+var errRetired = errors.New("the hub has retired this agent name, because the cluster was deleted or replaced")
 
 // request is one CSR, followed until it yields a certificate.
 type request struct {
 	why purpose
-	// via is the digest of the bootstrap kubeconfig of a join.
+	// via is the digest of the bootstrap kubeconfig that the credential will have answered for.
 	via    string
 	hub    hubAddress
 	client *kube.Client
+	// clientID, if the agent has one, is proven in the CSR.
+	clientID string
 	*pending
 
 	csr     *certificatesv1.CertificateSigningRequest
@@ -45,6 +49,8 @@ type request struct {
 	announced bool
 	// approved is when this process first saw the approval.
 	approved time.Time
+	// reached is when the hub last answered, or the request started.
+	reached time.Time
 }
 
 // start begins to follow the request's CSR, which may not exist yet.
@@ -52,14 +58,24 @@ func (a *Agent) start(ctx context.Context, r *request, current *credential) (err
 	if r.pending, err = a.loadPending(ctx, r.why, current); err != nil {
 		return err
 	}
-	if r.csr, err = auth.NewCSR(r.Identity, r.key); err != nil {
+	// The hub judges a request by its token, so another token makes another request.
+	occasion := []string{r.via}
+	if r.why == regain {
+		occasion = append(occasion, string(current.certPEM))
+	}
+	if r.csr, err = auth.NewCSR(r.Identity, r.key, occasion...); err != nil {
 		return err
+	}
+	if r.clientID != "" {
+		if err := auth.ProveClientID(r.csr, r.clientID); err != nil {
+			return err
+		}
 	}
 	if lifetime := a.opts.CertificateLifetime; lifetime > 0 {
 		r.csr.Spec.ExpirationSeconds = new(int32(lifetime.Seconds()))
 	}
 	r.watch = watchNamed(kube.CSRs.On(r.client), r.csr.Name, a.wake)
-	r.started, r.stop = time.Now(), reconcile.Start(ctx, r.watch.Run)
+	r.started, r.reached, r.stop = time.Now(), time.Now(), reconcile.Start(ctx, r.watch.Run)
 	a.request = r
 	return nil
 }
@@ -67,7 +83,7 @@ func (a *Agent) start(ctx context.Context, r *request, current *credential) (err
 func (a *Agent) endRequest() {
 	if r := a.request; r != nil {
 		r.stop()
-		if r.why == join {
+		if r.why != renew {
 			r.client.Reconnect() // nothing uses the token any more
 		}
 		a.request = nil
@@ -82,9 +98,9 @@ func (a *Agent) advance(ctx context.Context, r *request) (certPEM []byte, err er
 	if err := r.watch.Wait(ctx); err != nil {
 		return nil, r.explain(err)
 	}
+	r.reached = time.Now()
 	csr := r.watch.Get("", r.csr.Name)
-	// Also where the CSR is from an earlier try: the cluster may have been deleted since.
-	if r.why == join && (csr == nil || !r.announced) {
+	if r.mustAnnounce(csr) {
 		if err := a.announce(ctx, r.client); err != nil {
 			return nil, r.explain(err)
 		}
@@ -99,10 +115,14 @@ func (a *Agent) advance(ctx context.Context, r *request) (certPEM []byte, err er
 	switch {
 	case verdict == nil && r.why == join:
 		return nil, health.Waiting(fmt.Sprintf("CSR %s awaits approval: run `spokectl accept --clusters %s` on the hub", csr.Name, r.Cluster))
+	case verdict == nil && r.why == regain:
+		return nil, after(r.started, fmt.Errorf("the hub has no record of this agent's key, or does not accept the cluster, so CSR %s awaits approval: run `spokectl accept --clusters %s` on the hub", csr.Name, r.Cluster))
 	case verdict == nil:
 		return nil, after(r.started, fmt.Errorf("the hub has not approved renewal CSR %s: check that spokelet-hub is running, or run `kubectl certificate approve %s`", csr.Name, csr.Name))
-	case verdict.Reason == v1alpha1.ReasonIdentityRetired && r.why == join:
+	case verdict.Reason == v1alpha1.ReasonIdentityRetired && r.why != renew:
 		return nil, errRetired
+	case verdict.Reason == v1alpha1.ReasonNotInvited:
+		return nil, fmt.Errorf("the hub denied CSR %s: %s", csr.Name, verdict.Message)
 	case verdict.Type != certificatesv1.CertificateApproved:
 		return nil, auth.Refused(csr.Name, verdict)
 	case len(csr.Status.Certificate) == 0:
@@ -112,6 +132,15 @@ func (a *Agent) advance(ctx context.Context, r *request) (certPEM []byte, err er
 		return nil, after(r.approved, auth.Unsigned(csr.Name))
 	}
 	return csr.Status.Certificate, nil
+}
+
+// mustAnnounce reports whether the hub may lack the ManagedCluster. csr is nil until it is submitted.
+func (r *request) mustAnnounce(csr *certificatesv1.CertificateSigningRequest) bool {
+	if r.why == join {
+		// Also where the CSR is from an earlier try: the cluster may have been deleted since.
+		return csr == nil || !r.announced
+	}
+	return r.why == regain && !r.announced && csr != nil && auth.Verdict(csr) == nil && time.Since(r.started) >= announceDelay
 }
 
 // errPatient stands for a step that is slow, but not yet worth reporting.
@@ -138,7 +167,7 @@ func (a *Agent) submit(ctx context.Context, r *request) (*certificatesv1.Certifi
 }
 
 func (r *request) explain(err error) error {
-	if r.why == join {
+	if r.why != renew {
 		return diagnose.Bootstrap(r.hub.Server, err)
 	}
 	return fmt.Errorf("renew the certificate: %w", diagnose.Hub(r.hub.Server, err))

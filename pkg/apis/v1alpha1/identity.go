@@ -13,6 +13,16 @@ const PendingSecret = "hub-kubeconfig-pending"
 // a retired user. The agent answers by taking a new name.
 const ReasonIdentityRetired = "IdentityRetired"
 
+// Further reasons of the hub's own answers to a CSR.
+const (
+	// ReasonKeyProven approves a request for a key that the name's holder already has.
+	ReasonKeyProven = "KeyProven"
+	// ReasonInvited approves a request that a token or a client id admits.
+	ReasonInvited = "Invited"
+	// ReasonNotInvited denies a request that goes beyond its token's terms.
+	ReasonNotInvited = "NotInvited"
+)
+
 // ClusterIdentity records which certificate user holds a cluster's rights,
 // and which ones never will again. It has the cluster's name, and outlives
 // the ManagedCluster because certificates cannot be revoked. Only the hub
@@ -37,6 +47,14 @@ type ClusterIdentitySpec struct {
 	// same name does not inherit the user.
 	// +optional
 	ClusterUID types.UID `json:"clusterUID,omitempty"`
+	// HubUID is that of the hub's namespace kube-system. On another hub, the
+	// record was restored from a backup, and ClusterUID means nothing.
+	// +optional
+	HubUID types.UID `json:"hubUID,omitempty"`
+	// Keys are the fingerprints of User's last two keys, either of which proves
+	// who it is. The agent may never have received the later one's certificate.
+	// +optional
+	Keys []string `json:"keys,omitempty"`
 	// Retired lists users that were replaced, or whose cluster was deleted.
 	// +optional
 	Retired []string `json:"retired,omitempty"`

@@ -1,0 +1,39 @@
+package registration
+
+import (
+	"errors"
+
+	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
+
+	"github.com/spokelet/spokelet/internal/diagnose"
+)
+
+// hubAddress is where a hub is and how it is verified: a kubeconfig's cluster entry.
+type hubAddress struct {
+	name string
+	*clientcmdapi.Cluster
+}
+
+// addressOf returns the current context's cluster, if it is safe to send a credential to.
+func addressOf(config *clientcmdapi.Config) (hubAddress, error) {
+	current := config.Contexts[config.CurrentContext]
+	if current == nil || config.Clusters[current.Cluster] == nil {
+		return hubAddress{}, errors.New("its current-context names no cluster: set it to one that leads to the hub")
+	}
+	address := hubAddress{name: current.Cluster, Cluster: config.Clusters[current.Cluster]}
+	if address.InsecureSkipTLSVerify {
+		return hubAddress{}, errors.New("it sets insecure-skip-tls-verify, so anyone could pose as the hub: give the hub's CA instead")
+	}
+	return address, diagnose.HubURL(address.Server)
+}
+
+func (h hubAddress) sameRoute(other hubAddress) bool {
+	return h.Server == other.Server && h.ProxyURL == other.ProxyURL && h.TLSServerName == other.TLSServerName
+}
+
+// trusting returns the same address, verified by another bundle of CAs.
+func (h hubAddress) trusting(bundle []byte) hubAddress {
+	h.Cluster = h.DeepCopy()
+	h.CertificateAuthorityData = bundle
+	return h
+}
