@@ -10,6 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 	certificatesv1 "k8s.io/api/certificates/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	clusterv1 "open-cluster-management.io/api/cluster/v1"
@@ -66,6 +67,7 @@ type acceptance struct {
 	managed    *kube.Cache[*clusterv1.ManagedCluster]
 	identities *kube.Cache[*v1alpha1.ClusterIdentity]
 	csrs       *kube.Cache[*certificatesv1.CertificateSigningRequest]
+	leftBehind []*metav1.PartialObjectMetadata
 }
 
 func (o *acceptOptions) run(ctx context.Context, c call) error {
@@ -80,6 +82,12 @@ func (o *acceptOptions) run(ctx context.Context, c call) error {
 		managed:    watch(w, kube.ManagedClusters.On(c.client), selected),
 		identities: watch(w, kube.ClusterIdentities.On(c.client), selected),
 		csrs:       watch(w, kube.CSRs.On(c.client), requestsOf(o.clusters...)),
+	}
+	var err error
+	// Whoever accepts clusters need not be allowed to read works.
+	a.leftBehind, err = kube.Metadata(kube.ManifestWorks).On(c.client).List(ctx, kube.Selector{Labels: v1alpha1.LabelLeftBehind})
+	if err != nil && !apierrors.IsForbidden(err) {
+		return err
 	}
 	if err := filled(ctx, a.managed.Wait, a.csrs.Wait); err != nil {
 		return err
@@ -102,6 +110,7 @@ func (a acceptance) accept(ctx context.Context, name string) error {
 			csrs: filter(a.csrs.List(), func(csr *certificatesv1.CertificateSigningRequest) bool {
 				return csr.Labels[clusterv1.ClusterNameLabelKey] == name
 			}),
+			leftBehind: len(filter(a.leftBehind, func(work *metav1.PartialObjectMetadata) bool { return work.Namespace == name })),
 		}
 		plan, err = who.admit(a.csr, a.replace)
 		return err
@@ -122,8 +131,7 @@ func (a acceptance) accept(ctx context.Context, name string) error {
 	}
 	for _, request := range plan.approve {
 		if !a.dryRun {
-			approved := auth.WithVerdict(request.CSR, certificatesv1.CertificateApproved, "OperatorApproved", "Approved with spokectl accept.")
-			if _, err := kube.CSRs.On(a.client).Update(ctx, approved, "approval"); err != nil {
+			if err := a.approve(ctx, request.CSR); err != nil {
 				return fmt.Errorf("approve CSR %s: %w", csrName(request.CSR.Name), err)
 			}
 		}
@@ -143,6 +151,18 @@ func (a acceptance) accept(ctx context.Context, name string) error {
 	}
 	a.sayf("%s: joined and available", name)
 	return nil
+}
+
+// approve is content if the hub got there first.
+func (a acceptance) approve(ctx context.Context, csr *certificatesv1.CertificateSigningRequest) error {
+	api := kube.CSRs.On(a.client)
+	_, err := api.Update(ctx, auth.WithVerdict(csr, certificatesv1.CertificateApproved, "OperatorApproved", "Approved with spokectl accept."), "approval")
+	if apierrors.IsConflict(err) {
+		if now, unread := api.Get(ctx, csr.Name); unread == nil && now.UID == csr.UID && auth.Verdict(now) != nil && auth.Verdict(now).Type == certificatesv1.CertificateApproved {
+			return nil
+		}
+	}
+	return err
 }
 
 // grant accepts a cluster whose requests are approved, and waits for its certificate.

@@ -22,6 +22,8 @@ type applicant struct {
 	// identity is nil before the first certificate, and always on a stock hub.
 	identity *v1alpha1.ClusterIdentity
 	csrs     []*certificatesv1.CertificateSigningRequest
+	// leftBehind counts the works that an earlier cluster of this name left on the hub.
+	leftBehind int
 }
 
 // admission is what accepting a cluster takes.
@@ -74,6 +76,12 @@ func (a applicant) admit(pick string, replace bool) (admission, error) {
 	if slices.ContainsFunc(found.pending, func(r auth.Request) bool { return r.Key != first.Key || r.Identity != first.Identity }) {
 		return admission{}, fmt.Errorf("different keys ask for this name; pick one with --csr NAME (`spokectl join --wait` prints the cluster's own):%s", list(found.pending))
 	}
+	if holder == first.User() && a.proves(first, found.approved) {
+		return admission{approve: found.pending}, nil
+	}
+	if holder == "" && a.leftBehind > 0 && !replace {
+		return admission{}, fmt.Errorf("an earlier cluster of this name left %d works on the hub, which this one would receive: pass --replace if it should, or remove them with `spokectl detach --clusters %s --force`", a.leftBehind, a.cluster.Name)
+	}
 	if holder != "" && !replace {
 		return admission{}, fmt.Errorf("the name belongs to %s, and a new request asks for it; pass --replace to hand the name over, or refuse the request with `kubectl certificate deny %s`:%s",
 			printable(holder), csrName(first.CSR.Name), list(found.pending))
@@ -107,6 +115,14 @@ func (a applicant) sortRequests() requests {
 		}
 	}
 	return found
+}
+
+// proves reports whether a request is for a key that the holder has.
+func (a applicant) proves(request auth.Request, approved []auth.Request) bool {
+	if a.identity != nil && a.identity.Spec.User != "" {
+		return slices.Contains(a.identity.Spec.Keys, request.Key)
+	}
+	return slices.ContainsFunc(approved, func(r auth.Request) bool { return r.Identity == request.Identity && r.Key == request.Key })
 }
 
 // retired also covers the user of a deleted cluster, which the hub is about to retire.

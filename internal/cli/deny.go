@@ -6,6 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 	certificatesv1 "k8s.io/api/certificates/v1"
+	clusterv1 "open-cluster-management.io/api/cluster/v1"
 
 	"github.com/spokelet/spokelet/internal/kube"
 	"github.com/spokelet/spokelet/pkg/auth"
@@ -45,23 +46,26 @@ func (o *denyOptions) deny(ctx context.Context, c call, name string) error {
 		}
 	}
 	c.sayf("%s: %s", name, o.did("denied"))
+	return o.denyRequests(ctx, c, requestsOf(name), "OperatorDenied", "Denied with spokectl deny.", func(*certificatesv1.CertificateSigningRequest) bool { return true })
+}
 
+// denyRequests denies the selected CSRs that match and have no verdict.
+func (f *writeFlags) denyRequests(ctx context.Context, c call, selector kube.Selector, reason, message string, match func(*certificatesv1.CertificateSigningRequest) bool) error {
 	api := kube.CSRs.On(c.client)
-	csrs, err := api.List(ctx, requestsOf(name))
+	csrs, err := api.List(ctx, selector)
 	if err != nil {
 		return fmt.Errorf("list its requests: %w", err)
 	}
 	for _, csr := range csrs {
-		if auth.Verdict(csr) != nil {
+		if auth.Verdict(csr) != nil || !match(csr) {
 			continue
 		}
-		if !o.dryRun {
-			denied := auth.WithVerdict(csr, certificatesv1.CertificateDenied, "OperatorDenied", "Denied with spokectl deny.")
-			if _, err := api.Update(ctx, denied, "approval"); err != nil {
+		if !f.dryRun {
+			if _, err := api.Update(ctx, auth.WithVerdict(csr, certificatesv1.CertificateDenied, reason, message), "approval"); err != nil {
 				return fmt.Errorf("deny CSR %s: %w", csrName(csr.Name), err)
 			}
 		}
-		c.sayf("%s: CSR %s %s", name, csrName(csr.Name), o.did("denied"))
+		c.sayf("%s: CSR %s %s", csr.Labels[clusterv1.ClusterNameLabelKey], csrName(csr.Name), f.did("denied"))
 	}
 	return nil
 }

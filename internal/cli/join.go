@@ -1,11 +1,10 @@
 package cli
 
 import (
+	"cmp"
 	"context"
-	"encoding/base64"
 	"errors"
 	"fmt"
-	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -17,6 +16,7 @@ import (
 	"github.com/spokelet/spokelet/internal/install"
 	"github.com/spokelet/spokelet/internal/kube"
 	"github.com/spokelet/spokelet/pkg/auth"
+	"github.com/spokelet/spokelet/pkg/invite"
 )
 
 const verifyTimeout = 10 * time.Second
@@ -27,10 +27,10 @@ var klusterlets = kube.Type[*metav1.PartialObjectMetadata]{
 
 type joinOptions struct {
 	installFlags
-	hub            install.Bootstrap
-	clusterName    string
-	caData, caFile string
-	wait           bool
+	hubFlags
+	hub                install.Bootstrap
+	clusterName        string
+	wait, waitAccepted bool
 }
 
 func joinCommand(t *target) *cobra.Command {
@@ -41,7 +41,7 @@ func joinCommand(t *target) *cobra.Command {
 			if err := o.complete(); err != nil {
 				return err
 			}
-			hub, err := verifyHub(cmd.Context(), o.hub, o.clusterName)
+			hub, err := o.verify(cmd)
 			if err != nil {
 				return err
 			}
@@ -55,45 +55,47 @@ func joinCommand(t *target) *cobra.Command {
 			return t.onCluster(cmd, o.timeout, func(ctx context.Context, c call) error { return o.run(ctx, c, hub, release) })
 		},
 	}
-	o.bind(cmd, "spokelet")
+	o.installFlags.bind(cmd, "spokelet")
 	flags := cmd.Flags()
-	flags.StringVar(&o.hub.Server, "hub-apiserver", "", "the hub's address, as https://HOST[:PORT]")
-	flags.StringVar(&o.hub.Token, "hub-token", "", "join token, from spokectl get token")
+	o.hubFlags.bind(cmd)
 	flags.StringVar(&o.clusterName, "cluster-name", "", "this cluster's name on the hub")
-	flags.StringVar(&o.caData, "ca-data", "", "the hub's CA, as base64 of PEM (default: the system's roots)")
-	flags.StringVar(&o.caFile, "ca-file", "", "the hub's CA, as a PEM file")
+	flags.StringVar(&o.clientID, "client-id", "", "become the cluster that the hub has under this id, which makes --cluster-name optional")
 	flags.BoolVar(&o.wait, "wait", false, "wait until the agent's request is on the hub")
-	requireFlags(cmd, "hub-apiserver", "hub-token", "cluster-name")
-	cmd.MarkFlagsMutuallyExclusive("ca-data", "ca-file")
+	flags.BoolVar(&o.waitAccepted, "wait-accepted", false, "wait until the cluster is accepted and its request approved")
+	requireFlags(cmd, "hub-apiserver", "hub-token")
 	return cmd
 }
 
-// complete checks the flags, and reads the CA that they name.
+// complete checks the flags, and reads the CAs that they name.
 func (o *joinOptions) complete() (err error) {
-	if err := auth.ValidateClusterName(o.clusterName); err != nil {
-		return err
-	}
-	if err := diagnose.HubURL(o.hub.Server); err != nil {
-		return err
-	}
-	words := strings.Fields(o.hub.Token)
-	if len(words) != 1 {
-		return errors.New("--hub-token must be one token: `spokectl get token -o token` prints one")
-	}
-	o.hub.Token = words[0]
-	if err := o.checkPods(); err != nil {
-		return err
-	}
-	switch {
-	case o.caFile != "":
-		o.hub.CA, err = readCA(o.caFile)
-	case o.caData != "":
-		if o.hub.CA, err = base64.StdEncoding.DecodeString(o.caData); err != nil {
-			return errors.New("--ca-data is not base64: copy the whole command that `spokectl get token` prints")
+	if o.clusterName == "" && o.clientID == "" {
+		return errors.New("give the cluster's name with --cluster-name, or its --client-id")
+	} else if o.clusterName != "" {
+		if err := auth.ValidateClusterName(o.clusterName); err != nil {
+			return err
 		}
-		o.hub.CA, err = certificatesOf(o.hub.CA, "--ca-data")
 	}
-	return err
+	if o.hub, err = o.bootstrap(); err != nil {
+		return err
+	}
+	return o.checkPods()
+}
+
+// verify checks the first address, and finds the name that goes with a client
+// id. The other addresses may be for a hub that does not exist yet.
+func (o *joinOptions) verify(cmd *cobra.Command) (*kube.Client, error) {
+	hub, err := verifyHub(cmd.Context(), o.hub, cmp.Or(o.clusterName, "unnamed"))
+	if err != nil || o.clientID == "" {
+		return hub, err
+	}
+	ctx, cancel := context.WithTimeout(cmd.Context(), verifyTimeout)
+	defer cancel()
+	name, err := invite.ClusterFor(ctx, hub, o.clientID)
+	if err == nil && o.clusterName != "" && o.clusterName != name {
+		err = fmt.Errorf("the hub has this client id under the name %s, not %s: leave out --cluster-name", name, o.clusterName)
+	}
+	o.clusterName = name
+	return hub, err
 }
 
 // verifyHub proves address, CA, token and CRDs with one request. The token is
@@ -129,7 +131,7 @@ func (o *joinOptions) run(ctx context.Context, c call, hub *kube.Client, release
 	if o.pods.External {
 		c.sayf("Run `spokelet agent --cluster-name %s` against it.", o.clusterName)
 	}
-	if o.wait {
+	if o.wait || o.waitAccepted {
 		state, err := o.awaitRequest(ctx, c, hub)
 		if err != nil {
 			return err
@@ -139,6 +141,6 @@ func (o *joinOptions) run(ctx context.Context, c call, hub *kube.Client, release
 			return nil
 		}
 	}
-	c.sayf("To accept the cluster, run this against the hub:\n\nspokectl accept --clusters %s", o.clusterName)
+	c.sayf("Unless its token or client id accepts the cluster, run this against the hub:\n\nspokectl accept --clusters %s", o.clusterName)
 	return nil
 }

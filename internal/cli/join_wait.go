@@ -22,11 +22,14 @@ import (
 	"github.com/spokelet/spokelet/pkg/apis/ocm"
 	"github.com/spokelet/spokelet/pkg/apis/v1alpha1"
 	"github.com/spokelet/spokelet/pkg/auth"
+	"github.com/spokelet/spokelet/pkg/invite"
 )
 
 // joining is what both sides show of one agent's attempt to join.
 type joining struct {
 	name, server string
+	// credential is the token's name in the CSRs that are made with it.
+	credential string
 	// pending and issued are the agent's Secrets, where it has them.
 	pending, issued *corev1.Secret
 	// spent is a certificate that the hub has been seen to refuse.
@@ -54,14 +57,16 @@ func (o *joinOptions) awaitRequest(ctx context.Context, c call, hub *kube.Client
 	if err := filled(ctx, clusters.Wait, csrs.Wait); err != nil {
 		return state, diagnose.Bootstrap(o.hub.Server, err)
 	}
-	j := joining{name: o.clusterName, server: o.hub.Server, issued: secrets.Get(ocm.AgentNamespace, ocm.HubSecret)}
+	j := joining{name: o.clusterName, server: o.hub.Server, credential: invite.CredentialOfToken(o.hub.Token), issued: secrets.Get(ocm.AgentNamespace, ocm.HubSecret)}
 	if j.certified(time.Now()) && o.hubRefuses(ctx, j.issued) {
 		j.spent = j.issued.Data[corev1.TLSCertKey]
 	}
 	err = w.until(ctx, c.progress(o.clusterName), func() (err error) {
 		j.pending, j.issued = secrets.Get(ocm.AgentNamespace, v1alpha1.PendingSecret), secrets.Get(ocm.AgentNamespace, ocm.HubSecret)
 		j.cluster, j.csrs = clusters.Get("", o.clusterName), csrs.List()
-		state, err = j.state(time.Now())
+		if state, err = j.state(time.Now()); err == nil && o.waitAccepted && !state.accepted {
+			return notYet{step: "the hub has not accepted the cluster", advice: "a token does not accept a name that is taken; see what `spokectl accept --clusters " + j.name + " --dry-run` says on the hub"}
+		}
 		return err
 	})
 	return state, err
@@ -83,7 +88,11 @@ func (o *joinOptions) hubRefuses(ctx context.Context, issued *corev1.Secret) boo
 // state knows this agent's request by its key, since any token holder can
 // submit one under the same name.
 func (j joining) state(now time.Time) (joined, error) {
-	key := j.pendingKey()
+	key := j.keyIn(j.pending)
+	// An agent that has lost its certificate asks again for the same key.
+	if key == "" && !j.certified(now) {
+		key = j.keyIn(j.issued)
+	}
 	if key == "" && !j.certified(now) {
 		return joined{}, notYet{step: "the agent has not begun to join", advice: checkAgent}
 	}
@@ -101,12 +110,15 @@ func (j joining) state(now time.Time) (joined, error) {
 			continue
 		}
 		switch verdict := auth.Verdict(csr); {
-		case request.IsRenewal():
+		case request.IsRenewal() && j.certified(now):
 			return certified, nil
+		case request.IsRenewal(), invite.CredentialOf(csr) != j.credential: // from before this token
 		case verdict == nil:
 			return joined{summary: fmt.Sprintf("The agent's request is on the hub: CSR %s, key %s.", csrName(csr.Name), key)}, nil
 		case verdict.Type == certificatesv1.CertificateApproved:
 			return joined{summary: fmt.Sprintf("The agent's request, CSR %s, is approved.", csrName(csr.Name)), accepted: certified.accepted}, nil
+		case verdict.Reason == v1alpha1.ReasonNotInvited:
+			return joined{}, fmt.Errorf("the hub denied the request: %s", printable(verdict.Message))
 		case verdict.Reason != v1alpha1.ReasonIdentityRetired: // for which the agent asks again by itself
 			return joined{}, refused(csr)
 		}
@@ -114,11 +126,11 @@ func (j joining) state(now time.Time) (joined, error) {
 	return joined{}, unseen
 }
 
-func (j joining) pendingKey() string {
-	if j.pending == nil || string(j.pending.Data[ocm.KeyClusterName]) != j.name {
+func (j joining) keyIn(secret *corev1.Secret) string {
+	if secret == nil || string(secret.Data[ocm.KeyClusterName]) != j.name {
 		return ""
 	}
-	key, _ := keyutil.ParsePrivateKeyPEM(j.pending.Data[corev1.TLSPrivateKeyKey])
+	key, _ := keyutil.ParsePrivateKeyPEM(secret.Data[corev1.TLSPrivateKeyKey])
 	signer, ok := key.(crypto.Signer)
 	if !ok {
 		return ""

@@ -32,8 +32,9 @@ func New() *cobra.Command {
 	}
 	t.Bind(root.PersistentFlags(), "the cluster to act on")
 	root.AddCommand(
-		initCommand(t), joinCommand(t), acceptCommand(t), denyCommand(t), applyCommand(t),
-		group("get", "Show clusters, works or a join token", getClustersCommand(t), getWorksCommand(t), tokenCommand(t)),
+		initCommand(t), tokensCommand(t), joinCommand(t), acceptCommand(t), denyCommand(t), detachCommand(t), applyCommand(t),
+		group("create", "Create a cluster beforehand", createClusterCommand(t)),
+		group("get", "Show clusters, works or a join token", getClustersCommand(t), getWorksCommand(t), tokenCommand(t), getCAsCommand(t)),
 		group("delete", "Delete a work", deleteWorkCommand(t)),
 		infoCommand(t), logsCommand(t), kubeconfigCommand(t), pruneCommand(t), demoCommand(),
 	)
@@ -53,7 +54,7 @@ func group(name, short string, commands ...*cobra.Command) *cobra.Command {
 	cmd := &cobra.Command{
 		Use: name, Short: short, Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			return fmt.Errorf("say what to %s: see `%s --help`", name, cmd.CommandPath())
+			return fmt.Errorf("`%s` needs a subcommand: see `%[1]s --help`", cmd.CommandPath())
 		},
 	}
 	cmd.AddCommand(commands...)

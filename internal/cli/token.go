@@ -9,36 +9,59 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
-	authenticationv1 "k8s.io/api/authentication/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/rest"
 
 	"github.com/spokelet/spokelet/internal/diagnose"
 	"github.com/spokelet/spokelet/internal/install"
-	"github.com/spokelet/spokelet/internal/kube"
-	"github.com/spokelet/spokelet/pkg/apis/ocm"
 	"github.com/spokelet/spokelet/pkg/auth"
+	"github.com/spokelet/spokelet/pkg/invite"
 )
 
-const (
-	// Kubernetes issues no shorter token.
-	minTokenLife = 10 * time.Minute
-	// namePlaceholder is no valid name, so it cannot be pasted by mistake.
-	namePlaceholder = "NAME"
-)
-
-var tokenRequests = kube.Type[*authenticationv1.TokenRequest]{Version: "v1", Resource: "serviceaccounts"}
+// namePlaceholder is no valid name, so it cannot be pasted by mistake.
+const namePlaceholder = "NAME"
 
 type tokenOptions struct {
 	server, caFile, clusterName, output string
 	life                                time.Duration
+	terms                               invite.Terms
 }
 
+// tokenCommand is `get token`, whose --cluster-name only fills in the join command.
 func tokenCommand(t *target) *cobra.Command {
 	var o tokenOptions
+	cmd := o.command(t, "token", "Print a join token, and the command that joins a cluster with it")
+	cmd.Flags().StringVar(&o.clusterName, "cluster-name", "", "cluster name to put in the join command")
+	return cmd
+}
+
+func createTokenCommand(t *target) *cobra.Command {
+	var o tokenOptions
+	var autoAccept bool
+	cmd := o.command(t, "create", "Create a join token, which can also accept and label clusters")
+	flags := cmd.Flags()
+	flags.StringVar(&o.clusterName, "cluster-name", "", "the only name that the token may ask for")
+	flags.BoolVar(&autoAccept, "auto-accept", false, "accept the cluster with no further step, if its name is free")
+	flags.IntVar(&o.terms.Uses, "max-uses", 1, "with --auto-accept, how many clusters the token accepts")
+	flags.StringToStringVar(&o.terms.Labels, "label", nil, "with --auto-accept, a label for those clusters, as KEY=VALUE")
+	flags.StringVar(&o.terms.Note, "note", "", "what the token is for, to show in the list")
+	cmd.PreRunE = func(*cobra.Command, []string) error {
+		o.terms.ClusterName = o.clusterName
+		switch {
+		case !autoAccept && flags.Changed("max-uses"):
+			return errors.New("--max-uses counts the clusters that a token accepts: add --auto-accept")
+		case !autoAccept:
+			o.terms.Uses = 0
+		case o.terms.Uses < 1:
+			return fmt.Errorf("--max-uses %d: give 1 or more; a token that accepts clusters always has a limit", o.terms.Uses)
+		}
+		return o.terms.Validate()
+	}
+	return cmd
+}
+
+func (o *tokenOptions) command(t *target, use, short string) *cobra.Command {
 	cmd := &cobra.Command{
-		Use: "token", Short: "Print a join token, and the command that joins a cluster with it", Args: cobra.NoArgs,
+		Use: use, Short: short, Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			if err := o.check(); err != nil {
 				return err
@@ -50,14 +73,13 @@ func tokenCommand(t *target) *cobra.Command {
 	flags.DurationVar(&o.life, "duration", time.Hour, "how long the token works")
 	flags.StringVar(&o.server, "hub-apiserver", "", "the hub's address as clusters reach it (default: the kubeconfig's)")
 	flags.StringVar(&o.caFile, "ca-file", "", "PEM file of the CA for that address (default: the kubeconfig's)")
-	flags.StringVar(&o.clusterName, "cluster-name", "", "cluster name to put in the join command")
 	flags.StringVarP(&o.output, "output", "o", "", "token prints the token alone")
 	return cmd
 }
 
-func (o tokenOptions) check() error {
-	if o.life < minTokenLife {
-		return fmt.Errorf("--duration %s is too short: Kubernetes issues tokens for %s or more", o.life, minTokenLife)
+func (o *tokenOptions) check() error {
+	if o.life < invite.MinLife {
+		return fmt.Errorf("--duration %s is too short: Kubernetes issues tokens for %s or more", o.life, invite.MinLife)
 	}
 	if o.clusterName != "" {
 		if err := auth.ValidateClusterName(o.clusterName); err != nil {
@@ -67,7 +89,7 @@ func (o tokenOptions) check() error {
 	return checkOutput(o.output, "token")
 }
 
-func (o tokenOptions) run(ctx context.Context, c call, t *target) error {
+func (o *tokenOptions) run(ctx context.Context, c call, t *target) (err error) {
 	var hub install.Bootstrap
 	if o.output == "" {
 		config, err := t.Config()
@@ -78,30 +100,26 @@ func (o tokenOptions) run(ctx context.Context, c call, t *target) error {
 			return err
 		}
 	}
-	issued, err := tokenRequests.On(c.client).In(ocm.HubNamespace).CreateSubresource(ctx, ocm.BootstrapServiceAccount, "token",
-		&authenticationv1.TokenRequest{
-			TypeMeta: metav1.TypeMeta{APIVersion: authenticationv1.SchemeGroupVersion.String(), Kind: "TokenRequest"},
-			Spec:     authenticationv1.TokenRequestSpec{ExpirationSeconds: new(int64(o.life.Seconds()))},
-		})
-	switch {
-	case apierrors.IsNotFound(err):
-		return fmt.Errorf("%s is not a hub (it has no ServiceAccount %s/%s): run `spokectl init` on it, or check --kubeconfig and --context",
-			c.client.Host(), ocm.HubNamespace, ocm.BootstrapServiceAccount)
-	case err != nil:
-		return fmt.Errorf("request a token: %w", err)
-	case o.output != "":
-		c.sayf("%s", issued.Status.Token)
+	var record *invite.Record
+	if hub.Token, record, err = invite.Create(ctx, c.client, "", o.terms, o.life); err != nil {
+		return err
+	}
+	if o.output != "" {
+		c.sayf("%s", hub.Token)
 		return nil
 	}
-	hub.Token = issued.Status.Token
-	c.sayf("Token, valid until %s:\n\n%s\n", issued.Status.ExpirationTimestamp.UTC().Format(time.RFC3339), hub.Token)
+	wait := "--wait"
+	if o.terms.Uses > 0 {
+		wait = "--wait-accepted"
+	}
+	c.sayf("Token %s, valid until %s:\n\n%s\n", record.ID, record.Expires.Format(time.RFC3339), hub.Token)
 	c.sayf("Run this against the cluster that is to join, with its name, and with --image IMAGE or --external:\n")
-	c.sayf("spokectl %s", shellWords(joinArgs(hub, "--wait", "--cluster-name", cmp.Or(o.clusterName, namePlaceholder))...))
+	c.sayf("spokectl %s", shellWords(joinArgs(hub, wait, "--cluster-name", cmp.Or(o.clusterName, namePlaceholder))...))
 	return nil
 }
 
 // address returns where agents find the hub, and how they recognise it.
-func (o tokenOptions) address(config *rest.Config) (hub install.Bootstrap, err error) {
+func (o *tokenOptions) address(config *rest.Config) (hub install.Bootstrap, err error) {
 	hub.Server = cmp.Or(o.server, config.Host)
 	if err := diagnose.HubURL(hub.Server); err != nil {
 		return hub, err

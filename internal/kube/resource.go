@@ -150,8 +150,13 @@ func (r Resource[T]) Delete(ctx context.Context, name string, uid types.UID) (re
 
 // DeleteUnchanged deletes obj only if it is still the stored version.
 func (r Resource[T]) DeleteUnchanged(ctx context.Context, obj T) error {
-	_, err := r.delete(ctx, obj.GetName(), &metav1.Preconditions{ResourceVersion: new(obj.GetResourceVersion())})
+	_, err := r.DeleteVersion(ctx, obj)
 	return err
+}
+
+// DeleteVersion is DeleteUnchanged that returns what Delete does.
+func (r Resource[T]) DeleteVersion(ctx context.Context, obj T) (remaining T, err error) {
+	return r.delete(ctx, obj.GetName(), &metav1.Preconditions{ResourceVersion: new(obj.GetResourceVersion())})
 }
 
 func (r Resource[T]) delete(ctx context.Context, name string, only *metav1.Preconditions) (remaining T, err error) {

@@ -43,6 +43,10 @@ hub:
   token: ""
   # The hub's CA, as base64 of PEM. Without it the system's roots are trusted.
   caData: ""
+  # Further addresses: [{server: ..., token: ..., caData: ...}]. The token and CA default to those above.
+  fallbacks: []
+  # Proves that this is the cluster that `spokectl create cluster` made.
+  clientID: ""
 
 # More than one gives standbys.
 replicas: 1

@@ -1,6 +1,7 @@
 package auth
 
 import (
+	"cmp"
 	"crypto"
 	"crypto/rand"
 	"crypto/sha256"
@@ -154,4 +155,9 @@ func Refused(name string, verdict *certificatesv1.CertificateSigningRequestCondi
 		what = "could not sign"
 	}
 	return fmt.Errorf("the hub %s CSR %s (%s: %s): to ask again, run `kubectl delete csr %s` on the hub", what, name, verdict.Reason, verdict.Message, name)
+}
+
+// ByAge orders requests, the oldest first.
+func ByAge(a, b Request) int {
+	return cmp.Or(a.CSR.CreationTimestamp.Compare(b.CSR.CreationTimestamp.Time), cmp.Compare(a.CSR.Name, b.CSR.Name))
 }

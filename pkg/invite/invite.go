@@ -74,7 +74,7 @@ func Create(ctx context.Context, hub *kube.Client, id string, terms Terms, life 
 		return "", nil, err
 	}
 	record = &Record{ID: id, Terms: terms, Expires: time.Now().Add(life).UTC().Truncate(time.Second)}
-	if record.stored, err = secrets(hub).Create(ctx, record.secret()); err != nil {
+	if record.stored, err = secrets(hub).Create(ctx, record.Secret()); err != nil {
 		return "", nil, explain(hub, err)
 	}
 	if token, err = record.issue(ctx, hub, life); err != nil {
@@ -95,7 +95,7 @@ func (r *Record) issue(ctx context.Context, hub *kube.Client, life time.Duration
 		return "", err
 	}
 	// The server may have shortened the life.
-	r.Expires, r.Credential = issued.Status.ExpirationTimestamp.UTC(), credentialOf(issued.Status.Token)
+	r.Expires, r.Credential = issued.Status.ExpirationTimestamp.UTC(), CredentialOfToken(issued.Status.Token)
 	if r.Credential == "" && (r.Uses > 0 || r.ClusterName != "") {
 		return "", errors.New("its tokens carry no id, by which the hub would know this one: enable the feature gate ServiceAccountTokenJTI")
 	}
@@ -103,8 +103,8 @@ func (r *Record) issue(ctx context.Context, hub *kube.Client, life time.Duration
 	return issued.Status.Token, err
 }
 
-// credentialOf returns the name under which the API server records a token in each CSR made with it.
-func credentialOf(token string) string {
+// CredentialOfToken returns the name under which the API server records a token in each CSR made with it.
+func CredentialOfToken(token string) string {
 	var claims struct {
 		ID string `json:"jti"`
 	}

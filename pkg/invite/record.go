@@ -91,14 +91,15 @@ func (r *Record) Use(claim Claim) {
 
 // Save writes the record, unless it was changed or revoked since it was read.
 func (r *Record) Save(ctx context.Context, hub *kube.Client) (*corev1.Secret, error) {
-	saved, err := secrets(hub).Update(ctx, r.secret())
+	saved, err := secrets(hub).Update(ctx, r.Secret())
 	if err == nil {
 		r.stored = saved
 	}
 	return saved, err
 }
 
-func (r *Record) secret() *corev1.Secret {
+// Secret returns the record as it is stored.
+func (r *Record) Secret() *corev1.Secret {
 	secret := r.stored.DeepCopy()
 	if secret == nil {
 		secret = &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Name: secretPrefix + r.ID, Labels: map[string]string{label: asks}}, Type: label}

@@ -101,10 +101,11 @@ func (a *Agent) advance(ctx context.Context, r *request) (certPEM []byte, err er
 	r.reached = time.Now()
 	csr := r.watch.Get("", r.csr.Name)
 	if r.mustAnnounce(csr) {
-		if err := a.announce(ctx, r.client); err != nil {
+		if r.announced, err = a.announce(ctx, r.client); err != nil {
 			return nil, r.explain(err)
+		} else if !r.announced {
+			a.loop.AddAfter("", announceDelay)
 		}
-		r.announced = true
 	}
 	if csr == nil {
 		if csr, err = a.submit(ctx, r); err != nil {

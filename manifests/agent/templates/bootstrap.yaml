@@ -1,20 +1,30 @@
 {{- define "spokelet.bootstrapKubeconfig" -}}
+{{- $first := . }}
+{{- $entrances := concat (list .) (.fallbacks | default list) }}
 apiVersion: v1
 kind: Config
 clusters:
-  - name: hub
+  {{- range $i, $hub := $entrances }}
+  - name: {{ ternary "hub" (print "fallback-" $i) (eq $i 0) }}
     cluster:
-      server: {{ required "set hub.server to the hub's address" .server | toJson }}
-      {{- with .caData }}
+      server: {{ required "set hub.server to the hub's address" $hub.server | toJson }}
+      {{- with get $hub "caData" | default $first.caData }}
       certificate-authority-data: {{ toJson . }}
       {{- end }}
+  {{- end }}
 users:
-  - name: bootstrap
+  {{- range $i, $hub := $entrances }}
+  - name: {{ ternary "bootstrap" (print "fallback-" $i) (eq $i 0) }}
     user:
-      token: {{ toJson .token }}
+      token: {{ get $hub "token" | default $first.token | toJson }}
+  {{- end }}
 contexts:
   - name: bootstrap
     context: {cluster: hub, user: bootstrap}
+  {{- range $i := untilStep 1 (len $entrances) 1 }}
+  - name: fallback-{{ $i }}
+    context: {cluster: fallback-{{ $i }}, user: fallback-{{ $i }}}
+  {{- end }}
 current-context: bootstrap
 {{ end }}
 
@@ -28,4 +38,7 @@ metadata:
     helm.sh/resource-policy: keep
 data:
   kubeconfig: {{ include "spokelet.bootstrapKubeconfig" .Values.hub | b64enc }}
+  {{- with .Values.hub.clientID }}
+  client-id: {{ b64enc . }}
+  {{- end }}
 {{- end }}

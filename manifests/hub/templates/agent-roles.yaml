@@ -42,3 +42,29 @@ rules:
   - apiGroups: ["", events.k8s.io]
     resources: [events]
     verbs: [create, patch, update]
+---
+# Agents learn the hub's CAs here. It is the one right of their shared group,
+# which retired certificates have too.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: spokelet:hub-ca
+  namespace: kube-public
+rules:
+  - apiGroups: [""]
+    resources: [configmaps]
+    verbs: [list, watch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: spokelet:hub-ca
+  namespace: kube-public
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: spokelet:hub-ca
+subjects:
+  - apiGroup: rbac.authorization.k8s.io
+    kind: Group
+    name: system:open-cluster-management:managed-clusters

@@ -1,40 +1,5 @@
-# The installer writes these in order and probes the last, which shows that
-# the API server has loaded them all.
-apiVersion: admissionregistration.k8s.io/v1
-kind: ValidatingAdmissionPolicy
-metadata:
-  name: spokelet-manifestworks
-  annotations:
-    helm.sh/resource-policy: keep
-spec:
-  failurePolicy: Fail
-  matchConstraints:
-    resourceRules:
-      - apiGroups: [work.open-cluster-management.io]
-        apiVersions: ["*"]
-        resources: [manifestworks]
-        operations: [UPDATE]
-  matchConditions:
-    - name: agent
-      expression: request.userInfo.username.startsWith('system:open-cluster-management:')
-  validations:
-    - expression: >-
-        object.?spec.orValue({}) == oldObject.?spec.orValue({}) &&
-        object.metadata.?labels.orValue({}) == oldObject.metadata.?labels.orValue({}) &&
-        object.metadata.?ownerReferences.orValue([]) == oldObject.metadata.?ownerReferences.orValue([])
-      reason: Forbidden
-      message: an agent may not change a work's spec, labels or ownerReferences
----
-apiVersion: admissionregistration.k8s.io/v1
-kind: ValidatingAdmissionPolicyBinding
-metadata:
-  name: spokelet-manifestworks
-  annotations:
-    helm.sh/resource-policy: keep
-spec:
-  policyName: spokelet-manifestworks
-  validationActions: [Deny]
----
+# The installer writes policies in order of file name and probes this one, the
+# last, which shows that the API server has loaded them all.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:
@@ -60,6 +25,23 @@ spec:
       expression: request.operation == 'CREATE'
     - name: labels
       expression: object.metadata.?labels.orValue({})
+    - name: oldLabels
+      expression: "variables.creating ? dyn({}) : oldObject.metadata.?labels.orValue({})"
+    - name: annotations
+      expression: object.metadata.?annotations.orValue({})
+    - name: oldAnnotations
+      expression: "variables.creating ? dyn({}) : oldObject.metadata.?annotations.orValue({})"
+    # Templates read annotations, and one asks for a purge, so an agent keeps to a prefix of its own.
+    - name: ownAnnotationsOnly
+      expression: >-
+        [variables.annotations, variables.oldAnnotations].all(side, side.all(key,
+        key.startsWith('agent.open-cluster-management.io/') || variables.annotations[?key] == variables.oldAnnotations[?key]))
+    - name: sets
+      expression: "[variables.oldLabels, variables.labels].map(side, side[?'cluster.open-cluster-management.io/clusterset'].orValue(''))"
+    - name: mayAccept
+      expression: >-
+        authorizer.group('register.open-cluster-management.io').resource('managedclusters')
+        .subresource('accept').name(variables.name).check('update').allowed()
     - name: accepted
       expression: object.?spec.?hubAcceptsClient.orValue(false)
     - name: wasAccepted
@@ -79,32 +61,49 @@ spec:
         !variables.creating || !(variables.name in variables.reservedNames ||
         variables.reservedPrefixes.exists(prefix, variables.name.startsWith(prefix)))
       message: "invalid cluster name: it is reserved for a role, group or namespace of the hub; choose another"
-    - expression: >-
-        !variables.accepted || variables.wasAccepted ||
-        authorizer.group('register.open-cluster-management.io').resource('managedclusters')
-        .subresource('accept').name(variables.name).check('update').allowed()
+    - expression: "!variables.accepted || variables.wasAccepted || variables.mayAccept"
       reason: Forbidden
       message: accepting a cluster takes the right to update managedclusters/accept in the group register.open-cluster-management.io
     - expression: >-
         !variables.creating ||
         (size(variables.labels) == 0 || variables.onlyDefaultSet) &&
+        variables.ownAnnotationsOnly && object.?spec.?leaseDurationSeconds.orValue(0) in [0, 60] &&
         size(object.?spec.?taints.orValue([])) == 0 &&
         size(object.metadata.?finalizers.orValue([])) == 0 &&
         size(object.metadata.?ownerReferences.orValue([])) == 0 ||
         authorizer.requestResource.check('update').allowed() ||
         authorizer.requestResource.check('patch').allowed()
       reason: Forbidden
-      message: setting a new cluster's labels, taints, finalizers or ownerReferences takes the right to update it
+      message: setting a new cluster's labels, annotations, taints, lease duration, finalizers or ownerReferences takes the right to update it
     - expression: >-
         variables.creating || !request.userInfo.username.startsWith('system:open-cluster-management:') ||
         variables.accepted == variables.wasAccepted &&
-        variables.labels == oldObject.metadata.?labels.orValue({}) &&
+        variables.labels == variables.oldLabels && variables.ownAnnotationsOnly &&
         object.?spec.?taints.orValue([]) == oldObject.?spec.?taints.orValue([]) &&
         object.?spec.?leaseDurationSeconds.orValue(0) == oldObject.?spec.?leaseDurationSeconds.orValue(0) &&
         object.metadata.?finalizers.orValue([]) == oldObject.metadata.?finalizers.orValue([]) &&
         object.metadata.?ownerReferences.orValue([]) == oldObject.metadata.?ownerReferences.orValue([])
       reason: Forbidden
-      message: an agent may not change its cluster's acceptance, labels, taints, lease duration, finalizers or ownerReferences
+      message: an agent may not change its cluster's acceptance, labels, annotations, taints, lease duration, finalizers or ownerReferences
+    - expression: >-
+        variables.labels[?'spokelet.io/client-key'] == variables.oldLabels[?'spokelet.io/client-key'] || variables.mayAccept
+      reason: Forbidden
+      message: setting a cluster's client id takes the right to update managedclusters/accept in the group register.open-cluster-management.io
+    - expression: >-
+        variables.sets[0] == variables.sets[1] || variables.sets.all(name, name == '' ||
+        authorizer.group('cluster.open-cluster-management.io').resource('managedclustersets')
+        .subresource('join').name(name).check('create').allowed())
+      reason: Forbidden
+      message: moving a cluster between sets takes the right to create managedclustersets/join for both
+    - expression: >-
+        object.?spec.?managedClusterClientConfigs.orValue([]).all(config, config.url.startsWith('https://') ||
+        !variables.creating && config in oldObject.?spec.?managedClusterClientConfigs.orValue([]))
+      message: a cluster's URL must start with https://
+    - expression: >-
+        variables.creating || object.?spec.?taints.orValue([]).all(taint, oldObject.?spec.?taints.orValue([]).all(old,
+        old.key != taint.key || old.effect != taint.effect || old.?value.orValue('') != taint.?value.orValue('') ||
+        dyn(old).?timeAdded.orValue(null) == null || dyn(taint).?timeAdded.orValue(null) in [null, dyn(old).timeAdded]))
+      message: a taint's timeAdded cannot be changed
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding

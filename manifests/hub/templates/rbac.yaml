@@ -11,7 +11,14 @@ metadata:
 rules:
   - apiGroups: [cluster.open-cluster-management.io]
     resources: [managedclusters]
-    verbs: [get, list, watch, patch, update]
+    verbs: [get, list, watch, patch, update, delete]
+  # For the clusters that a token accepts.
+  - apiGroups: [register.open-cluster-management.io]
+    resources: [managedclusters/accept]
+    verbs: [update]
+  - apiGroups: [cluster.open-cluster-management.io]
+    resources: [managedclustersets/join]
+    verbs: [create]
   - apiGroups: [cluster.open-cluster-management.io]
     resources: [managedclusters/status]
     verbs: [patch, update]
@@ -43,13 +50,13 @@ rules:
     verbs: [approve]
   - apiGroups: [""]
     resources: [namespaces]
-    verbs: [list, watch, create, patch]
+    verbs: [get, list, watch, create, patch]
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
     verbs: [list, watch, create, patch]
   - apiGroups: [work.open-cluster-management.io]
     resources: [manifestworks]
-    verbs: [list, watch, delete]
+    verbs: [list, watch, patch, delete]
   - apiGroups: [rbac.authorization.k8s.io]
     resources: [clusterroles, clusterrolebindings, rolebindings]
     verbs: [list, watch, create, patch, delete]
@@ -94,6 +101,14 @@ metadata:
   namespace: open-cluster-management
 rules:
   {{- include "spokelet.electionRules" "spokelet-hub-lock" | nindent 2 }}
+  # The records of join tokens, and the tokens of imports.
+  - apiGroups: [""]
+    resources: [secrets]
+    verbs: [get, list, watch, create, update, delete]
+  - apiGroups: [""]
+    resources: [serviceaccounts/token]
+    resourceNames: [agent-registration-bootstrap]
+    verbs: [create]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

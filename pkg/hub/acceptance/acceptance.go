@@ -7,10 +7,9 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
+	"sync/atomic"
 	"time"
 
-	"go.uber.org/zap"
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
@@ -18,6 +17,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	clusterv1 "open-cluster-management.io/api/cluster/v1"
 
 	"github.com/spokelet/spokelet/internal/kube"
@@ -25,14 +25,19 @@ import (
 	"github.com/spokelet/spokelet/pkg/apis/ocm"
 	"github.com/spokelet/spokelet/pkg/apis/v1alpha1"
 	"github.com/spokelet/spokelet/pkg/auth"
+	"github.com/spokelet/spokelet/pkg/hub/departure"
 	"github.com/spokelet/spokelet/pkg/hub/state"
 )
+
+const labelTerminating = "spokelet.io/terminating"
 
 type controller struct {
 	hub        *state.Hub
 	clusters   *state.Shared[*clusterv1.ManagedCluster]
 	identities *state.Shared[*v1alpha1.ClusterIdentity]
 	requests   *state.Requests
+	departures *departure.Desk
+	uid        atomic.Pointer[types.UID]
 
 	namespaces      owned[*corev1.Namespace]
 	leases          owned[*coordinationv1.Lease]
@@ -46,11 +51,14 @@ func New(hub *state.Hub) *reconcile.Loop {
 	c := &controller{hub: hub, clusters: hub.Clusters(), identities: hub.Identities(), requests: hub.Requests()}
 	loop := reconcile.New(reconcile.Options{Name: "acceptance", Workers: 16, Log: hub.Log}, c.reconcile)
 
+	c.departures = departure.New(hub, loop.Add)
 	c.namespaces = own(hub, loop, kube.Namespaces, exists)
 	c.roles = own(hub, loop, clusterRoles, func(a, b *rbacv1.ClusterRole) bool { return equality.Semantic.DeepEqual(a.Rules, b.Rules) })
 	c.clusterBindings = own(hub, loop, clusterRoleBindings, func(a, b *rbacv1.ClusterRoleBinding) bool { return slices.Equal(a.Subjects, b.Subjects) })
 	c.bindings = own(hub, loop, roleBindings, func(a, b *rbacv1.RoleBinding) bool { return slices.Equal(a.Subjects, b.Subjects) })
 	c.leases = owned[*coordinationv1.Lease]{api: kube.Leases.On(hub.Client), cache: hub.Leases(), same: exists[*coordinationv1.Lease]}
+	// A hub that was replaced under a running process has another UID.
+	c.identities.OnSync(func(error) { c.uid.Store(nil) })
 	c.leases.cache.OnChange(func(change kube.Change[*coordinationv1.Lease]) {
 		if change.Deleted {
 			loop.Add(change.New.Namespace)
@@ -75,6 +83,10 @@ func (c *controller) reconcile(ctx context.Context, name string) (time.Duration,
 		_, err = c.report(ctx, cluster, err)
 		return 0, err
 	}
+	// The agent keeps its rights while it lets go of its works.
+	if wait, err := c.departures.Drain(ctx, name, cluster); wait > 0 {
+		return wait, err
+	}
 	user, cluster, unbound := c.bindIdentity(ctx, name, cluster)
 	accepted := cluster != nil && cluster.DeletionTimestamp == nil && cluster.Spec.HubAcceptsClient
 	if accepted {
@@ -89,48 +101,32 @@ func (c *controller) reconcile(ctx context.Context, name string) (time.Duration,
 	}
 	failure := c.grant(ctx, name, user, accepted)
 	cluster, err := c.report(ctx, cluster, failure)
-	if err = errors.Join(unbound, failure, err); err == nil && cluster != nil && cluster.DeletionTimestamp != nil {
-		_, err = c.setFinalizer(ctx, cluster, false)
+	if err = errors.Join(unbound, failure, err, c.markTerminating(ctx, name)); err == nil && cluster != nil && cluster.DeletionTimestamp != nil {
+		if cluster, err = c.departures.Sweep(ctx, cluster); err == nil {
+			_, err = c.setFinalizer(ctx, cluster, false)
+		}
+	} else if err == nil && accepted {
+		err = c.departures.DeleteIfLeft(ctx, cluster)
 	}
 	return 0, err
 }
 
-// bindIdentity stores who holds the cluster's rights before any is granted. It
-// returns the stored user, if there is one, and the latest state of the cluster.
-func (c *controller) bindIdentity(ctx context.Context, name string, cached *clusterv1.ManagedCluster) (string, *clusterv1.ManagedCluster, error) {
-	record := &v1alpha1.ClusterIdentity{ObjectMeta: metav1.ObjectMeta{Name: name}}
-	if stored := c.identities.Get("", name); stored != nil {
-		*record = *stored
+// markTerminating labels a cluster's namespace that is being deleted, which is
+// how the admission policy finds it among thousands.
+func (c *controller) markTerminating(ctx context.Context, name string) error {
+	namespace := c.namespaces.cache.Get("", name)
+	if namespace == nil || namespace.DeletionTimestamp == nil || namespace.Labels[labelTerminating] != "" {
+		return nil
 	}
-	before, requests := record.Spec, c.requests.Of(name)
-	if equality.Semantic.DeepEqual(nextIdentity(before, cached, requests), before) {
-		return before.User, cached, nil
+	mark := metav1.PartialObjectMetadata{ObjectMeta: metav1.ObjectMeta{UID: namespace.UID, Labels: map[string]string{labelTerminating: "true"}}}
+	if _, err := c.namespaces.api.Patch(ctx, name, types.MergePatchType, mark); err != nil && !apierrors.IsNotFound(err) {
+		return fmt.Errorf("label the terminating namespace: %w", err)
 	}
-	// Retiring cannot be undone, so a cache that may lag is not enough.
-	cluster, err := kube.ManagedClusters.On(c.hub.Client).Get(ctx, name)
-	if err != nil && !apierrors.IsNotFound(err) {
-		return before.User, cached, fmt.Errorf("read cluster: %w", err)
-	}
-	next := nextIdentity(before, cluster, requests)
-	if equality.Semantic.DeepEqual(next, before) {
-		return before.User, cluster, nil
-	}
-	record.Spec = next
-	if api := kube.ClusterIdentities.On(c.hub.Client); record.ResourceVersion == "" {
-		record, err = api.Create(ctx, record)
-	} else {
-		record, err = api.Update(ctx, record)
-	}
-	if err != nil {
-		return before.User, cluster, fmt.Errorf("record identity: %w", err)
-	}
-	c.identities.Store(record)
-	c.hub.Log.Info("identity changed", zap.String("cluster", name), zap.String("user", next.User), zap.String("retired", strings.Join(next.Retired, ",")))
-	return next.User, cluster, nil
+	return nil
 }
 
 // grant carries on past a failure, so that one refused write never keeps
-// rights from being withdrawn. The namespace and its works always stay.
+// rights from being withdrawn. The namespace always stays.
 func (c *controller) grant(ctx context.Context, name, user string, accepted bool) error {
 	var errs []error
 	if accepted {

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	certificatesv1 "k8s.io/api/certificates/v1"
+	"k8s.io/apimachinery/pkg/types"
 	clusterv1 "open-cluster-management.io/api/cluster/v1"
 
 	"github.com/spokelet/spokelet/pkg/apis/v1alpha1"
@@ -36,7 +37,7 @@ func nextIdentity(record v1alpha1.ClusterIdentitySpec, cluster *clusterv1.Manage
 				retire(request.User())
 			}
 		}
-		record.User, record.ClusterUID = "", ""
+		record.User, record.ClusterUID, record.Keys = "", "", nil
 	}
 	if !live {
 		return record
@@ -51,8 +52,38 @@ func nextIdentity(record v1alpha1.ClusterIdentitySpec, cluster *clusterv1.Manage
 					retire(earlier.User())
 				}
 			}
-			record.User, record.ClusterUID = user, cluster.UID
+			record.User, record.ClusterUID, record.Keys = user, cluster.UID, nil
 		}
+	}
+	record.Keys = lastKeys(record, approved)
+	return record
+}
+
+// lastKeys adds to the holder's keys those of its certificates, which are in order of approval.
+func lastKeys(record v1alpha1.ClusterIdentitySpec, approved []auth.Request) []string {
+	var seen []string
+	for _, request := range approved {
+		if request.User() == record.User && request.Key != "" && len(request.CSR.Status.Certificate) > 0 &&
+			auth.Verdict(request.CSR).Reason != v1alpha1.ReasonKeyProven && !slices.Contains(seen, request.Key) {
+			seen = append(seen, request.Key)
+		}
+	}
+	keys := append(slices.DeleteFunc(slices.Clone(record.Keys), func(key string) bool { return slices.Contains(seen, key) }), seen...)
+	return keys[max(0, len(keys)-2):]
+}
+
+// onThisHub is nextIdentity for a record that may have been restored from
+// another hub's backup. Its user then goes with the cluster of that name,
+// whatever its UID, and waits if that has not been restored yet.
+func onThisHub(hub types.UID, record v1alpha1.ClusterIdentitySpec, cluster *clusterv1.ManagedCluster, requests []auth.Request) v1alpha1.ClusterIdentitySpec {
+	if record.User != "" && record.HubUID != "" && record.HubUID != hub {
+		if cluster == nil {
+			return record
+		}
+		record.ClusterUID = cluster.UID
+	}
+	if record = nextIdentity(record, cluster, requests); record.User != "" {
+		record.HubUID = hub
 	}
 	return record
 }

@@ -1,5 +1,5 @@
 // Package approval answers the CSRs that need no operator: it approves
-// renewals, and denies requests for a retired identity.
+// renewals and requests for a key that the holder has, and denies requests for a retired identity.
 package approval
 
 import (
@@ -8,7 +8,6 @@ import (
 	"slices"
 	"time"
 
-	"go.uber.org/zap"
 	certificatesv1 "k8s.io/api/certificates/v1"
 	clusterv1 "open-cluster-management.io/api/cluster/v1"
 
@@ -38,8 +37,13 @@ func decide(request auth.Request, cluster *clusterv1.ManagedCluster, identity *v
 		}
 	case cluster == nil || cluster.DeletionTimestamp != nil || !cluster.Spec.HubAcceptsClient:
 		return nil
-	case request.IsRenewal() && identity.Spec.User == request.User() && identity.Spec.ClusterUID == cluster.UID:
+	case identity.Spec.User != request.User() || identity.Spec.ClusterUID != cluster.UID:
+		return nil
+	case request.IsRenewal():
 		return &verdict{certificatesv1.CertificateApproved, reasonRenewal, "The cluster's current agent renews its certificate."}
+	case slices.Contains(identity.Spec.Keys, request.Key):
+		// Whoever copies this request gets a certificate for a key that they lack.
+		return &verdict{certificatesv1.CertificateApproved, v1alpha1.ReasonKeyProven, "The cluster's current agent asks again for the key that it has."}
 	}
 	return nil
 }
@@ -52,15 +56,11 @@ func New(hub *state.Hub) *reconcile.Loop {
 			if auth.Verdict(request.CSR) != nil {
 				continue
 			}
-			v := decide(request, clusters.Get("", name), identities.Get("", name))
-			if v == nil {
-				continue
+			if v := decide(request, clusters.Get("", name), identities.Get("", name)); v != nil {
+				if err := requests.Answer(ctx, request, v.kind, v.reason, v.message); err != nil {
+					return 0, err
+				}
 			}
-			csr, err := kube.CSRs.On(hub.Client).Update(ctx, auth.WithVerdict(request.CSR, v.kind, v.reason, v.message), "approval")
-			if err != nil {
-				return 0, fmt.Errorf("answer CSR %s: %w", request.CSR.Name, err)
-			}
-			hub.Log.Info("answered CSR", zap.String("cluster", name), zap.String("csr", csr.Name), zap.String("verdict", string(v.kind)))
 		}
 		return 0, nil
 	})

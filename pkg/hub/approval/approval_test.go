@@ -24,23 +24,29 @@ func TestDecide(t *testing.T) {
 	id := auth.Identity{Cluster: "east", Agent: "one"}
 	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
 	require.NoError(t, err)
+	byToken := func(s *situation, keys ...string) {
+		s.request.CSR.Spec.Username, s.identity.Spec.Keys = "system:bootstrap:abc", keys
+	}
 	retire := func(s *situation) { s.identity.Spec = v1alpha1.ClusterIdentitySpec{Retired: []string{id.User()}} }
 
 	for name, test := range map[string]struct {
 		change func(*situation)
 		want   string
 	}{
-		"renewal":               {func(*situation) {}, "Approved"},
-		"from a token":          {func(s *situation) { s.request.CSR.Spec.Username = "system:bootstrap:abc" }, ""},
-		"from other groups":     {func(s *situation) { s.request.CSR.Spec.Groups = []string{id.Group()} }, ""},
-		"no record":             {func(s *situation) { s.identity = nil }, ""},
-		"not the holder":        {func(s *situation) { s.identity.Spec.User += "x" }, ""},
-		"cluster denied":        {func(s *situation) { s.cluster.Spec.HubAcceptsClient = false }, ""},
-		"cluster being deleted": {func(s *situation) { s.cluster.DeletionTimestamp = &metav1.Time{} }, ""},
-		"cluster gone":          {func(s *situation) { s.cluster = nil }, ""},
-		"cluster made again":    {func(s *situation) { s.cluster.UID = "2" }, ""},
-		"retired":               {retire, "Denied"},
-		"retired, cluster gone": {func(s *situation) { retire(s); s.cluster = nil }, "Denied"},
+		"renewal":                   {func(*situation) {}, "Approved"},
+		"from a token":              {func(s *situation) { byToken(s, "another key") }, ""},
+		"a known key":               {func(s *situation) { byToken(s, s.request.Key, "later") }, "Approved"},
+		"a known key, denied":       {func(s *situation) { byToken(s, s.request.Key); s.cluster.Spec.HubAcceptsClient = false }, ""},
+		"a known key, another name": {func(s *situation) { byToken(s, s.request.Key); s.identity.Spec.User += "x" }, ""},
+		"from other groups":         {func(s *situation) { s.request.CSR.Spec.Groups = []string{id.Group()} }, ""},
+		"no record":                 {func(s *situation) { s.identity = nil }, ""},
+		"not the holder":            {func(s *situation) { s.identity.Spec.User += "x" }, ""},
+		"cluster denied":            {func(s *situation) { s.cluster.Spec.HubAcceptsClient = false }, ""},
+		"cluster being deleted":     {func(s *situation) { s.cluster.DeletionTimestamp = &metav1.Time{} }, ""},
+		"cluster gone":              {func(s *situation) { s.cluster = nil }, ""},
+		"cluster made again":        {func(s *situation) { s.cluster.UID = "2" }, ""},
+		"retired":                   {retire, "Denied"},
+		"retired, cluster gone":     {func(s *situation) { retire(s); s.cluster = nil }, "Denied"},
 	} {
 		csr, err := auth.NewCSR(id, key)
 		require.NoError(t, err)

@@ -139,8 +139,14 @@ func taints(cluster *clusterv1.ManagedCluster, now metav1.Time) (next []clusterv
 	next = slices.DeleteFunc(append([]clusterv1.Taint{}, cluster.Spec.Taints...), func(t clusterv1.Taint) bool {
 		return t.Key != want && (t.Key == clusterv1.ManagedClusterTaintUnreachable || t.Key == clusterv1.ManagedClusterTaintUnavailable)
 	})
+	// A stock hub's webhook stamps the taints that users add; an admission policy cannot.
+	for i := range next {
+		if next[i].TimeAdded.IsZero() {
+			next[i].TimeAdded, changed = now, true
+		}
+	}
 	if want != "" && !slices.ContainsFunc(next, func(t clusterv1.Taint) bool { return t.Key == want }) {
 		return append(next, clusterv1.Taint{Key: want, Effect: clusterv1.TaintEffectNoSelect, TimeAdded: now}), true
 	}
-	return next, len(next) != len(cluster.Spec.Taints)
+	return next, changed || len(next) != len(cluster.Spec.Taints)
 }

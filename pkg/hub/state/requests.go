@@ -1,10 +1,13 @@
 package state
 
 import (
+	"context"
+	"fmt"
 	"maps"
 	"slices"
 	"sync"
 
+	"go.uber.org/zap"
 	certificatesv1 "k8s.io/api/certificates/v1"
 	clusterv1 "open-cluster-management.io/api/cluster/v1"
 
@@ -14,6 +17,7 @@ import (
 
 // Requests indexes the well-formed requests for agent certificates by cluster.
 type Requests struct {
+	hub       *Hub
 	listeners []func(cluster string)
 
 	mu        sync.RWMutex
@@ -23,7 +27,7 @@ type Requests struct {
 // Requests watches the CSRs of agents.
 func (h *Hub) Requests() *Requests {
 	if h.requests == nil {
-		h.requests = &Requests{byCluster: map[string]map[string]auth.Request{}}
+		h.requests = &Requests{hub: h, byCluster: map[string]map[string]auth.Request{}}
 		Watch(h, kube.CSRs, OfClusters).OnChange(h.requests.observe)
 	}
 	return h.requests
@@ -41,11 +45,41 @@ func (r *Requests) Of(cluster string) []auth.Request {
 	return slices.Collect(maps.Values(r.byCluster[cluster]))
 }
 
+// Unanswered returns the clusters that have a request without a verdict.
+func (r *Requests) Unanswered() (clusters []string) {
+	r.mu.RLock()
+	defer r.mu.RUnlock()
+	for cluster, requests := range r.byCluster {
+		for _, request := range requests {
+			if auth.Verdict(request.CSR) == nil {
+				clusters = append(clusters, cluster)
+				break
+			}
+		}
+	}
+	return clusters
+}
+
+// Answer gives a request its verdict, which Of shows from then on.
+func (r *Requests) Answer(ctx context.Context, request auth.Request, verdict certificatesv1.RequestConditionType, reason, message string) error {
+	csr, err := kube.CSRs.On(r.hub.Client).Update(ctx, auth.WithVerdict(request.CSR, verdict, reason, message), "approval")
+	if err != nil {
+		return fmt.Errorf("answer CSR %s: %w", request.CSR.Name, err)
+	}
+	r.observe(kube.Change[*certificatesv1.CertificateSigningRequest]{New: kube.WithoutManagedFields(csr)})
+	r.hub.Log.Info("answered CSR", zap.String("cluster", request.Cluster), zap.String("csr", csr.Name), zap.String("verdict", string(verdict)), zap.String("reason", reason))
+	return nil
+}
+
 func (r *Requests) observe(change kube.Change[*certificatesv1.CertificateSigningRequest]) {
 	request, err := auth.ParseRequest(change.New)
 	valid := err == nil && !change.Deleted
 
 	r.mu.Lock()
+	if known, ok := r.byCluster[request.Cluster][change.New.Name]; valid && ok && known.CSR.UID == change.New.UID && kube.Newer(known.CSR.ResourceVersion, change.New.ResourceVersion) {
+		r.mu.Unlock()
+		return
+	}
 	if change.Old != nil {
 		cluster := change.Old.Labels[clusterv1.ClusterNameLabelKey]
 		if delete(r.byCluster[cluster], change.Old.Name); len(r.byCluster[cluster]) == 0 {

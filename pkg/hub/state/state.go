@@ -72,11 +72,16 @@ func New(client *kube.Client, log *zap.Logger, report func(error)) *Hub {
 // Watch returns the hub's one watch of a resource. All who ask for a resource
 // must give the same type and selector.
 func Watch[T Object](h *Hub, resource kube.Type[T], selector kube.Selector) *Shared[T] {
+	return WatchIn(h, resource, metav1.NamespaceAll, selector)
+}
+
+// WatchIn is Watch for one namespace.
+func WatchIn[T Object](h *Hub, resource kube.Type[T], namespace string, selector kube.Selector) *Shared[T] {
 	if existing, ok := h.watches[resource.Resource].(*Shared[T]); ok {
 		return existing
 	}
 	shared := &Shared[T]{}
-	shared.Cache = kube.NewCache(resource.On(h.Client), kube.CacheOptions[T]{
+	shared.Cache = kube.NewCache(resource.On(h.Client).In(namespace), kube.CacheOptions[T]{
 		Selector: selector,
 		Trim:     kube.WithoutManagedFields[T],
 		OnChange: func(change kube.Change[T]) {

@@ -1,0 +1,77 @@
+package cli
+
+import (
+	"encoding/base64"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/spokelet/spokelet/internal/diagnose"
+	"github.com/spokelet/spokelet/internal/install"
+)
+
+// hubFlags say how a joining cluster reaches the hub. Tokens and CAs are given
+// once for all addresses, or once for each.
+type hubFlags struct {
+	servers, tokens, caData, caFiles []string
+	clientID                         string
+}
+
+func (f *hubFlags) bind(cmd *cobra.Command) {
+	flags := cmd.Flags()
+	flags.StringSliceVar(&f.servers, "hub-apiserver", nil, "the hub's address, as https://HOST[:PORT]; further ones are tried when it is out of reach")
+	flags.StringArrayVar(&f.tokens, "hub-token", nil, "join token, from spokectl get token")
+	flags.StringArrayVar(&f.caData, "ca-data", nil, "the hub's CA, as base64 of PEM (default: the system's roots)")
+	flags.StringArrayVar(&f.caFiles, "ca-file", nil, "the hub's CA, as a PEM file")
+	cmd.MarkFlagsMutuallyExclusive("ca-data", "ca-file")
+}
+
+func (f *hubFlags) bootstrap() (first install.Bootstrap, err error) {
+	if len(f.servers) == 0 {
+		return first, diagnose.HubURL("")
+	}
+	for flag, given := range map[string][]string{"hub-token": f.tokens, "ca-data": f.caData, "ca-file": f.caFiles} {
+		if len(given) > 1 && len(given) != len(f.servers) {
+			return first, fmt.Errorf("--%s is given %d times for %d addresses: give it once, or once for each", flag, len(given), len(f.servers))
+		}
+	}
+	hubs := make([]install.Bootstrap, len(f.servers))
+	for i := range hubs {
+		if hubs[i], err = f.entrance(i); err != nil {
+			return first, err
+		}
+	}
+	first = hubs[0]
+	first.Fallbacks, first.ClientID = hubs[1:], f.clientID
+	return first, nil
+}
+
+func (f *hubFlags) entrance(i int) (hub install.Bootstrap, err error) {
+	pick := func(given []string) string {
+		if len(given) == 0 {
+			return ""
+		}
+		return given[i%len(given)]
+	}
+	hub.Server = f.servers[i]
+	if err := diagnose.HubURL(hub.Server); err != nil {
+		return hub, err
+	}
+	words := strings.Fields(pick(f.tokens))
+	if len(words) != 1 {
+		return hub, errors.New("--hub-token must be one token: `spokectl get token -o token` prints one")
+	}
+	hub.Token = words[0]
+	switch file, data := pick(f.caFiles), pick(f.caData); {
+	case file != "":
+		hub.CA, err = readCA(file)
+	case data != "":
+		if hub.CA, err = base64.StdEncoding.DecodeString(data); err != nil {
+			return hub, errors.New("--ca-data is not base64: copy the whole command that `spokectl get token` prints")
+		}
+		hub.CA, err = certificatesOf(hub.CA, "--ca-data")
+	}
+	return hub, err
+}
