@@ -60,6 +60,9 @@ func TestAdmit(t *testing.T) {
 	joinedCluster.Status.Conditions = []metav1.Condition{{Type: clusterv1.ManagedClusterConditionJoined, Status: metav1.ConditionTrue}}
 	deleting.DeletionTimestamp = new(metav1.Now())
 	held := &v1alpha1.ClusterIdentity{Spec: v1alpha1.ClusterIdentitySpec{User: user("one"), ClusterUID: "uid"}}
+	parsed, err := auth.ParseRequest(first)
+	require.NoError(t, err)
+	proven := &v1alpha1.ClusterIdentity{Spec: v1alpha1.ClusterIdentitySpec{User: user("one"), ClusterUID: "uid", Keys: []string{parsed.Key}}}
 	stale := &v1alpha1.ClusterIdentity{Spec: v1alpha1.ClusterIdentitySpec{User: user("one"), ClusterUID: "earlier"}}
 	retired := &v1alpha1.ClusterIdentity{Spec: v1alpha1.ClusterIdentitySpec{Retired: []string{user("one")}}}
 	replaced := &v1alpha1.ClusterIdentity{Spec: v1alpha1.ClusterIdentitySpec{User: user("two"), ClusterUID: "uid", Retired: []string{user("one")}}}
@@ -74,42 +77,47 @@ func TestAdmit(t *testing.T) {
 		refusal           string
 		waitable          bool
 	}{
-		"first request": {applicant: applicant{cluster, nil, []*csr{first}}, approve: []string{"first"}},
+		"first request": {applicant: applicant{cluster, nil, []*csr{first}, 0}, approve: []string{"first"}},
 		"a copy of the request is no rival": {
-			applicant: applicant{cluster, nil, []*csr{first, with(first, func(c *csr) { c.Name = "copy" })}}, approve: []string{"copy", "first"},
+			applicant: applicant{cluster, nil, []*csr{first, with(first, func(c *csr) { c.Name = "copy" })}, 0}, approve: []string{"copy", "first"},
 		},
-		"no cluster":    {applicant: applicant{nil, nil, []*csr{first}}, refusal: "no cluster of this name", waitable: true},
-		"being deleted": {applicant: applicant{deleting, nil, []*csr{first}}, refusal: "being deleted"},
-		"no request":    {applicant: applicant{cluster, nil, nil}, refusal: "no request to approve", waitable: true},
-		"denied":        {applicant: applicant{cluster, nil, []*csr{denied(first)}}, refusal: "denied CSR first", waitable: true},
+		"no cluster":    {applicant: applicant{nil, nil, []*csr{first}, 0}, refusal: "no cluster of this name", waitable: true},
+		"being deleted": {applicant: applicant{deleting, nil, []*csr{first}, 0}, refusal: "being deleted"},
+		"no request":    {applicant: applicant{cluster, nil, nil, 0}, refusal: "no request to approve", waitable: true},
+		"denied":        {applicant: applicant{cluster, nil, []*csr{denied(first)}, 0}, refusal: "denied CSR first", waitable: true},
 		"wrong signer": {
-			applicant: applicant{cluster, nil, []*csr{with(first, func(c *csr) { c.Spec.SignerName = "other" })}}, refusal: "its signer", waitable: true,
+			applicant: applicant{cluster, nil, []*csr{with(first, func(c *csr) { c.Spec.SignerName = "other" })}, 0}, refusal: "its signer", waitable: true,
 		},
 		"submitted by an agent": {
-			applicant: applicant{cluster, nil, []*csr{with(first, func(c *csr) { c.Spec.Username = auth.UserPrefix + "other:x" })}},
+			applicant: applicant{cluster, nil, []*csr{with(first, func(c *csr) { c.Spec.Username = auth.UserPrefix + "other:x" })}, 0},
 			pick:      "first", refusal: "an agent",
 		},
-		"two keys":          {applicant: applicant{cluster, nil, []*csr{first, second}}, refusal: "--csr"},
-		"two keys one name": {applicant: applicant{cluster, nil, []*csr{first, namesake}}, replace: true, refusal: "--csr"},
-		"picked":            {applicant: applicant{cluster, nil, []*csr{first, second}}, pick: "second", approve: []string{"second"}},
-		"picked unknown":    {applicant: applicant{cluster, held, []*csr{first}}, pick: "x", refusal: "no request named x", waitable: true},
-		"picked again":      {applicant: applicant{cluster, held, []*csr{signed(first), second}}, pick: "first"},
+		"two keys":          {applicant: applicant{cluster, nil, []*csr{first, second}, 0}, refusal: "--csr"},
+		"two keys one name": {applicant: applicant{cluster, nil, []*csr{first, namesake}, 0}, replace: true, refusal: "--csr"},
+		"picked":            {applicant: applicant{cluster, nil, []*csr{first, second}, 0}, pick: "second", approve: []string{"second"}},
+		"picked unknown":    {applicant: applicant{cluster, held, []*csr{first}, 0}, pick: "x", refusal: "no request named x", waitable: true},
+		"picked again":      {applicant: applicant{cluster, held, []*csr{signed(first), second}, 0}, pick: "first"},
 
-		"taken":                  {applicant: applicant{cluster, held, []*csr{second}}, refusal: "--replace"},
-		"taken, same name":       {applicant: applicant{cluster, held, []*csr{namesake}}, refusal: "--replace"},
-		"taken, picked":          {applicant: applicant{cluster, nil, []*csr{signed(first), second}}, pick: "second", refusal: "--replace"},
-		"taken by an approval":   {applicant: applicant{cluster, nil, []*csr{approved(first), second}}, refusal: "--replace"},
-		"taken on a stock hub":   {applicant: applicant{joinedCluster, nil, []*csr{second}}, refusal: "--replace"},
-		"replace":                {applicant: applicant{cluster, held, []*csr{second}}, replace: true, approve: []string{"second"}, replaces: user("one")},
-		"replace with nothing":   {applicant: applicant{cluster, held, nil}, replace: true, refusal: "no request", waitable: true},
-		"again without a CSR":    {applicant: applicant{cluster, held, nil}},
-		"again, still unsigned":  {applicant: applicant{cluster, nil, []*csr{approved(first)}}, unsigned: []string{"first"}},
-		"again, renewal pending": {applicant: applicant{cluster, held, []*csr{with(namesake, func(c *csr) { c.Spec.Username = user("one") })}}},
+		"taken":                  {applicant: applicant{cluster, held, []*csr{second}, 0}, refusal: "--replace"},
+		"taken, same name":       {applicant: applicant{cluster, held, []*csr{namesake}, 0}, refusal: "--replace"},
+		"taken, picked":          {applicant: applicant{cluster, nil, []*csr{signed(first), second}, 0}, pick: "second", refusal: "--replace"},
+		"taken by an approval":   {applicant: applicant{cluster, nil, []*csr{approved(first), second}, 0}, refusal: "--replace"},
+		"taken on a stock hub":   {applicant: applicant{joinedCluster, nil, []*csr{second}, 0}, refusal: "--replace"},
+		"replace":                {applicant: applicant{cluster, held, []*csr{second}, 0}, replace: true, approve: []string{"second"}, replaces: user("one")},
+		"replace with nothing":   {applicant: applicant{cluster, held, nil, 0}, replace: true, refusal: "no request", waitable: true},
+		"again without a CSR":    {applicant: applicant{cluster, held, nil, 0}},
+		"again, still unsigned":  {applicant: applicant{cluster, nil, []*csr{approved(first)}, 0}, unsigned: []string{"first"}},
+		"again, renewal pending": {applicant: applicant{cluster, held, []*csr{with(namesake, func(c *csr) { c.Spec.Username = user("one") })}, 0}},
 
-		"retired":                 {applicant: applicant{cluster, retired, []*csr{first}}, replace: true, refusal: "never gets the name", waitable: true},
-		"retired beside a holder": {applicant: applicant{cluster, replaced, []*csr{namesake}}, refusal: "never gets the name", waitable: true},
-		"name used again":         {applicant: applicant{cluster, retired, []*csr{signed(first), second}}, approve: []string{"second"}},
-		"not yet retired":         {applicant: applicant{cluster, stale, []*csr{signed(first), namesake, second}}, approve: []string{"second"}},
+		"proven by its key":    {applicant: applicant{cluster, proven, []*csr{first}, 0}, approve: []string{"first"}},
+		"same name, other key": {applicant: applicant{cluster, proven, []*csr{namesake}, 0}, refusal: "--replace"},
+		"works left behind":    {applicant: applicant{cluster, nil, []*csr{first}, 2}, refusal: "left 2 works"},
+		"works handed on":      {applicant: applicant{cluster, nil, []*csr{first}, 2}, replace: true, approve: []string{"first"}},
+
+		"retired":                 {applicant: applicant{cluster, retired, []*csr{first}, 0}, replace: true, refusal: "never gets the name", waitable: true},
+		"retired beside a holder": {applicant: applicant{cluster, replaced, []*csr{namesake}, 0}, refusal: "never gets the name", waitable: true},
+		"name used again":         {applicant: applicant{cluster, retired, []*csr{signed(first), second}, 0}, approve: []string{"second"}},
+		"not yet retired":         {applicant: applicant{cluster, stale, []*csr{signed(first), namesake, second}, 0}, approve: []string{"second"}},
 	}
 	names := func(requests []auth.Request) (names []string) {
 		for _, r := range requests {

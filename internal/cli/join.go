@@ -10,11 +10,14 @@ import (
 	"github.com/spf13/cobra"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/rest"
 
 	"github.com/spokelet/spokelet/internal/diagnose"
 	"github.com/spokelet/spokelet/internal/install"
 	"github.com/spokelet/spokelet/internal/kube"
+	"github.com/spokelet/spokelet/pkg/apis/ocm"
+	"github.com/spokelet/spokelet/pkg/apis/v1alpha1"
 	"github.com/spokelet/spokelet/pkg/auth"
 	"github.com/spokelet/spokelet/pkg/invite"
 )
@@ -127,6 +130,9 @@ func (o *joinOptions) run(ctx context.Context, c call, hub *kube.Client, release
 	if err := o.install(ctx, c, release); err != nil || o.dryRun {
 		return err
 	}
+	if err := o.allowRejoin(ctx, c); err != nil {
+		return err
+	}
 	c.sayf("The agent is installed on %s.", c.client.Host())
 	if o.pods.External {
 		c.sayf("Run `spokelet agent --cluster-name %s` against it.", o.clusterName)
@@ -142,5 +148,19 @@ func (o *joinOptions) run(ctx context.Context, c call, hub *kube.Client, release
 		}
 	}
 	c.sayf("Unless its token or client id accepts the cluster, run this against the hub:\n\nspokectl accept --clusters %s", o.clusterName)
+	return nil
+}
+
+// allowRejoin lets an agent that the hub refuses use a token that it has used before.
+func (o *joinOptions) allowRejoin(ctx context.Context, c call) error {
+	secrets := kube.Secrets.On(c.client).In(ocm.AgentNamespace)
+	issued, err := secrets.Get(ctx, ocm.HubSecret)
+	if err == nil && o.hubRefuses(ctx, issued) {
+		unseen := metav1.PartialObjectMetadata{ObjectMeta: metav1.ObjectMeta{Annotations: map[string]string{v1alpha1.AnnotationBootstrap: ""}}}
+		_, err = secrets.Patch(ctx, ocm.HubSecret, types.MergePatchType, unseen)
+	}
+	if err != nil && !apierrors.IsNotFound(err) {
+		return fmt.Errorf("check the agent's earlier certificate: %w", err)
+	}
 	return nil
 }

@@ -50,10 +50,10 @@ func TestJoinState(t *testing.T) {
 	}{
 		"certificate":             {edit: func(*joining) {}, want: "has its certificate"},
 		"no Secret":               {edit: func(j *joining) { j.issued = nil }, want: "not begun", waitable: true},
-		"another hub's":           {edit: func(j *joining) { j.server = "https://new" }, want: "not begun", waitable: true},
+		"another hub's":           {edit: func(j *joining) { j.server = "https://new" }, want: "not on the hub", waitable: true},
 		"another name's":          {edit: func(j *joining) { j.name = "new" }, want: "not begun", waitable: true},
-		"refused by the hub":      {edit: func(j *joining) { j.spent = certPEM }, want: "not begun", waitable: true},
-		"expired":                 {edit: func(*joining) {}, later: 10 * 365 * 24 * time.Hour, want: "not begun", waitable: true},
+		"refused by the hub":      {edit: func(j *joining) { j.spent = certPEM }, want: "not on the hub", waitable: true},
+		"expired":                 {edit: func(*joining) {}, later: 10 * 365 * 24 * time.Hour, want: "not on the hub", waitable: true},
 		"cluster deleted":         {edit: func(j *joining) { j.cluster = nil }, want: "not on the hub", waitable: true},
 		"only another's request":  {edit: asking(other), want: "not on the hub", waitable: true},
 		"own request":             {edit: asking(other, own), want: "CSR own"},
@@ -98,10 +98,10 @@ func TestTokenGoesOnlyToAVerifiedHub(t *testing.T) {
 func TestJoinCommandCarriesOnlyCertificates(t *testing.T) {
 	certPEM, keyPEM := selfSigned(t)
 	config := &rest.Config{Host: "https://hub", TLSClientConfig: rest.TLSClientConfig{CAData: slices.Concat(certPEM, keyPEM)}}
-	hub, err := tokenOptions{server: "https://public"}.address(config)
+	hub, err := (&tokenOptions{server: "https://public"}).address(config)
 	require.NoError(t, err)
 	assert.Equal(t, install.Bootstrap{Server: "https://public", CA: certPEM}, hub)
 
-	_, err = tokenOptions{}.address(&rest.Config{Host: "https://hub", TLSClientConfig: rest.TLSClientConfig{Insecure: true}})
+	_, err = new(tokenOptions).address(&rest.Config{Host: "https://hub", TLSClientConfig: rest.TLSClientConfig{Insecure: true}})
 	require.ErrorContains(t, err, "--ca-file")
 }

@@ -68,6 +68,8 @@ type Cluster struct {
 	binaries  string
 	port      int
 	authority *authority
+	// successor is the CA that RollCA is changing to.
+	successor *authority
 
 	// mu guards the running parts below.
 	mu                sync.Mutex
@@ -111,6 +113,10 @@ func (c *Cluster) start(ctx context.Context) (err error) {
 	if err := c.startAPIServer(ctx); err != nil {
 		return err
 	}
+	return c.startControllerManager(ctx)
+}
+
+func (c *Cluster) startControllerManager(ctx context.Context) (err error) {
 	// The controller manager serves no port, so its first writes show that it runs.
 	c.controllerManager, err = c.launch(ctx, controllerManagerBinary, c.controllerManagerArgs(),
 		"/api/v1/namespaces/default/serviceaccounts/default",

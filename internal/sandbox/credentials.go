@@ -15,6 +15,7 @@ import (
 // The names of the key pairs in the pki folder.
 const (
 	caPair             = "ca"
+	caBundle           = "ca-bundle"
 	servingPair        = "apiserver"
 	frontProxyCAPair   = "front-proxy-ca"
 	frontProxyPair     = "front-proxy-client"
@@ -71,8 +72,19 @@ func (c *Cluster) writeCredentials() (err error) {
 	}
 	c.CA = c.authority.cert
 	c.Kubeconfig = c.path("kubeconfig")
+	return errors.Join(c.writeOtherKeys(), c.writeCertified())
+}
+
+// writeCertified writes all that follows from the authority and the bundle of CAs.
+func (c *Cluster) writeCertified() error {
+	serving, err := c.authority.issueServing(c.options.ServingIPs...)
+	if err != nil {
+		return err
+	}
 	if err := errors.Join(
-		c.writeServerKeys(),
+		os.WriteFile(c.certFile(caBundle), c.CA, 0o600),
+		c.writePair(caPair, c.authority.keyPair),
+		c.writePair(servingPair, serving),
 		c.writeKubeconfig(c.Kubeconfig, AdminUser, adminGroup),
 		c.writeKubeconfig(c.path(controllerManagerKubeconfig), "system:kube-controller-manager", adminGroup),
 	); err != nil {
@@ -85,11 +97,7 @@ func (c *Cluster) writeCredentials() (err error) {
 	return nil
 }
 
-func (c *Cluster) writeServerKeys() error {
-	serving, err := c.authority.issueServing(c.options.ServingIPs...)
-	if err != nil {
-		return err
-	}
+func (c *Cluster) writeOtherKeys() error {
 	// A CA of its own, because whoever it certifies may speak for any user.
 	frontProxyCA, err := newAuthority(c.Name + "-" + frontProxyCAPair)
 	if err != nil {
@@ -104,8 +112,6 @@ func (c *Cluster) writeServerKeys() error {
 		return err
 	}
 	return errors.Join(
-		c.writePair(caPair, c.authority.keyPair),
-		c.writePair(servingPair, serving),
 		c.writePair(frontProxyCAPair, frontProxyCA.keyPair),
 		c.writePair(frontProxyPair, frontProxy),
 		os.WriteFile(c.keyFile(serviceAccountPair), serviceAccountKey, 0o600),

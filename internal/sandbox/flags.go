@@ -19,7 +19,7 @@ func (c *Cluster) apiServerArgs() []string {
 		"--cert-dir=" + c.path("pki"),
 		"--tls-cert-file=" + c.certFile(servingPair),
 		"--tls-private-key-file=" + c.keyFile(servingPair),
-		"--client-ca-file=" + c.certFile(caPair),
+		"--client-ca-file=" + c.certFile(caBundle),
 		"--authorization-mode=RBAC",
 		"--enable-bootstrap-token-auth=true",
 		"--allow-privileged=true",
@@ -62,7 +62,7 @@ func (c *Cluster) controllerManagerArgs() []string {
 		"--kube-api-burst=10000",
 		"--cluster-signing-cert-file=" + c.certFile(caPair),
 		"--cluster-signing-key-file=" + c.keyFile(caPair),
-		"--root-ca-file=" + c.certFile(caPair),
+		"--root-ca-file=" + c.certFile(caBundle),
 		"--service-account-private-key-file=" + c.keyFile(serviceAccountPair),
 		// The default is a system folder, which it would create.
 		"--flex-volume-plugin-dir=" + c.path("flex"),

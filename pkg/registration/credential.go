@@ -16,10 +16,6 @@ import (
 	"github.com/spokelet/spokelet/pkg/auth"
 )
 
-// annotationBootstrap, on the hub Secret, is the digest of the last bootstrap
-// kubeconfig that this credential has answered for.
-const annotationBootstrap = "spokelet.io/bootstrap"
-
 // annotationPublished lists the fingerprints of the CAs that the hub was last seen to publish.
 const annotationPublished = "spokelet.io/published-cas"
 
@@ -56,7 +52,7 @@ func parseCredential(secret *corev1.Secret) (*credential, error) {
 	if err != nil {
 		return nil, fmt.Errorf("kubeconfig: %w", err)
 	}
-	c, err := newCredential(hub, secret.Data[corev1.TLSCertKey], secret.Data[corev1.TLSPrivateKeyKey], secret.Annotations[annotationBootstrap])
+	c, err := newCredential(hub, secret.Data[corev1.TLSCertKey], secret.Data[corev1.TLSPrivateKeyKey], secret.Annotations[v1alpha1.AnnotationBootstrap])
 	if err != nil {
 		return nil, err
 	}
@@ -72,7 +68,7 @@ func (c *credential) secret() (*corev1.Secret, error) {
 	}
 	return &corev1.Secret{
 		ObjectMeta: metav1.ObjectMeta{Name: ocm.HubSecret, Annotations: map[string]string{
-			annotationBootstrap: c.bootstrap, annotationPublished: strings.Join(c.published, " "),
+			v1alpha1.AnnotationBootstrap: c.bootstrap, annotationPublished: strings.Join(c.published, " "),
 		}},
 		Data: map[string][]byte{
 			ocm.KeyKubeconfig: kubeconfig, ocm.KeyClusterName: []byte(c.Cluster), ocm.KeyAgentName: []byte(c.Agent),

@@ -21,6 +21,7 @@ import (
 
 	"github.com/spokelet/spokelet/internal/kube"
 	"github.com/spokelet/spokelet/pkg/apis/ocm"
+	"github.com/spokelet/spokelet/pkg/apis/v1alpha1"
 	"github.com/spokelet/spokelet/test/harness"
 )
 
@@ -116,7 +117,7 @@ func TestBootstrapSecretIsCorrected(t *testing.T) {
 	issued := m.certificate(t)
 	m.setBootstrap(bootstrapKubeconfig(t, m.relay.URL, hub.CA, "wrong"))
 	eventually(t, func(c *assert.CollectT) {
-		assert.NotEqual(c, issued.secret.Annotations, m.certificate(c).secret.Annotations)
+		assert.NotEqual(c, issued.secret.Annotations[v1alpha1.AnnotationBootstrap], m.certificate(c).secret.Annotations[v1alpha1.AnnotationBootstrap])
 	})
 	awaitReady(t, m.agent)
 	assert.Equal(t, issued.Leaf, m.certificate(t).Leaf)

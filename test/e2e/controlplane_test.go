@@ -11,6 +11,7 @@ import (
 	clusterv1 "open-cluster-management.io/api/cluster/v1"
 
 	"github.com/spokelet/spokelet/internal/sandbox"
+	"github.com/spokelet/spokelet/pkg/apis/ocm"
 )
 
 // These steps need a control plane that others do not use, and share one: it
@@ -37,6 +38,9 @@ func TestLifeOfAControlPlane(t *testing.T) {
 	p.kubectl(t, "", "create", "clusterrolebinding", "early", "--clusterrole=cluster-admin", "--serviceaccount=default:default")
 	awaitCause(t, m.agent, noCRDs...)
 	spoke.mustFail(t, early.joinArgs(m.name), noCRDs...)
+
+	_, err := m.secrets().Delete(t.Context(), ocm.BootstrapSecret, "")
+	require.NoError(t, err)
 
 	t.Log("init")
 	assert.Contains(t, p.dryRun(t, "init", "--external"), "customresourcedefinition/managedclusters.cluster.open-cluster-management.io")

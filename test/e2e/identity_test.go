@@ -151,6 +151,7 @@ func TestDeletionRetiresForGood(t *testing.T) {
 	m.patch(`{"metadata": {"finalizers": null}}`)
 	m.accept()
 	assert.NotEqual(t, old.user, m.certificate(t).user)
+	assert.Empty(t, m.works(t), "the name's next holder inherits nothing")
 	assert.Equal(t, "one", m.received(t, "app"))
 	m.deliver("two")
 	m.awaitRetired(old)

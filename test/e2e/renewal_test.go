@@ -91,7 +91,7 @@ func TestRenewalThatIsNotApproved(t *testing.T) {
 	m.await(rotation, "True/ClientCertificateUpdated")
 }
 
-func TestExpiredCertificate(t *testing.T) {
+func TestExpiredCertificateWithoutProof(t *testing.T) {
 	t.Parallel()
 	m := joinedMember(t)
 	m.deliver("before")
@@ -100,9 +100,12 @@ func TestExpiredCertificate(t *testing.T) {
 	expired := m.swapCertificate(time.Now().Add(-time.Hour))
 	awaitCause(t, m.agent, "the certificate expired", "run `spokectl join`")
 
+	// The hub has never seen this key, so the name alone gets it nothing.
 	m.invite()
+	m.awaitRequest()
+	hub.mustFail(t, []string{"accept", "--clusters", m.name}, "the name belongs to "+expired.user, "--replace")
 	m.accept("--replace")
-	assert.NotEqual(t, expired.user, m.certificate(t).user)
+	assert.Equal(t, expired.user, m.awaitRenewal(expired).user)
 	assert.Equal(t, "before", m.received(t, "app"))
 	m.deliver("after")
 }
@@ -139,7 +142,7 @@ func (m *member) awaitWatches(under certificate) (open map[types.UID]auditv1.Eve
 			}
 		}
 		// The watch of clusters is the tunnel.
-		assert.ElementsMatch(c, []string{"managedclusters", "manifestworks", "managedclusterinfos", "clusters"}, resources)
+		assert.ElementsMatch(c, []string{"managedclusters", "manifestworks", "managedclusterinfos", "clusters", "configmaps"}, resources)
 	}, patience, 10*tick)
 	return open
 }

@@ -154,6 +154,8 @@ func TestAdmission(t *testing.T) {
 	for fields, refusal := range map[string]string{
 		`metadata: {name: plain}, spec: {hubAcceptsClient: true}`:                                             "accepting a cluster takes",
 		`metadata: {name: plain, labels: {env: prod}}, spec: {}`:                                              "takes the right to update it",
+		`metadata: {name: plain, annotations: {region: eu}}, spec: {}`:                                        "takes the right to update it",
+		`metadata: {name: plain}, spec: {leaseDurationSeconds: 9999}`:                                         "takes the right to update it",
 		`metadata: {name: plain, finalizers: [example.com/hold]}, spec: {}`:                                   "takes the right to update it",
 		`metadata: {name: plain}, spec: {taints: [{key: mine, effect: NoSelect}]}`:                            "takes the right to update it",
 		`metadata: {name: plain, labels: {cluster.open-cluster-management.io/clusterset: default}}, spec: {}`: "takes the right to update it",
@@ -171,9 +173,15 @@ func TestAdmission(t *testing.T) {
 		_, err := kube.ManagedClusters.On(agent).Update(t.Context(), cluster, subresource...)
 		return err
 	}
-	require.NoError(t, update(func(c *clusterv1.ManagedCluster) { c.Annotations = map[string]string{"note": "mine"} }))
+	require.NoError(t, update(func(c *clusterv1.ManagedCluster) {
+		c.Annotations = map[string]string{"agent.open-cluster-management.io/note": "mine"}
+	}))
 	for what, change := range map[string]func(*clusterv1.ManagedCluster){
 		"labels": func(c *clusterv1.ManagedCluster) { c.Labels = map[string]string{"env": "prod"} },
+		"set": func(c *clusterv1.ManagedCluster) {
+			c.Labels = map[string]string{"cluster.open-cluster-management.io/clusterset": "prod"}
+		},
+		"annotations": func(c *clusterv1.ManagedCluster) { c.Annotations["spokelet.io/purge"] = "now" },
 		"taints": func(c *clusterv1.ManagedCluster) {
 			c.Spec.Taints = []clusterv1.Taint{{Key: "mine", Effect: "NoSelect"}}
 		},
@@ -185,11 +193,14 @@ func TestAdmission(t *testing.T) {
 		require.ErrorContains(t, update(change), "an agent may not change", what)
 		require.NoError(t, update(change, "status"), what)
 		after := m.cluster(t)
-		assert.Equal(t, []any{before.Labels, before.Finalizers, before.Spec}, []any{after.Labels, after.Finalizers, after.Spec}, "%s, by way of status", what)
+		assert.Equal(t, []any{before.Labels, before.Annotations, before.Finalizers, before.Spec}, []any{after.Labels, after.Annotations, after.Finalizers, after.Spec}, "%s, by way of status", what)
 	}
 
-	for _, path := range []string{"/spec", "/metadata/labels"} {
-		value := map[string]any{"/spec": map[string]any{}, "/metadata/labels": map[string]string{"a": "b"}}[path]
+	for _, path := range []string{"/spec/deleteOption", "/metadata/labels", "/metadata/annotations"} {
+		value := map[string]string{"a": "b"}
+		if path == "/spec/deleteOption" {
+			value = map[string]string{"propagationPolicy": "Orphan"}
+		}
 		_, err := kube.ManifestWorks.On(agent).In(m.name).Patch(t.Context(), m.name+"-app", types.JSONPatchType, []kube.Operation{{Op: "add", Path: path, Value: value}})
 		assert.True(t, apierrors.IsForbidden(err), "%s: %v", path, err)
 	}

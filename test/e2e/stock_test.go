@@ -1,7 +1,9 @@
 package e2e
 
 import (
+	"regexp"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -40,6 +42,7 @@ func TestStockOCM(t *testing.T) {
 		assert.Equal(t, first.user, m.awaitRenewal(first).user)
 		m.assertRenewalApproved(t)
 		m.deliver("after")
+		theirs.mustFail(t, []string{"detach", m.name, "--yes"}, "not a Spokelet hub")
 		theirs.mustSpokectl(t, "delete", "work", m.name+"-app", "--cluster", m.name, "--wait")
 		assert.Empty(t, m.received(t, "app"))
 	})
@@ -47,9 +50,13 @@ func TestStockOCM(t *testing.T) {
 	t.Run("the stock agent on our hub", func(t *testing.T) {
 		require.NoError(t, harness.InstallStockAgent(t.Context(), theirs.Cluster))
 		m := newMemberOf(t, "stock-agent", hub, theirs)
+		printed, err := harness.Run(t.Context(), "", stock.Path("clusteradm"), "get", "token", "--kubeconfig", hub.Kubeconfig)
+		require.NoError(t, err)
+		token := regexp.MustCompile(`token=(\S+)`).FindStringSubmatch(printed.Stdout)
+		require.NotNil(t, token, printed.Stdout)
 		agent, err := stock.StartStockAgent(harness.StockAgent{
 			Dir: t.TempDir(), Kubeconfig: theirs.Kubeconfig, ClusterName: m.name,
-			Bootstrap: tempFile(t, "bootstrap", bootstrapKubeconfig(t, hub.URL, hub.CA, hub.joinToken(t))),
+			Bootstrap: tempFile(t, "bootstrap", bootstrapKubeconfig(t, hub.URL, hub.CA, token[1])),
 		})
 		require.NoError(t, err)
 		stopAtEnd(t, agent)
@@ -60,5 +67,13 @@ func TestStockOCM(t *testing.T) {
 		m.deliver("two")
 		hub.mustSpokectl(t, "delete", "work", m.name+"-app", "--cluster", m.name, "--wait")
 		assert.Empty(t, m.received(t, "app"))
+
+		// It would delete this, had the hub not waited for it to apply Orphan.
+		m.deliver("three")
+		assert.NotContains(t, hub.mustSpokectl(t, "detach", m.name, "--yes"), "is left on the hub")
+		assert.Empty(t, m.works(t))
+		assert.Empty(t, theirs.kubectl(t, "", "get", "appliedmanifestworks", "-o", "name"))
+		time.Sleep(lull)
+		assert.Equal(t, "three", m.received(t, "app"))
 	})
 }

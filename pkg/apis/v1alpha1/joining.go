@@ -8,6 +8,10 @@ const (
 	KeyClientID = "client-id"
 )
 
+// AnnotationBootstrap, on the hub Secret, is the digest of the last bootstrap
+// kubeconfig that the credential has answered for. Only another makes a retired agent join anew.
+const AnnotationBootstrap = "spokelet.io/bootstrap"
+
 // A client id is a secret. The hub has only a public key that follows from it.
 const (
 	// LabelClientKey, on a ManagedCluster, is that key.

@@ -1,0 +1,233 @@
+package e2e
+
+import (
+	"crypto/rand"
+	"crypto/x509"
+	"encoding/json"
+	"encoding/pem"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/tools/clientcmd"
+	"k8s.io/client-go/util/cert"
+	"k8s.io/client-go/util/keyutil"
+
+	"github.com/spokelet/spokelet/internal/kube"
+	"github.com/spokelet/spokelet/internal/manifest"
+	"github.com/spokelet/spokelet/internal/sandbox"
+	"github.com/spokelet/spokelet/pkg/apis/ocm"
+	"github.com/spokelet/spokelet/test/harness"
+)
+
+// expire stores a certificate that has run out, for the key that the agent has.
+func (m *member) expire() certificate {
+	m.t.Helper()
+	read := func(name string) []byte {
+		data, err := os.ReadFile(filepath.Join(m.hub.Dir, "pki", name))
+		require.NoError(m.t, err)
+		return data
+	}
+	cas, err := cert.ParseCertsPEM(read("ca.crt"))
+	require.NoError(m.t, err)
+	key, err := keyutil.ParsePrivateKeyPEM(read("ca.key"))
+	require.NoError(m.t, err)
+	leaf := m.certificate(m.t).Leaf
+	leaf.NotAfter = time.Now().Add(-time.Minute)
+	der, err := x509.CreateCertificate(rand.Reader, leaf, cas[0], leaf.PublicKey, key)
+	require.NoError(m.t, err)
+	secret, err := m.secrets().Patch(m.t.Context(), ocm.HubSecret, types.JSONPatchType, []kube.Operation{
+		{Op: "replace", Path: "/data/" + corev1.TLSCertKey, Value: pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: der})},
+	})
+	require.NoError(m.t, err)
+	expired := certificate{secret: secret, user: leaf.Subject.CommonName}
+	expired.Leaf, err = x509.ParseCertificate(der)
+	require.NoError(m.t, err)
+	return expired
+}
+
+// hubEntry returns the address and the CAs in the agent's stored kubeconfig.
+func (m *member) hubEntry(t require.TestingT) (server, cas string) {
+	config, err := clientcmd.Load(m.certificate(t).secret.Data[ocm.KeyKubeconfig])
+	require.NoError(t, err)
+	entry := config.Clusters[config.Contexts[config.CurrentContext].Cluster]
+	require.False(t, entry.InsecureSkipTLSVerify)
+	return entry.Server, string(entry.CertificateAuthorityData)
+}
+
+func (m *member) uidOf(work string) types.UID {
+	m.t.Helper()
+	configMap, err := kube.ConfigMaps.On(m.spoke.client).In("default").Get(m.t.Context(), m.name+"-"+work)
+	require.NoError(m.t, err)
+	return configMap.UID
+}
+
+// joinWith stores the bootstrap Secret that `spokectl join` makes of its flags.
+func (m *member) joinWith(flags ...string) {
+	m.t.Helper()
+	printed := spoke.mustSpokectl(m.t, append([]string{"join", "--external", "--dry-run", "-o", "yaml", "--cluster-name", m.name}, flags...)...)
+	decoded, err := manifest.Decode("join", strings.NewReader(printed))
+	require.NoError(m.t, err)
+	data, err := json.Marshal(decoded.Objects[slices.IndexFunc(decoded.Objects, func(obj *unstructured.Unstructured) bool { return obj.GetName() == ocm.BootstrapSecret })])
+	require.NoError(m.t, err)
+	var secret corev1.Secret
+	require.NoError(m.t, json.Unmarshal(data, &secret))
+	m.setBootstrap(secret.Data[ocm.KeyKubeconfig])
+}
+
+func TestExpiredCertificateIsRegained(t *testing.T) {
+	t.Parallel()
+	_, token := hub.newToken(t, "--auto-accept", "--max-uses", "5")
+	m := newMember(t, nameOf(t))
+	m.start("agent").with(token).await(availability, isAvailable)
+	m.deliver("before")
+	uid := m.uidOf("app")
+
+	expired := m.expire()
+	assert.Equal(t, expired.user, m.awaitRenewal(expired).user)
+	m.deliver("after")
+
+	m.with("lapsed")
+	expired = m.expire()
+	awaitCause(t, m.agent, "the certificate expired", "rejected the join token", "spokectl get token")
+	m.with(token)
+	assert.Equal(t, expired.user, m.awaitRenewal(expired).user)
+	m.deliver("later")
+	assert.Equal(t, uid, m.uidOf("app"))
+	assert.Empty(t, m.identity(t).Retired)
+
+	// A deleted cluster does not come back this way, though its token would accept it.
+	hub.kubectl(t, "", "delete", "managedcluster", m.name)
+	m.expire()
+	awaitCause(t, m.agent, "the hub has retired this agent name", "with a new token")
+	assert.Empty(t, hub.kubectl(t, "", "get", "managedcluster", m.name, "--ignore-not-found"))
+	assert.Equal(t, "later", m.received(t, "app"))
+}
+
+func TestMovedHub(t *testing.T) {
+	t.Parallel()
+	m := newMember(t, nameOf(t))
+	unbuilt, second, third := startRelay(t, hub), startRelay(t, hub), startRelay(t, hub)
+	unbuilt.Close()
+	ca := tempFile(t, "ca.crt", hub.CA)
+	id, token := hub.newToken(t)
+	m.joinWith("--hub-apiserver", m.relay.URL+","+unbuilt.URL+","+second.URL, "--hub-token", token, "--ca-file", ca)
+	m.start("agent", "--hub-failover-after", "2s").accept()
+	m.deliver("one")
+	hub.mustSpokectl(t, "token", "revoke", id)
+	issued, uid := m.certificate(t), m.uidOf("app")
+
+	t.Log("to the next address of a list, with no step")
+	m.relay.Set(harness.Cut)
+	m.deliver("two")
+	server, _ := m.hubEntry(t)
+	assert.Equal(t, second.URL, server)
+
+	t.Log("to another address, with one step")
+	m.joinWith("--hub-apiserver", third.URL, "--hub-token", hub.joinToken(t), "--ca-file", ca)
+	second.Set(harness.Cut)
+	m.deliver("three")
+	assert.Equal(t, issued.Leaf, m.certificate(t).Leaf)
+	assert.Equal(t, uid, m.uidOf("app"))
+	assert.Len(t, m.csrs(t), 1)
+	hub.mustSpokectl(t, "delete", "work", m.name+"-app", "--cluster", m.name, "--wait")
+	assert.Empty(t, m.received(t, "app"), "the work still knows that it created the object")
+}
+
+// One more hub is first restored from the shared one, and then changes its CA.
+func TestAnotherHub(t *testing.T) {
+	t.Parallel()
+	p := startPlane(t, sandbox.Options{Name: "standby", APIServerArgs: []string{"--enable-bootstrap-token-auth=false"}})
+	p.mustSpokectl(t, "init", "--external")
+	daemon := startDaemon(t, "spokelet-hub", "--kubeconfig", p.Kubeconfig)
+	standby := startRelay(t, p)
+	standbyToken, standbyCA := p.joinToken(t), tempFile(t, "standby.crt", p.CA)
+
+	listed, single := newMember(t, "restored-listed"), newMember(t, "restored-single").ask("agent")
+	listed.joinWith("--hub-apiserver", listed.relay.URL+","+standby.URL, "--hub-token", hub.joinToken(t), "--hub-token", standbyToken,
+		"--ca-file", tempFile(t, "ca.crt", hub.CA), "--ca-file", standbyCA)
+	listed.start("agent", "--hub-failover-after", "2s")
+	members := []*member{listed, single}
+	users, uids := map[*member]string{}, map[*member]types.UID{}
+	for _, m := range members {
+		m.accept()
+		m.deliver("one")
+		users[m], uids[m] = m.certificate(t).user, m.uidOf("app")
+	}
+
+	t.Log("a restore, in which every object gets a new UID")
+	for _, m := range members {
+		for _, what := range []string{"clusteridentity", "namespace", "managedcluster", "manifestwork"} {
+			var obj unstructured.Unstructured
+			name := m.name + map[string]string{"manifestwork": "-app"}[what]
+			require.NoError(t, obj.UnmarshalJSON([]byte(hub.kubectl(t, "", "get", what, name, "-n", m.name, "-o", "json"))))
+			obj.SetUID("")
+			obj.SetResourceVersion("")
+			data, err := obj.MarshalJSON()
+			require.NoError(t, err)
+			p.kubectl(t, string(data), "create", "-f", "-")
+		}
+		m.send("later", "not in the backup", "--wait")
+		m.relay.Set(harness.Cut)
+		m.hub = p
+	}
+	single.joinWith("--hub-apiserver", standby.URL, "--hub-token", standbyToken, "--ca-file", standbyCA)
+	for _, m := range members {
+		m.deliver("two")
+		assert.Equal(t, users[m], m.certificate(t).user)
+		assert.Equal(t, uids[m], m.uidOf("app"))
+		assert.Equal(t, "not in the backup", m.received(t, "later"))
+		_, err := m.secrets().Delete(t.Context(), ocm.BootstrapSecret, "")
+		require.NoError(t, err)
+	}
+
+	roll := func() {
+		require.NoError(t, p.RollCA(t.Context()))
+		p.client = clientFor(t, p.Config)
+		require.NoError(t, daemon.Restart())
+	}
+	awaitTrust := func(want []byte) {
+		t.Helper()
+		for _, m := range members {
+			eventually(t, func(c *assert.CollectT) {
+				_, cas := m.hubEntry(c)
+				assert.Equal(c, string(want), cas)
+			})
+		}
+	}
+	awaitTable := func(pattern string) {
+		t.Helper()
+		require.EventuallyWithT(t, func(c *assert.CollectT) { assert.Regexp(c, pattern, p.mustSpokectl(t, "get", "cas")) }, 2*patience, 10*tick)
+	}
+	t.Log("the hub adds a CA")
+	roll()
+	awaitTrust(p.CA)
+	awaitTable(`CN=standby-next-ca +\S+ +2/2 +0/2`)
+	t.Log("it serves and signs with the new one")
+	roll()
+	awaitTable(`CN=standby-next-ca +\S+ +2/2 +2/2`)
+	t.Log("it drops the old one")
+	roll()
+	awaitTrust(p.CA)
+	for _, m := range members {
+		m.deliver("three")
+		assert.Equal(t, uids[m], m.uidOf("app"))
+	}
+
+	t.Log("an operator publishes a bundle without the CA that the hub still uses")
+	published := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: "hub-ca"}, Data: map[string]string{"ca.crt": fmt.Sprint("# from Windows\r\n", strings.ReplaceAll(string(spoke.CA), "\n", "\r\n"))}}
+	_, err := kube.ConfigMaps.On(p.client).In(metav1.NamespacePublic).Create(t.Context(), published)
+	require.NoError(t, err)
+	awaitTrust(slices.Concat(p.CA, spoke.CA))
+	single.deliver("four")
+}
