@@ -12,21 +12,21 @@ import (
 	"github.com/spokelet/spokelet/test/harness"
 )
 
-// caller runs kubectl on the hub as a user whose rights the test gives it.
-type caller struct {
+// petitioner runs kubectl on the hub as a user whose rights the test gives it.
+type petitioner struct {
 	t                *testing.T
 	user, kubeconfig string
 	grants           int
 }
 
-func newCaller(t *testing.T) *caller {
+func newPetitioner(t *testing.T) *petitioner {
 	t.Helper()
 	kubeconfig, err := hub.KubeconfigFor(nameOf(t))
 	require.NoError(t, err)
-	return &caller{t: t, user: nameOf(t), kubeconfig: kubeconfig}
+	return &petitioner{t: t, user: nameOf(t), kubeconfig: kubeconfig}
 }
 
-func (c *caller) grant(rule string) {
+func (c *petitioner) grant(rule string) {
 	c.t.Helper()
 	c.grants++
 	hub.kubectl(c.t, fmt.Sprintf(`{apiVersion: v1, kind: List, items: [
@@ -37,7 +37,7 @@ func (c *caller) grant(rule string) {
 }
 
 // gets waits for a dry run of kubectl to be refused with the given words or, with none, to succeed.
-func (c *caller) gets(refusal, stdin string, args ...string) {
+func (c *petitioner) gets(refusal, stdin string, args ...string) {
 	c.t.Helper()
 	eventually(c.t, func(t *assert.CollectT) {
 		_, err := harness.Run(c.t.Context(), stdin, filepath.Join(kubeBin, "kubectl"),
@@ -53,7 +53,7 @@ func (c *caller) gets(refusal, stdin string, args ...string) {
 func TestAdmissionOfClusters(t *testing.T) {
 	t.Parallel()
 	const set = "cluster.open-cluster-management.io/clusterset"
-	m, c := standIn(t, hub, nameOf(t)), newCaller(t)
+	m, c := standIn(t, hub, nameOf(t)), newPetitioner(t)
 	m.patch(`{"metadata": {"labels": {"` + set + `": "admission-a"}}, "spec": {"leaseDurationSeconds": 60, "taints": [{"key": "mine", "effect": "NoSelect"}]}}`)
 	c.grant(`{apiGroups: [cluster.open-cluster-management.io], resources: [managedclusters, managedclustersetbindings], verbs: [get, patch, update, create]}`)
 	patch := func(refusal, patch string) {
@@ -102,7 +102,7 @@ func TestAdmissionOfClusters(t *testing.T) {
 
 func TestAdmissionOfWorks(t *testing.T) {
 	t.Parallel()
-	m, c := standIn(t, hub, nameOf(t)), newCaller(t)
+	m, c := standIn(t, hub, nameOf(t)), newPetitioner(t)
 	c.grant(`{apiGroups: [work.open-cluster-management.io], resources: [manifestworks], verbs: [get, create, patch]}`)
 	work := func(more string, manifests ...string) string {
 		return fmt.Sprintf(`{"apiVersion": "work.open-cluster-management.io/v1", "kind": "ManifestWork", "metadata": {"name": "w", "namespace": %q},
