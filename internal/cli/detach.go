@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -76,8 +77,9 @@ func (o *detachOptions) plan(ctx context.Context, c call) (map[string]leaver, er
 		var l leaver
 		var err error
 		if l.cluster, err = kube.ManagedClusters.On(c.client).Get(ctx, name); absent(err) {
-			// One that was detached before still has its record.
-			if _, err = kube.ClusterIdentities.On(c.client).Get(ctx, name); absent(err) {
+			// One that was detached before still has its namespace.
+			var namespace *corev1.Namespace
+			if namespace, err = kube.Namespaces.On(c.client).Get(ctx, name); absent(err) || err == nil && namespace.Labels[clusterv1.ClusterNameLabelKey] != name {
 				err = fmt.Errorf("the hub has no cluster %q: `spokectl get clusters` lists those it has", name)
 			}
 		}

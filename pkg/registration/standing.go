@@ -92,6 +92,7 @@ func (l *link) standing(ctx context.Context) (*clusterv1.ManagedCluster, error) 
 	l.known = now == untroubled
 	l.mu.Unlock()
 	if notify {
+		l.lastBeat = time.Time{} // the hub may be waiting to hear
 		l.changed()
 	}
 

@@ -44,8 +44,7 @@ func TestDetach(t *testing.T) {
 
 	t.Log("it joins again, and is purged")
 	_, token := hub.newToken(t, "--auto-accept", "--max-uses", "2")
-	m.with(token)
-	awaitReady(t, m.agent)
+	m.with(token).await(availability, isAvailable)
 	m.deliver("two")
 	m.send("new", "created", "--wait")
 	printed := hub.mustSpokectl(t, "detach", m.name, "--purge", "--yes")

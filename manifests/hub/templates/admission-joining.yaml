@@ -16,14 +16,14 @@ spec:
     objectSelector:
       matchLabels: {spokelet.io/join-token: accepts}
   validations:
+    - expression: authorizer.group('register.open-cluster-management.io').resource('managedclusters').subresource('accept').check('update').allowed()
+      reason: Forbidden
+      message: a token that accepts clusters takes the right to update managedclusters/accept in the group register.open-cluster-management.io
     - expression: >-
-        authorizer.group('register.open-cluster-management.io').resource('managedclusters').subresource('accept').check('update').allowed() &&
         authorizer.group('cluster.open-cluster-management.io').resource('managedclusters').check('update').allowed() &&
         authorizer.group('cluster.open-cluster-management.io').resource('managedclustersets').subresource('join').check('create').allowed()
       reason: Forbidden
-      message: >-
-        a token that accepts clusters takes the rights to update managedclusters/accept in the group
-        register.open-cluster-management.io, to update managedclusters, and to create managedclustersets/join
+      message: a token that accepts clusters takes the rights to update managedclusters and to create managedclustersets/join
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding

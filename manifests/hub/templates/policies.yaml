@@ -102,7 +102,7 @@ spec:
     - expression: >-
         variables.creating || object.?spec.?taints.orValue([]).all(taint, oldObject.?spec.?taints.orValue([]).all(old,
         old.key != taint.key || old.effect != taint.effect || old.?value.orValue('') != taint.?value.orValue('') ||
-        dyn(old).?timeAdded.orValue(null) == null || dyn(taint).?timeAdded.orValue(null) in [null, dyn(old).timeAdded]))
+        [old, taint].exists(side, side.?timeAdded.orValue(null) == null) || old.timeAdded == taint.timeAdded))
       message: a taint's timeAdded cannot be changed
 ---
 apiVersion: admissionregistration.k8s.io/v1
