@@ -1,6 +1,7 @@
 package registration
 
 import (
+	"bytes"
 	"context"
 	"fmt"
 	"time"
@@ -21,10 +22,12 @@ func (l *link) attend(ctx context.Context, cluster *clusterv1.ManagedCluster) (t
 	period := ocm.LeasePeriod(cluster)
 	// Available may only be claimed back on the strength of a new heartbeat.
 	missed := meta.IsStatusConditionPresentAndEqual(cluster.Status.Conditions, clusterv1.ManagedClusterConditionAvailable, metav1.ConditionUnknown)
-	if missed || time.Since(l.lastBeat) >= period {
+	// `spokectl accept --replace` waits for a beat from the new certificate.
+	if certPEM := l.credential.Load().certPEM; missed || time.Since(l.lastBeat) >= period || !bytes.Equal(certPEM, l.beatWith) {
 		if err := l.beat(ctx); err != nil {
 			return 0, fmt.Errorf("renew Lease: %w", err)
 		}
+		l.beatWith = certPEM
 	}
 	return max(time.Until(l.lastBeat.Add(period)), time.Millisecond), l.writeStatus(ctx, cluster)
 }

@@ -56,6 +56,7 @@ type link struct {
 	cutAgain    *time.Timer
 	lease       *coordinationv1.Lease
 	lastBeat    time.Time
+	beatWith    []byte // the certificate of the last beat
 	statusPace  flowcontrol.PassiveRateLimiter
 
 	mu           sync.Mutex

@@ -27,7 +27,6 @@ import (
 	"github.com/spokelet/spokelet/internal/manifest"
 	"github.com/spokelet/spokelet/internal/sandbox"
 	"github.com/spokelet/spokelet/pkg/apis/ocm"
-	"github.com/spokelet/spokelet/test/harness"
 )
 
 // expire stores a certificate that has run out, for the key that the agent has.
@@ -128,14 +127,14 @@ func TestMovedHub(t *testing.T) {
 	issued, uid := m.certificate(t), m.uidOf("app")
 
 	t.Log("to the next address of a list, with no step")
-	m.relay.Set(harness.Cut)
+	m.relay.Close()
 	m.deliver("two")
 	server, _ := m.hubEntry(t)
 	assert.Equal(t, second.URL, server)
 
 	t.Log("to another address, with one step")
 	m.joinWith("--hub-apiserver", third.URL, "--hub-token", hub.joinToken(t), "--ca-file", ca)
-	second.Set(harness.Cut)
+	second.Close()
 	m.deliver("three")
 	assert.Equal(t, issued.Leaf, m.certificate(t).Leaf)
 	assert.Equal(t, uid, m.uidOf("app"))
@@ -178,7 +177,7 @@ func TestAnotherHub(t *testing.T) {
 			p.kubectl(t, string(data), "create", "-f", "-")
 		}
 		m.send("later", "not in the backup", "--wait")
-		m.relay.Set(harness.Cut)
+		m.relay.Close()
 		m.hub = p
 	}
 	single.joinWith("--hub-apiserver", standby.URL, "--hub-token", standbyToken, "--ca-file", standbyCA)
