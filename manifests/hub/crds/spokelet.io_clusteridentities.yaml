@@ -35,6 +35,12 @@ spec:
             properties:
               clusterUID:
                 type: string
+              hubUID:
+                type: string
+              keys:
+                items:
+                  type: string
+                type: array
               retired:
                 items:
                   type: string
