@@ -7,6 +7,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
@@ -29,6 +30,10 @@ type credential struct {
 	published       []string
 	// leaving is the value of v1alpha1.AnnotationLeaving.
 	leaving string
+	// uid and version are those of the Secret that it was read from, so that a
+	// change to it undoes nobody else's. A certificate just issued has none.
+	uid     types.UID
+	version string
 }
 
 func newCredential(hub hubAddress, certPEM, keyPEM []byte, bootstrap string) (*credential, error) {
@@ -57,6 +62,7 @@ func parseCredential(secret *corev1.Secret) (*credential, error) {
 		return nil, err
 	}
 	c.published, c.leaving = strings.Fields(secret.Annotations[annotationPublished]), secret.Annotations[v1alpha1.AnnotationLeaving]
+	c.uid, c.version = secret.UID, secret.ResourceVersion
 	return c, nil
 }
 
@@ -67,7 +73,7 @@ func (c *credential) secret() (*corev1.Secret, error) {
 		return nil, fmt.Errorf("write hub kubeconfig: %w", err)
 	}
 	return &corev1.Secret{
-		ObjectMeta: metav1.ObjectMeta{Name: ocm.HubSecret, Annotations: map[string]string{
+		ObjectMeta: metav1.ObjectMeta{Name: ocm.HubSecret, UID: c.uid, ResourceVersion: c.version, Annotations: map[string]string{
 			v1alpha1.AnnotationBootstrap: c.bootstrap, annotationPublished: strings.Join(c.published, " "),
 		}},
 		Data: map[string][]byte{

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"go.uber.org/zap"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/spokelet/spokelet/internal/kube"
 	"github.com/spokelet/spokelet/pkg/apis/ocm"
@@ -118,7 +119,10 @@ func (a *Agent) store(ctx context.Context, c *credential) error {
 	if err != nil {
 		return err
 	}
-	if secret, _, err = a.secrets.Apply(ctx, secret.Name, secret, kube.ApplyOptions{FieldManager: "spokelet", Force: true}); err != nil {
+	secret, _, err = a.secrets.Apply(ctx, secret.Name, secret, kube.ApplyOptions{FieldManager: "spokelet", Force: true})
+	if apierrors.IsConflict(err) && c.version != "" {
+		return errPatient // the newer version is on its way through the watch
+	} else if err != nil {
 		return fmt.Errorf("write Secret %s: %w", ocm.HubSecret, err)
 	}
 	a.stored.Store(secret)

@@ -147,3 +147,33 @@ func TestIdentityOverHistories(t *testing.T) {
 		})
 	})
 }
+
+func TestKeysOfTheHolder(t *testing.T) {
+	keyed := func(agent, key string, second int64) auth.Request {
+		request := issued(agent, second)
+		request.Key = key
+		return request
+	}
+	cluster := createdAt(1)
+	requests := []auth.Request{keyed("a", "1", 2), keyed("a", "2", 3), keyed("a", "3", 4)}
+	held := nextIdentity(record{}, cluster, requests)
+	assert.Equal(t, []string{"2", "3"}, held.Keys)
+	assert.Equal(t, held, nextIdentity(held, cluster, requests))
+	assert.Equal(t, held, nextIdentity(held, cluster, nil), "CSRs are collected after an hour")
+
+	replayed := keyed("a", "2", 5)
+	replayed.CSR.Status.Conditions[0].Reason = v1alpha1.ReasonKeyProven
+	assert.Equal(t, held, nextIdentity(held, cluster, []auth.Request{replayed}))
+	assert.Equal(t, []string{"9"}, nextIdentity(held, cluster, append(requests, keyed("b", "9", 6))).Keys)
+	assert.Empty(t, nextIdentity(held, nil, requests).Keys)
+}
+
+func TestRestoredRecord(t *testing.T) {
+	released := record{User: user("a"), ClusterUID: "1"}
+	held := onThisHub("first", released, createdAt(1), nil)
+	assert.Equal(t, record{User: user("a"), ClusterUID: "1", HubUID: "first"}, held)
+	assert.Empty(t, onThisHub("first", held, createdAt(2), nil).User, "made again on the same hub")
+	assert.Empty(t, onThisHub("second", released, createdAt(2), nil).User, "no telling where it is from")
+	assert.Equal(t, held, onThisHub("second", held, nil, nil))
+	assert.Equal(t, record{User: user("a"), ClusterUID: "2", HubUID: "second"}, onThisHub("second", held, createdAt(2), nil))
+}

@@ -1,0 +1,55 @@
+package departure
+
+import (
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	clusterv1 "open-cluster-management.io/api/cluster/v1"
+	"sigs.k8s.io/yaml"
+
+	"github.com/spokelet/spokelet/pkg/apis/v1alpha1"
+	"github.com/spokelet/spokelet/pkg/hub/state"
+)
+
+func TestNext(t *testing.T) {
+	deleted := metav1.Now()
+	cluster := func(purgeAgo ...time.Duration) *clusterv1.ManagedCluster {
+		c := &clusterv1.ManagedCluster{ObjectMeta: metav1.ObjectMeta{DeletionTimestamp: &deleted}}
+		for _, ago := range purgeAgo {
+			c.Annotations = map[string]string{v1alpha1.AnnotationPurge: deleted.Add(-ago).Format(time.RFC3339)}
+		}
+		return c
+	}
+	orphans := func(conditions string) string {
+		return "metadata: {generation: 2, finalizers: [f]}\nspec: {deleteOption: {propagationPolicy: Orphan}}\nstatus: {conditions: [" + conditions + "]}"
+	}
+	const old, now = "{type: Applied, status: 'True', observedGeneration: 1}", "{type: Applied, status: 'True', observedGeneration: 2}"
+	for _, test := range []struct {
+		work    string
+		cluster *clusterv1.ManagedCluster
+		want    step
+	}{
+		{"{}", cluster(), orphan},
+		{"spec: {deleteOption: {propagationPolicy: SelectivelyOrphan}}", cluster(), orphan},
+		{"{}", cluster(time.Second), remove},
+		{"{}", cluster(time.Hour), orphan},
+		{"{}", cluster(-time.Hour), orphan},
+		{"metadata: {deletionTimestamp: '2030-01-01T00:00:00Z'}", cluster(), finish},
+		{"spec: {deleteOption: {propagationPolicy: Orphan}}", cluster(), remove},
+		{orphans(""), cluster(), confirm},
+		{orphans(old), cluster(), confirm},
+		{orphans(now), cluster(), remove},
+		{orphans("{type: Applied, status: 'False', observedGeneration: 2}"), cluster(), confirm},
+		{orphans(now + ", {type: Complete, status: 'True'}"), cluster(), confirm},
+		{orphans(old + ", {type: Ready, observedGeneration: 1}"), cluster(), remove},
+		{orphans(old + ", {type: Ready, observedGeneration: 1, reason: ConditionRulesAggregated}"), cluster(), confirm},
+		{orphans(old + ", {type: Ready, observedGeneration: 0}"), cluster(), confirm},
+	} {
+		var work state.Work
+		require.NoError(t, yaml.Unmarshal([]byte(test.work), &work))
+		assert.Equal(t, test.want, next(&work, test.cluster), test.work)
+	}
+}
