@@ -2,7 +2,6 @@ package install
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -124,7 +123,7 @@ func (r *Release) Plan(ctx context.Context, client *kube.Client) ([]Result, erro
 		group.Go(func() error {
 			stored, err := resourceOf(obj, client).Get(groupCtx, obj.GetName())
 			if err != nil && !apierrors.IsNotFound(err) {
-				return fmt.Errorf("read %s %s: %w", obj.GetKind(), obj.GetName(), err)
+				return &RequestError{Action: "read " + obj.GetKind() + " " + obj.GetName(), Err: err}
 			}
 			results[i] = Result{Object: obj, Outcome: outcome(obj, stored)}
 			return nil
@@ -149,7 +148,7 @@ func refuseWidening(results []Result) error {
 		})
 	}
 	if has(":spokelet:work", Applied, Removed) && has(":cluster-admin", Created) && !has(":cluster-admin", Removed) {
-		return errors.New("the installed agent has a narrower role than the default, cluster-admin: give the values that you installed it with, or --set work.clusterRole=cluster-admin")
+		return Refusal("the installed agent has a narrower role than the default, cluster-admin: give the values that you installed it with, or --set work.clusterRole=cluster-admin")
 	}
 	return nil
 }
@@ -161,8 +160,8 @@ func (r *Release) supports(gitVersion string) error {
 	}
 	oldest := version.MustParseGeneric(strings.TrimPrefix(r.chart.KubeVersion, ">="))
 	if running.LessThan(oldest) {
-		return fmt.Errorf("it runs Kubernetes %s, and %s needs %d.%d or later: upgrade the cluster, or use another",
-			running, r.chart.Name, oldest.Major(), oldest.Minor())
+		return Refusal(fmt.Sprintf("it runs Kubernetes %d.%d.%d, and %s needs %d.%d or later: upgrade the cluster, or use another",
+			running.Major(), running.Minor(), running.Patch(), r.chart.Name, oldest.Major(), oldest.Minor()))
 	}
 	return nil
 }
@@ -196,9 +195,9 @@ func (r *Result) write(ctx context.Context, client *kube.Client) error {
 	case apierrors.HasStatusCause(err, metav1.CauseTypeFieldManagerConflict):
 		r.Outcome = Kept // another installer has changed it since we made it
 	case apierrors.IsNotFound(err) && obj.GroupVersionKind().Group == monitoringGroup:
-		return fmt.Errorf("this cluster has no %s: install the Prometheus Operator, or turn off monitoring.serviceMonitor and monitoring.rules", obj.GetKind())
+		return Refusal("this cluster has no " + obj.GetKind() + ": install the Prometheus Operator, or turn off monitoring.serviceMonitor and monitoring.rules")
 	case err != nil:
-		return fmt.Errorf("write %s %s: %w", obj.GetKind(), obj.GetName(), err)
+		return &RequestError{Action: "write " + obj.GetKind() + " " + obj.GetName(), Err: err}
 	case obj.GetKind() == crds.Kind:
 		return served(obj.GetName()).await(ctx, client)
 	}

@@ -13,6 +13,26 @@ gateway:
   # CIDR ranges in which the gateway's pods may dial an agent's TLS port.
   agentNetworks: []
 
+# What imported clusters are given.
+import:
+  # The hub's address as they reach it. The default is the one in
+  # kube-public/cluster-info or, with external, in the hub's kubeconfig.
+  hubAPIServer: ""
+  # The CA for that address, as base64 of PEM. The default is the one in kube-public.
+  caData: ""
+  # The agent's image. The default is the hub's own.
+  image: ""
+  # Install all but the pods, for agents that you run yourself.
+  external: false
+  # Values of the agent's chart.
+  values: {}
+
+webhook:
+  # Take Git's push notices on port 8090, behind the Service spokelet-hub-webhook.
+  enabled: false
+# The most that the pod's /tmp may hold. Git checkouts go there.
+tmpSizeLimit: 2Gi
+
 # Further flags for spokelet-hub.
 extraArgs: []
 
