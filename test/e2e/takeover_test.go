@@ -30,6 +30,11 @@ func klusterletWith(metadata, spec string) string {
 	return fmt.Sprintf(`{apiVersion: operator.open-cluster-management.io/v1, kind: Klusterlet, metadata: {%s}, spec: {%s}}`, metadata, spec)
 }
 
+// withoutPodGC keeps Kubernetes from failing a terminating pod for having no node.
+func withoutPodGC(name string) sandbox.Options {
+	return sandbox.Options{Name: name, ControllerManagerArgs: []string{"--controllers=*,-podgc"}}
+}
+
 // applyYAML applies documents as the administrator.
 func (p *plane) applyYAML(t testing.TB, documents ...string) {
 	t.Helper()
@@ -57,7 +62,7 @@ func TestTakeoverOfStockOCM(t *testing.T) {
 		t.Skip("SPOKELET_OCM_BIN does not name a folder with stock OCM's registration, registration-operator and work")
 	}
 	t.Parallel()
-	p, dir := startPlane(t, sandbox.Options{Name: "klusterlet"}), t.TempDir()
+	p, dir := startPlane(t, withoutPodGC("klusterlet")), t.TempDir()
 	m := newMemberOf(t, nameOf(t), hub, p)
 	m.namespace = ocm.AgentNamespace
 	require.NoError(t, harness.InstallKlusterletCRD(t.Context(), p.Cluster))
@@ -159,7 +164,7 @@ spec: {holderIdentity: stock, leaseDurationSeconds: 137}}`)
 func TestTakeoverFromOwnNamespace(t *testing.T) {
 	t.Parallel()
 	const theirs, finalizer = "open-cluster-management-edge", "finalizers: [operator.open-cluster-management.io/klusterlet-cleanup]"
-	p, takeover := startPlane(t, sandbox.Options{Name: "takeover"}), []string{"join", "--takeover", "--image", "spokelet"}
+	p, takeover := startPlane(t, withoutPodGC("takeover")), []string{"join", "--takeover", "--image", "spokelet"}
 	p.mustFail(t, takeover, "no Klusterlet")
 	p.mustFail(t, []string{"unjoin", "--yes"}, "never had an agent")
 	p.mustFail(t, append(takeover, "--cluster-name", "other"), "leave out --cluster-name")
