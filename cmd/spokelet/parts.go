@@ -8,6 +8,7 @@ import (
 	"github.com/spokelet/spokelet/internal/daemon"
 	"github.com/spokelet/spokelet/internal/kube"
 	"github.com/spokelet/spokelet/internal/reconcile"
+	"github.com/spokelet/spokelet/pkg/addon"
 	"github.com/spokelet/spokelet/pkg/proxy"
 	"github.com/spokelet/spokelet/pkg/registration"
 	"github.com/spokelet/spokelet/pkg/work"
@@ -53,7 +54,9 @@ func (o *options) besideProxy(env daemon.Env, connect link, tenants ...registrat
 }
 
 func (o *options) ownCredential(env daemon.Env, tenants ...registration.Tenant) (job, error) {
-	o.registration.Tenants = tenants
+	o.registration.Tenants = append(tenants, addon.Tenant(env, addon.Options{
+		CertificateLifetime: o.registration.CertificateLifetime, RenewAfter: o.registration.RenewAfter,
+	}))
 	agent, err := registration.New(env, o.registration)
 	if err != nil {
 		return nil, err
