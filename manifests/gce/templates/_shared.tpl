@@ -5,7 +5,7 @@
 app.kubernetes.io/part-of: {{ .Chart.Name }}
 {{- end }}
 
-{{- /* A Deployment or DaemonSet. Takes root, namespace, name, kind, command, args, ready, resources, env, ports and secret. */}}
+{{- /* A Deployment or DaemonSet. Takes root, namespace, name, kind, command, args, ready, resources, env, ports, and secret or else the size of a tmp. */}}
 {{- define "spokelet.workload" -}}
 {{- $v := .root.Values }}
 ---
@@ -113,6 +113,13 @@ spec:
         # Optional, because it appears only once the cluster is accepted.
         - name: hub
           secret: {secretName: {{ . }}, optional: true, defaultMode: 288}
+      {{- end }}
+      {{- with get . "tmp" }}
+          volumeMounts:
+            - {name: tmp, mountPath: /tmp}
+      volumes:
+        - name: tmp
+          emptyDir: {sizeLimit: {{ toJson . }}}
       {{- end }}
 {{- end }}
 
