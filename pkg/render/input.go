@@ -163,26 +163,25 @@ func (r *run) render(ctx context.Context, in *input) {
 	in.content, in.failure = &content, err
 }
 
-// blame returns a failed input's error if the fault is the repository's, and nil if it may be its clusters'.
+// blame returns a failed input's error if the fault is the repository's, and nil if it
+// may be its clusters'. It looks at no other input, since requests may come in batches.
 func (r *run) blame(ctx context.Context, in *input) error {
-	a := in.app
-	if errors.Is(in.failure, errEmpty) && in.plain != nil && len(a.file.TargetCustomizations) == 0 && r.holdsOthers(a) {
+	a, empty := in.app, errors.Is(in.failure, errEmpty)
+	switch {
+	case empty && in.plain != nil && len(a.file.TargetCustomizations) == 0 && r.holdsOthers(a):
 		a.hollow = true
 		return nil
-	}
-	switch {
-	case errors.Is(in.failure, chart.ErrKubeVersion), errors.Is(in.failure, errEmpty) && a.file.Varies():
+	case empty && a.file.Varies(), errors.Is(in.failure, chart.ErrKubeVersion):
 		return nil
 	case in.chart == nil:
 		return in.failure
-	case len(in.answers) > 0:
-		_, err := r.checks.Get(in.chart, func() (struct{}, error) { return struct{}{}, in.chart.Check(ctx) })
-		return err
+	case len(in.answers) == 0:
+		// All that the chart knows of the cluster is its version.
+		current := &input{variant: in.variant, kubeVersion: chart.DefaultKubeVersion(), clusters: in.clusters}
+		if r.render(ctx, current); current.failure != nil && !errors.Is(current.failure, chart.ErrKubeVersion) {
+			return in.failure
+		}
 	}
-	// All that is left of the cluster is its version.
-	current := &input{variant: in.variant, kubeVersion: chart.DefaultKubeVersion(), clusters: in.clusters}
-	if r.render(ctx, current); current.failure == nil || slices.ContainsFunc(in.inputs, func(other *input) bool { return r.known[other.id] }) {
-		return nil
-	}
-	return in.failure
+	_, err := r.checks.Get(in.chart, func() (struct{}, error) { return struct{}{}, in.chart.Check(ctx) })
+	return err
 }

@@ -15,7 +15,6 @@ import (
 
 	"github.com/spokelet/spokelet/internal/manifest"
 	"github.com/spokelet/spokelet/pkg/bundle"
-	"github.com/spokelet/spokelet/pkg/render/chart"
 	"github.com/spokelet/spokelet/pkg/render/fleet"
 )
 
@@ -61,9 +60,6 @@ func (p *pile) finish(place func(obj *unstructured.Unstructured, namespaced bool
 			Group: kind.Group, Kind: kind.Kind, Namespace: namespace, Name: obj.GetName(),
 			Resource: defined.resource(kind), Keep: keeps(obj),
 		}
-		if chart.RunsOnce(obj) {
-			finished[i].Ignore = []string{"/spec"}
-		}
 		if finished[i].Manifest, err = json.Marshal(obj.Object); err != nil {
 			return nil, fmt.Errorf("%s: %w", p.Places[i], err)
 		}
@@ -88,7 +84,7 @@ func (p *pile) content(o *fleet.Options) (bundle.Content, error) {
 		return "", fmt.Errorf("%s %s has no namespace, and the bundle is confined to %q by %s: use defaultNamespace instead", obj.GetKind(), obj.GetName(), forced, o.Namespace.At)
 	})
 	for i := range objects {
-		objects[i].Ignore = append(objects[i].Ignore, o.Ignored(p.Objects[i])...)
+		objects[i].Ignore = o.Ignored(p.Objects[i])
 	}
 	return bundle.Content{Objects: objects, KeepResources: o.KeepResources}, err
 }

@@ -94,7 +94,12 @@ func (r *run) manifests(v *variant, dir string) (files []*plainFile, nested []st
 
 // loadNested takes the kustomizations in subfolders, less those that are only there for another bundle to build on.
 func (r *run) loadNested(v *variant, dirs []string) error {
-	dirs = slices.DeleteFunc(dirs, func(dir string) bool { return r.bases()[dir] })
+	dirs = slices.DeleteFunc(dirs, func(dir string) bool {
+		if r.bases()[dir] {
+			v.notes = append(v.notes, dir+": not delivered on its own, because another bundle builds on it")
+		}
+		return r.bases()[dir]
+	})
 	for _, dir := range dirs {
 		k, err := kustomize.Load(r.tree, dir, false)
 		if err != nil {

@@ -2,9 +2,8 @@ package chart
 
 import (
 	"context"
-	"errors"
-	"fmt"
 	"path"
+	"slices"
 	"strings"
 
 	chartutil "helm.sh/helm/v4/pkg/chart/v2/util"
@@ -18,58 +17,52 @@ type dependency struct {
 	at manifest.Value
 }
 
-// addDependencies puts what charts/ lacks into content, as `helm dependency build` would.
-func (l Loader) addDependencies(ctx context.Context, dir string, content files, parents []string) error {
-	wanted, err := dependenciesIn(dir, content, "Chart.yaml", "requirements.yaml")
+type fetched struct {
+	*stored
+	wanted dependency
+}
+
+// fetchDependencies finds what charts/ lacks, as `helm dependency build` would.
+func (l Loader) fetchDependencies(ctx context.Context, s *stored, parents []string) error {
+	wanted, err := dependenciesIn(s.name, s.content, "Chart.yaml", "requirements.yaml")
 	if err != nil || len(wanted) == 0 {
 		return err
 	}
-	locked, err := dependenciesIn(dir, content, "Chart.lock", "requirements.lock")
+	locked, err := dependenciesIn(s.name, s.content, "Chart.lock", "requirements.lock")
 	if err != nil {
 		return err
 	}
-	own, err := new(unpacker).node(dir, content, false, 0)
+	vendored, err := new(unpacker).unpack(s, 0)
 	if err != nil {
 		return err
 	}
-	added := map[download.Ref]bool{}
-	for i, d := range wanted {
-		for _, lock := range locked {
-			if lock.Chart == d.Chart && lock.Repo == d.Repo && chartutil.IsCompatibleRange(d.Version, lock.Version) {
-				d.Version = lock.Version
-			}
-		}
-		if added[d.Ref] || own.has(d.Chart, wanted[i].Version, d.Repo == "") {
+	for _, d := range wanted {
+		if slices.ContainsFunc(vendored.subcharts, d.fits) || slices.ContainsFunc(s.fetched, func(f fetched) bool { return f.wanted.Ref == d.Ref }) {
 			continue
 		}
-		added[d.Ref] = true
-		if err := l.addDependency(ctx, dir, content, fmt.Sprintf("charts/%s-fetched-%d", path.Base(d.Chart), i), d.Ref, parents); err != nil {
+		if l.VendoredOnly || d.Repo == "" {
+			return d.at.Errorf("dependency %s is not in charts/: run `helm dependency build`, and keep the result", d.Chart)
+		}
+		ref := d.Ref
+		for _, lock := range locked {
+			if lock.Chart == d.Chart && lock.Repo == d.Repo && chartutil.IsCompatibleRange(d.Version, lock.Version) {
+				ref.Version = lock.Version
+			}
+		}
+		if dir, isLocal := strings.CutPrefix(d.Repo, "file://"); isLocal {
+			ref = download.Ref{Chart: dir}
+		}
+		found, err := l.find(ctx, s.name, ref, parents)
+		if err != nil {
 			return d.at.Errorf("dependency %s: %w", d.Chart, err)
 		}
+		s.fetched = append(s.fetched, fetched{found, d})
 	}
 	return nil
 }
 
-func (l Loader) addDependency(ctx context.Context, dir string, content files, as string, ref download.Ref, parents []string) (err error) {
-	relative, isLocal := strings.CutPrefix(ref.Repo, "file://")
-	switch {
-	case l.VendoredOnly || ref.Repo == "":
-		return errors.New("it is not in charts/: run `helm dependency build`, and keep the result")
-	case !isLocal:
-		content[as+".tgz"], err = l.Downloads.Chart(ctx, ref)
-		return err
-	}
-	if dir, err = l.Tree.Join(dir, relative); err != nil {
-		return err
-	}
-	more, err := l.folder(ctx, dir, parents)
-	for name, data := range more {
-		content[as+"/"+name] = data
-	}
-	if len(content) > maxFiles {
-		return fmt.Errorf("the chart has more than %d files", maxFiles)
-	}
-	return err
+func (d dependency) fits(n *node) bool {
+	return n.metadata.Name == d.Chart && (d.Repo == "" || d.Version == "" || chartutil.IsCompatibleRange(d.Version, n.metadata.Version))
 }
 
 func dependenciesIn(dir string, content files, names ...string) ([]dependency, error) {
@@ -90,14 +83,4 @@ func dependenciesIn(dir string, content files, names ...string) ([]dependency, e
 		}
 	}
 	return found, nil
-}
-
-// has reports whether a subchart of this name is there, in a version within the range.
-func (n *node) has(name, versions string, anyVersion bool) bool {
-	for _, sub := range n.subcharts {
-		if sub.metadata.Name == name && (anyVersion || versions == "" || chartutil.IsCompatibleRange(versions, sub.metadata.Version)) {
-			return true
-		}
-	}
-	return false
 }

@@ -41,42 +41,60 @@ type Loader struct {
 // files are by their names within a chart.
 type files map[string][]byte
 
+// stored is a chart as it was found: an archive, or a folder's files.
+type stored struct {
+	// name is its path in the repository, or "" if it was downloaded.
+	name    string
+	packed  []byte
+	content files
+	// fetched are the dependencies that charts/ lacks.
+	fetched []fetched
+}
+
+func (s *stored) digest() string {
+	parts := [][]byte{[]byte(s.name), s.packed}
+	for _, name := range slices.Sorted(maps.Keys(s.content)) {
+		parts = append(parts, []byte(name), s.content[name])
+	}
+	for _, dependency := range s.fetched {
+		parts = append(parts, nil, []byte(dependency.digest()))
+	}
+	return memo.Digest(parts...)
+}
+
 // Load reads or downloads a chart.
 func (l Loader) Load(ctx context.Context, ref download.Ref) (*Chart, error) {
-	var name string
-	var content files
-	var packed []byte
-	var err error
-	if ref.Remote() {
-		packed, err = l.Downloads.Chart(ctx, ref)
-	} else if name, err = l.Tree.Join(l.Dir, ref.Chart); err == nil {
-		if strings.HasSuffix(name, ".tgz") || strings.HasSuffix(name, ".tar.gz") {
-			packed, err = l.Tree.Read(name)
-		} else {
-			content, err = l.folder(ctx, name, nil)
-		}
-	}
+	found, err := l.find(ctx, l.Dir, ref, nil)
 	if err != nil {
 		return nil, err
 	}
-	parts := [][]byte{[]byte(name), packed}
-	for _, file := range slices.Sorted(maps.Keys(content)) {
-		parts = append(parts, []byte(file), content[file])
-	}
-	return &Chart{Digest: memo.Digest(parts...), unpacked: sync.OnceValues(func() (*node, error) {
-		u := unpacker{}
-		if content == nil {
-			return u.archive(name, packed, 0)
-		}
-		return u.node(name, content, false, 0)
-	})}, nil
+	return &Chart{Digest: found.digest(), unpacked: sync.OnceValues(func() (*node, error) { return new(unpacker).unpack(found, 0) })}, nil
 }
 
-// folder reads a chart in the repository. parents are the charts that led to it.
-func (l Loader) folder(ctx context.Context, dir string, parents []string) (files, error) {
-	if slices.Contains(parents, dir) || len(parents) > maxDepth {
-		return nil, fmt.Errorf("%s: the chart depends on itself, or dependencies nest more than %d deep", dir, maxDepth)
+// find starts a path at dir. parents are the charts that led to this one.
+func (l Loader) find(ctx context.Context, dir string, ref download.Ref, parents []string) (s *stored, err error) {
+	s = &stored{}
+	if ref.Remote() {
+		s.packed, err = l.Downloads.Chart(ctx, ref)
+		return s, err
 	}
+	if s.name, err = l.Tree.Join(dir, ref.Chart); err != nil {
+		return nil, err
+	}
+	if strings.HasSuffix(s.name, ".tgz") || strings.HasSuffix(s.name, ".tar.gz") {
+		s.packed, err = l.Tree.Read(s.name)
+		return s, err
+	}
+	if slices.Contains(parents, s.name) || len(parents) > maxDepth {
+		return nil, fmt.Errorf("%s: the chart depends on itself, or dependencies nest more than %d deep", s.name, maxDepth)
+	}
+	if s.content, err = l.folder(s.name); err != nil {
+		return nil, err
+	}
+	return s, l.fetchDependencies(ctx, s, append(parents, s.name))
+}
+
+func (l Loader) folder(dir string) (files, error) {
 	description, err := l.Tree.Find(dir, manifest.IsChart)
 	if err != nil {
 		return nil, err
@@ -116,7 +134,7 @@ func (l Loader) folder(ctx context.Context, dir string, parents []string) (files
 			return nil, err
 		}
 	}
-	return content, l.addDependencies(ctx, dir, content, append(parents, dir))
+	return content, nil
 }
 
 // described are the YAML files that Helm reads by name.

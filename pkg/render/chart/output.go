@@ -51,7 +51,7 @@ func (o *output) add(from template, text string, inCRDs bool) error {
 		if isHook && runs(obj) {
 			// The agent would create the Job again each time that it expired.
 			unstructured.RemoveNestedField(obj.Object, "spec", "ttlSecondsAfterFinished")
-			if !RunsOnce(obj) {
+			if upgradeEvents.Intersection(events).Len() > 0 {
 				_ = unstructured.SetNestedField(obj.Object, "true", "metadata", "annotations", v1alpha1.AnnotationRecreate)
 			}
 		}
@@ -77,12 +77,6 @@ func (o *output) result() manifest.Result {
 		result.Objects, result.Places = append(result.Objects, it.Unstructured), append(result.Places, it.place)
 	}
 	return result
-}
-
-// RunsOnce reports whether obj is a hook that runs at installation and not at upgrades.
-func RunsOnce(obj *unstructured.Unstructured) bool {
-	events, isHook := hookEvents(obj)
-	return isHook && runs(obj) && upgradeEvents.Intersection(events).Len() == 0
 }
 
 func runs(obj *unstructured.Unstructured) bool {

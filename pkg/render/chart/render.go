@@ -72,7 +72,7 @@ func (c *Chart) load() (*chartv2.Chart, map[*common.File]*node, error) {
 		return nil, nil, fmt.Errorf("%s is a library chart, which has no objects of its own", root.dir)
 	}
 	for _, wanted := range root.metadata.Dependencies {
-		if !root.has(wanted.Name, "", true) {
+		if !slices.ContainsFunc(root.subcharts, func(sub *node) bool { return sub.metadata.Name == wanted.Name }) {
 			return nil, nil, fmt.Errorf("%s: the dependency %s is missing from charts/", root.dir, wanted.Name)
 		}
 	}

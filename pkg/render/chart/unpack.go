@@ -13,6 +13,7 @@ import (
 	"helm.sh/helm/v4/pkg/chart/loader/archive"
 	chartv2 "helm.sh/helm/v4/pkg/chart/v2"
 	"helm.sh/helm/v4/pkg/chart/v2/loader"
+	chartutil "helm.sh/helm/v4/pkg/chart/v2/util"
 
 	"github.com/spokelet/spokelet/internal/manifest"
 )
@@ -36,6 +37,32 @@ type node struct {
 
 // unpacker counts a chart and its subcharts against one limit. Helm's own is for each archive.
 type unpacker struct{ bytes, files int }
+
+func (u *unpacker) unpack(s *stored, depth int) (*node, error) {
+	if s.content == nil {
+		return u.archive(s.name, s.packed, depth)
+	}
+	n, err := u.node(s.name, s.content, false, depth)
+	if err != nil {
+		return nil, err
+	}
+	for _, f := range s.fetched {
+		sub, err := u.unpack(f.stored, depth+1)
+		if err != nil {
+			return nil, err
+		}
+		if !f.wanted.fits(sub) {
+			return nil, f.wanted.at.Errorf("dependency %s %s: the chart there is %s %s", f.wanted.Chart, f.wanted.Version, sub.metadata.Name, sub.metadata.Version)
+		}
+		// Helm would render an outdated copy in charts/ as well.
+		n.subcharts = append(slices.DeleteFunc(n.subcharts, func(old *node) bool {
+			return old.metadata.Name == sub.metadata.Name && !slices.ContainsFunc(n.metadata.Dependencies, func(d *chartv2.Dependency) bool {
+				return d.Name == old.metadata.Name && chartutil.IsCompatibleRange(d.Version, old.metadata.Version)
+			})
+		}), sub)
+	}
+	return n, nil
+}
 
 func (u *unpacker) archive(name string, data []byte, depth int) (*node, error) {
 	unpacked, err := archive.LoadArchiveFiles(bytes.NewReader(data))

@@ -61,9 +61,12 @@ func (s *session) trusts(address *url.URL) bool {
 	if s.trusted == nil {
 		return false
 	}
-	site := address.Scheme + "://" + address.Host
-	whole := site + path.Clean("/"+address.Path)
-	return max(len(s.trusted.FindString(whole)), len(s.trusted.FindString(whole+"/"))) >= len(site)
+	site, rest := address.Scheme+"://"+address.Host, path.Clean("/"+address.Path)
+	matches := func(site string) bool {
+		return max(len(s.trusted.FindString(site+rest)), len(s.trusted.FindString(site+rest+"/"))) >= len(site)
+	}
+	// If any other host would do too, a wildcard may have found the trusted name in the path.
+	return s.trusted.FindString(site) == site || matches(site) && !matches(address.Scheme+"://host.invalid")
 }
 
 // RoundTrip implements http.RoundTripper.

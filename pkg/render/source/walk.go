@@ -27,6 +27,9 @@ func (e Entry) Hidden() bool { return strings.HasPrefix(e.Name(), ".") }
 // Walk returns all below dir, in order of name, less what skip or a .fleetignore
 // leaves out. Of those above dir, the .fleetignore files from top down count.
 func (t *Tree) Walk(top, dir string, skip func(Entry) bool) ([]Entry, error) {
+	if _, err := t.list(dir); err != nil {
+		return nil, err
+	}
 	w := walker{tree: t, skip: skip}
 	var inherited []rule
 	for above := dir; above != top && Contains(top, above); {
