@@ -19,7 +19,7 @@ var leading = promauto.NewGaugeVec(prometheus.GaugeOpts{
 }, []string{"lease"})
 
 // Elects reports whether jobs under Lead wait for an election.
-func (e Env) Elects() bool { return e.flags.LeaderElect }
+func (e Env) Elects() bool { return e.flags != nil && e.flags.LeaderElect }
 
 // Lead returns a job that runs what setup builds while this process holds the
 // Lease, or throughout without --leader-elect. setup is called now, so that a
