@@ -14,6 +14,7 @@ import (
 
 	"github.com/spokelet/spokelet/internal/diagnose"
 	"github.com/spokelet/spokelet/internal/kube"
+	"github.com/spokelet/spokelet/pkg/apis/ocm"
 	"github.com/spokelet/spokelet/pkg/auth"
 )
 
@@ -56,7 +57,7 @@ func (n clusterNames) each(c call, do func(name string) error) error {
 
 // requestsOf selects the CSRs of clusters.
 func requestsOf(clusters ...string) kube.Selector {
-	return kube.Selector{Labels: fmt.Sprintf("%s in (%s)", clusterv1.ClusterNameLabelKey, strings.Join(clusters, ","))}
+	return kube.Selector{Labels: fmt.Sprintf("%s in (%s),%s", clusterv1.ClusterNameLabelKey, strings.Join(clusters, ","), ocm.NotOfAnAddOn)}
 }
 
 // setAccepted leaves alone a cluster that was created again since it was read.

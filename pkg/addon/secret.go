@@ -84,10 +84,5 @@ func (w wish) kubeconfig(hub registration.Presence) ([]byte, error) {
 	case driverToken:
 		user = &clientcmdapi.AuthInfo{TokenFile: keyToken}
 	}
-	return clientcmd.Write(clientcmdapi.Config{
-		Clusters:       map[string]*clientcmdapi.Cluster{hub.Name: hub.Cluster},
-		AuthInfos:      map[string]*clientcmdapi.AuthInfo{"default-auth": user},
-		Contexts:       map[string]*clientcmdapi.Context{"default-context": {Cluster: hub.Name, AuthInfo: "default-auth", Namespace: "configuration"}},
-		CurrentContext: "default-context",
-	})
+	return clientcmd.Write(hub.Kubeconfig(user))
 }

@@ -68,7 +68,7 @@ func parseCredential(secret *corev1.Secret) (*credential, error) {
 
 // secret returns the credential in the stock layout.
 func (c *credential) secret() (*corev1.Secret, error) {
-	kubeconfig, err := clientcmd.Write(c.kubeconfig(&clientcmdapi.AuthInfo{ClientCertificate: corev1.TLSCertKey, ClientKey: corev1.TLSPrivateKeyKey}))
+	kubeconfig, err := clientcmd.Write(c.presence().Kubeconfig(&clientcmdapi.AuthInfo{ClientCertificate: corev1.TLSCertKey, ClientKey: corev1.TLSPrivateKeyKey}))
 	if err != nil {
 		return nil, fmt.Errorf("write hub kubeconfig: %w", err)
 	}
@@ -86,19 +86,14 @@ func (c *credential) secret() (*corev1.Secret, error) {
 // anonymous returns the hub's settings without the certificate, which is
 // supplied per connection so that it can change.
 func (c *credential) anonymous() (*rest.Config, error) {
-	return clientcmd.NewDefaultClientConfig(c.kubeconfig(&clientcmdapi.AuthInfo{}), nil).ClientConfig()
+	return clientcmd.NewDefaultClientConfig(c.presence().Kubeconfig(&clientcmdapi.AuthInfo{}), nil).ClientConfig()
 }
 
-func (c *credential) kubeconfig(user *clientcmdapi.AuthInfo) clientcmdapi.Config {
-	return clientcmdapi.Config{
-		Clusters: map[string]*clientcmdapi.Cluster{c.hub.name: {
-			Server: c.hub.Server, CertificateAuthorityData: c.hub.CertificateAuthorityData,
-			ProxyURL: c.hub.ProxyURL, TLSServerName: c.hub.TLSServerName,
-		}},
-		AuthInfos:      map[string]*clientcmdapi.AuthInfo{"default-auth": user},
-		Contexts:       map[string]*clientcmdapi.Context{"default-context": {Cluster: c.hub.name, AuthInfo: "default-auth", Namespace: "configuration"}},
-		CurrentContext: "default-context",
-	}
+func (c *credential) presence() Presence {
+	return Presence{Identity: c.Identity, Name: c.hub.name, Cluster: &clientcmdapi.Cluster{
+		Server: c.hub.Server, CertificateAuthorityData: c.hub.CertificateAuthorityData,
+		ProxyURL: c.hub.ProxyURL, TLSServerName: c.hub.TLSServerName,
+	}}
 }
 
 // at returns the same certificate, for use at another address or with other CAs.

@@ -16,10 +16,20 @@ type Presence struct {
 	Cluster *clientcmdapi.Cluster
 }
 
+// Kubeconfig returns the stock layout of a kubeconfig for this hub.
+func (p Presence) Kubeconfig(user *clientcmdapi.AuthInfo) clientcmdapi.Config {
+	return clientcmdapi.Config{
+		Clusters:       map[string]*clientcmdapi.Cluster{p.Name: p.Cluster},
+		AuthInfos:      map[string]*clientcmdapi.AuthInfo{"default-auth": user},
+		Contexts:       map[string]*clientcmdapi.Context{"default-context": {Cluster: p.Name, AuthInfo: "default-auth", Namespace: "configuration"}},
+		CurrentContext: "default-context",
+	}
+}
+
 type presenceKey struct{}
 
 func withPresence(ctx context.Context, c *credential) context.Context {
-	return context.WithValue(ctx, presenceKey{}, Presence{Identity: c.Identity, Name: c.hub.name, Cluster: c.hub.DeepCopy()})
+	return context.WithValue(ctx, presenceKey{}, c.presence())
 }
 
 // Hub returns the presence that a tenant's context belongs to.

@@ -23,6 +23,7 @@ import (
 	"github.com/spokelet/spokelet/internal/kube"
 	"github.com/spokelet/spokelet/internal/sandbox"
 	"github.com/spokelet/spokelet/pkg/apis/ocm"
+	"github.com/spokelet/spokelet/pkg/auth"
 	"github.com/spokelet/spokelet/pkg/apis/v1alpha1"
 	"github.com/spokelet/spokelet/test/harness"
 )
@@ -129,7 +130,13 @@ func TestJoinAfterPendingClusterWasDeleted(t *testing.T) {
 	hub.kubectl(t, "", "delete", "managedcluster", m.name)
 	m.invite()
 	m.accept()
-	assert.Len(t, m.csrs(t), 1)
+	keys := map[string]bool{}
+	for _, csr := range m.csrs(t) {
+		request, err := auth.ParseRequest(csr)
+		require.NoError(t, err)
+		keys[request.Key] = true
+	}
+	assert.Len(t, keys, 1, "each token makes a request, but all are for one key")
 }
 
 func TestPodShowsThePublishedAddress(t *testing.T) {

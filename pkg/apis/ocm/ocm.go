@@ -48,6 +48,9 @@ const (
 	WorkRole          = ClusterRolePrefix + "work"
 )
 
+// NotOfAnAddOn selects, among a cluster's CSRs, those of its agent.
+const NotOfAnAddOn = "!open-cluster-management.io/addon-name"
+
 // LeaseGraceFactor is how many periods may pass in silence before a cluster is Unknown.
 const LeaseGraceFactor = 5
 

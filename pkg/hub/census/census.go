@@ -31,7 +31,7 @@ var (
 
 // New returns the loop that keeps the counts.
 func New(hub *state.Hub) *reconcile.Loop {
-	clusters, csrs := hub.Clusters(), state.Watch(hub, kube.CSRs, state.OfClusters)
+	clusters, csrs := hub.Clusters(), hub.CSRs()
 	requests := hub.Requests()
 	loop := reconcile.New(reconcile.Options{Name: "census"}, func(context.Context, string) (time.Duration, error) {
 		states := map[string]float64{"not_accepted": 0, "joining": 0, "available": 0, "unavailable": 0, "unknown": 0}

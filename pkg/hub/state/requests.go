@@ -12,6 +12,7 @@ import (
 	clusterv1 "open-cluster-management.io/api/cluster/v1"
 
 	"github.com/spokelet/spokelet/internal/kube"
+	"github.com/spokelet/spokelet/pkg/apis/ocm"
 	"github.com/spokelet/spokelet/pkg/auth"
 )
 
@@ -24,11 +25,16 @@ type Requests struct {
 	byCluster map[string]map[string]auth.Request
 }
 
+// CSRs watches the CSRs of agents, well-formed or not.
+func (h *Hub) CSRs() *Shared[*certificatesv1.CertificateSigningRequest] {
+	return Watch(h, kube.CSRs, kube.Selector{Labels: OfClusters.Labels + "," + ocm.NotOfAnAddOn})
+}
+
 // Requests watches the CSRs of agents.
 func (h *Hub) Requests() *Requests {
 	if h.requests == nil {
 		h.requests = &Requests{hub: h, byCluster: map[string]map[string]auth.Request{}}
-		Watch(h, kube.CSRs, OfClusters).OnChange(h.requests.observe)
+		h.CSRs().OnChange(h.requests.observe)
 	}
 	return h.requests
 }
