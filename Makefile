@@ -10,14 +10,14 @@ VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo deve
 RELEASE = go run ./hack/release --version '$(VERSION)' --out '$(DIST)' $(if $(PLATFORMS),--platforms '$(PLATFORMS)')
 
 .PHONY: image dist test-node test-dist test-go-install test-long test-oldest
-.PHONY: build test test-unit test-e2e bench demo lint generate clean
+.PHONY: build test test-unit test-e2e bench bench-fleet demo lint generate clean
 
 build:
 	go build -ldflags '-s -w' -o $(BIN)/ ./cmd/...
 
 # A tarball for each architecture or, with PUSH=REGISTRY/NAME:TAG, one image for both in a registry.
 image:
-	$(RELEASE) image $(if $(PUSH),--push '$(PUSH)') $(if $(CA_BUNDLE),--ca-bundle '$(CA_BUNDLE)')
+	$(RELEASE) image $(if $(GCE),--gce) $(if $(PUSH),--push '$(PUSH)') $(if $(CA_BUNDLE),--ca-bundle '$(CA_BUNDLE)')
 
 dist:
 	$(RELEASE) dist
@@ -32,7 +32,7 @@ test-unit:
 
 test-e2e: build
 	CGO_ENABLED=1 go build -race -o $(BIN)/race/ ./cmd/spokelet ./cmd/spokelet-hub
-	cp $(BIN)/spokectl $(BIN)/race/
+	cp $(BIN)/spokectl $(BIN)/spokelet-task $(BIN)/spokelet-gce $(BIN)/race/
 	SPOKELET_BIN=$(BIN)/race go test -count=1 -v $(TESTFLAGS) ./test/e2e
 else
 test-unit:
@@ -62,6 +62,10 @@ test-oldest:
 # BENCHFLAGS=-h lists the options. SPOKELET_OCM_BIN adds the stock agent.
 bench: build
 	SPOKELET_BIN=$(BIN) go run ./test/bench $(BENCHFLAGS)
+
+# FLEETFLAGS=-h lists the options. SPOKELET_OCM_BIN adds the stock hub.
+bench-fleet: build
+	SPOKELET_BIN=$(BIN) go run ./test/fleet $(FLEETFLAGS)
 
 demo: build
 	$(BIN)/spokectl demo $(DEMOFLAGS)

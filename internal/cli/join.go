@@ -24,16 +24,13 @@ import (
 
 const verifyTimeout = 10 * time.Second
 
-var klusterlets = kube.Type[*metav1.PartialObjectMetadata]{
-	Group: "operator.open-cluster-management.io", Version: "v1", Kind: "Klusterlet", Resource: "klusterlets", MetadataOnly: true,
-}
-
 type joinOptions struct {
 	installFlags
 	hubFlags
 	hub                install.Bootstrap
 	clusterName        string
 	wait, waitAccepted bool
+	takeover           bool
 }
 
 func joinCommand(t *target) *cobra.Command {
@@ -41,6 +38,9 @@ func joinCommand(t *target) *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "join", Short: "Install the agent on a cluster, which then asks to join the hub", Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
+			if o.takeover {
+				return o.replaceStock(cmd, t)
+			}
 			if err := o.complete(); err != nil {
 				return err
 			}
@@ -65,12 +65,15 @@ func joinCommand(t *target) *cobra.Command {
 	flags.StringVar(&o.clientID, "client-id", "", "become the cluster that the hub has under this id, which makes --cluster-name optional")
 	flags.BoolVar(&o.wait, "wait", false, "wait until the agent's request is on the hub")
 	flags.BoolVar(&o.waitAccepted, "wait-accepted", false, "wait until the cluster is accepted and its request approved")
-	requireFlags(cmd, "hub-apiserver", "hub-token")
+	flags.BoolVar(&o.takeover, "takeover", false, "replace the cluster's stock klusterlet, and keep its name, certificate and workloads")
 	return cmd
 }
 
 // complete checks the flags, and reads the CAs that they name.
 func (o *joinOptions) complete() (err error) {
+	if len(o.servers) == 0 || len(o.tokens) == 0 {
+		return errors.New("--hub-apiserver and --hub-token are required: `spokectl get token`, on the hub, prints the whole command")
+	}
 	if o.clusterName == "" && o.clientID == "" {
 		return errors.New("give the cluster's name with --cluster-name, or its --client-id")
 	} else if o.clusterName != "" {
@@ -121,9 +124,9 @@ func absent(err error) bool { return apierrors.IsNotFound(err) && !diagnose.Unse
 
 func (o *joinOptions) run(ctx context.Context, c call, hub *kube.Client, release *install.Release) error {
 	c.sayf("The hub at %s is verified, and takes the token.", o.hub.Server)
-	switch stock, err := klusterlets.On(c.client).List(ctx, kube.Selector{}); {
+	switch stock, err := kube.Klusterlets.On(c.client).List(ctx, kube.Selector{}); {
 	case len(stock) > 0:
-		return fmt.Errorf("this cluster runs the stock OCM agent (Klusterlet %s), whose Secrets a second agent would overwrite: remove it first", stock[0].Name)
+		return fmt.Errorf("this cluster runs the stock OCM agent (Klusterlet %s), whose Secrets a second agent would overwrite: `spokectl join --takeover` replaces it", stock[0].Name)
 	case err != nil && !apierrors.IsNotFound(err):
 		return fmt.Errorf("reach the cluster that is to join: %w", err)
 	}

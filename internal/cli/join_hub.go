@@ -29,9 +29,6 @@ func (f *hubFlags) bind(cmd *cobra.Command) {
 }
 
 func (f *hubFlags) bootstrap() (first install.Bootstrap, err error) {
-	if len(f.servers) == 0 {
-		return first, diagnose.HubURL("")
-	}
 	for flag, given := range map[string][]string{"hub-token": f.tokens, "ca-data": f.caData, "ca-file": f.caFiles} {
 		if len(given) > 1 && len(given) != len(f.servers) {
 			return first, fmt.Errorf("--%s is given %d times for %d addresses: give it once, or once for each", flag, len(given), len(f.servers))

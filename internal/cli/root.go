@@ -27,14 +27,14 @@ func New() *cobra.Command {
 		Use:   "spokectl",
 		Short: "Join clusters to a hub, and deliver manifests to them",
 		Long: "Join clusters to a hub, and deliver manifests to them.\n\n" +
-			"join and prune act on a managed cluster; every other command acts on the hub.",
+			"join, unjoin and prune act on a managed cluster; every other command acts on the hub.",
 		SilenceUsage: true, SilenceErrors: true,
 	}
 	t.Bind(root.PersistentFlags(), "the cluster to act on")
 	root.AddCommand(
-		initCommand(t), tokensCommand(t), joinCommand(t), acceptCommand(t), denyCommand(t), detachCommand(t), applyCommand(t),
+		initCommand(t), tokensCommand(t), joinCommand(t), acceptCommand(t), denyCommand(t), detachCommand(t), unjoinCommand(t), importCommand(t), applyCommand(t),
 		group("create", "Create a cluster beforehand", createClusterCommand(t)),
-		group("get", "Show clusters, works or a join token", getClustersCommand(t), getWorksCommand(t), tokenCommand(t), getCAsCommand(t)),
+		group("get", "Show clusters, works or a join token", getClustersCommand(t), getWorksCommand(t), tokenCommand(t), getCAsCommand(t), getImportsCommand(t)),
 		group("delete", "Delete a work", deleteWorkCommand(t)),
 		infoCommand(t), logsCommand(t), kubeconfigCommand(t), pruneCommand(t), demoCommand(),
 	)

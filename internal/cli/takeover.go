@@ -4,12 +4,28 @@ import (
 	"context"
 	"fmt"
 
+	"github.com/spf13/cobra"
+
 	"github.com/spokelet/spokelet/internal/install"
 	"github.com/spokelet/spokelet/internal/kube"
 	"github.com/spokelet/spokelet/internal/takeover"
 	"github.com/spokelet/spokelet/pkg/apis/ocm"
 	"github.com/spokelet/spokelet/pkg/work"
 )
+
+func (o *joinOptions) replaceStock(cmd *cobra.Command, t *target) error {
+	for _, name := range []string{"hub-apiserver", "hub-token", "ca-data", "ca-file", "cluster-name", "client-id", "wait-accepted"} {
+		if cmd.Flags().Changed(name) {
+			return fmt.Errorf("--takeover keeps the stock agent's hub, name and certificate: leave out --%s", name)
+		}
+	}
+	return t.onCluster(cmd, o.timeout, func(ctx context.Context, c call) error {
+		if err := takeOver(ctx, c, &o.installFlags); err != nil || !o.wait || o.dryRun {
+			return err
+		}
+		return awaitTakeover(ctx, c)
+	})
+}
 
 // takeOver replaces a cluster's stock klusterlet with our agent, under the same identity.
 func takeOver(ctx context.Context, c call, flags *installFlags) error {

@@ -5,17 +5,12 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/spokelet/spokelet/internal/kube"
 	"github.com/spokelet/spokelet/pkg/apis/ocm"
 	"github.com/spokelet/spokelet/pkg/apis/v1alpha1"
 	"github.com/spokelet/spokelet/pkg/auth"
 )
-
-var klusterlets = kube.Type[*metav1.PartialObjectMetadata]{
-	Group: "operator.open-cluster-management.io", Version: "v1", Kind: "Klusterlet", Resource: "klusterlets", MetadataOnly: true,
-}
 
 // presence is what a cluster has of an agent.
 type presence struct {
@@ -33,7 +28,7 @@ type trace struct {
 func inspect(ctx context.Context, cluster *kube.Client) (found presence, err error) {
 	ctx, cancel := context.WithTimeout(ctx, stepTimeout)
 	defer cancel()
-	stock, err := klusterlets.On(cluster).List(ctx, kube.Selector{})
+	stock, err := kube.Klusterlets.On(cluster).List(ctx, kube.Selector{})
 	if err != nil && !apierrors.IsNotFound(err) {
 		return found, &ClusterError{Action: "look for a stock OCM agent on the cluster", Err: err}
 	}

@@ -4,6 +4,7 @@ import (
 	certificatesv1 "k8s.io/api/certificates/v1"
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
 	clusterv1 "open-cluster-management.io/api/cluster/v1"
 	clusterv1beta2 "open-cluster-management.io/api/cluster/v1beta2"
@@ -37,6 +38,9 @@ var (
 	}
 	AppliedManifestWorks = Type[*workv1.AppliedManifestWork]{
 		Group: workv1.GroupName, Version: "v1", Kind: "AppliedManifestWork", Resource: "appliedmanifestworks",
+	}
+	Klusterlets = Type[*metav1.PartialObjectMetadata]{
+		Group: "operator.open-cluster-management.io", Version: "v1", Kind: "Klusterlet", Resource: "klusterlets", MetadataOnly: true,
 	}
 	ClusterIdentities = Type[*v1alpha1.ClusterIdentity]{
 		Group: v1alpha1.Group, Version: "v1alpha1", Kind: "ClusterIdentity", Resource: "clusteridentities",

@@ -142,7 +142,7 @@ func (m *member) awaitWatches(under certificate) (open map[types.UID]auditv1.Eve
 			}
 		}
 		// The watch of clusters is the tunnel.
-		assert.ElementsMatch(c, []string{"managedclusters", "manifestworks", "managedclusterinfos", "clusters", "configmaps"}, resources)
+		assert.ElementsMatch(c, []string{"managedclusters", "manifestworks", "managedclusterinfos", "clusters", "configmaps", "managedclusteraddons"}, resources)
 	}, patience, 10*tick)
 	return open
 }
