@@ -29,7 +29,7 @@ func parse(d document) ([]*yaml.Node, error) {
 		return nil, d.start.errorf("the document is larger than %d MiB; split it with ---", maxDocumentBytes/mib)
 	}
 	if marks(d.text) > maxMarks {
-		return nil, d.start.errorf("the document has more than %d keys, items and commas; split it with ---", maxMarks)
+		return nil, d.start.errorf("the document has more than %d keys, items, commas and comments; split it with ---", maxMarks)
 	}
 	body := document{d.start, strings.TrimPrefix(d.text, "---")}
 	if err := checkJSON(body); err == nil {
@@ -49,12 +49,17 @@ func parse(d document) ([]*yaml.Node, error) {
 	return nodes, nil
 }
 
-// marks counts what can start a value. The parser takes some hundred bytes for
+// marks counts what can start a value or a comment. The parser takes some hundred bytes for
 // each value and cannot be stopped, so they must be bounded before it runs.
 func marks(text string) int {
 	count := 0
 	for _, mark := range []string{",", ":", "?", "[", "{", "- ", "-\t", "-\n", "-\u0085", "-\u2028", "-\u2029"} {
 		count += strings.Count(text, mark)
+	}
+	for line := range strings.Lines(text) {
+		if strings.Contains(line, "#") {
+			count++
+		}
 	}
 	return count
 }
@@ -140,7 +145,9 @@ func parseJSON(d document) ([]*yaml.Node, error) {
 		node := jsonNode(token)
 		node.Line = line
 		parent := open[len(open)-1]
-		parent.Content = append(parent.Content, node)
+		if parent.Content = append(parent.Content, node); len(open[0].Content) > maxDocuments {
+			return open[0].Content, nil // enough for the caller to refuse
+		}
 		if node.Kind != yaml.ScalarNode {
 			open = append(open, node)
 		}

@@ -5,8 +5,8 @@
 //
 // One call reads at most 64 MiB, 50,000 documents and 1,000,000 keys and values.
 // A file has at most 16 MiB, and a document 4 MiB and 260,000 of the marks that
-// can start a value. Values nest at most 100 deep. Aliases may add 16 MiB in
-// all, counting each value as its text plus 32 bytes.
+// can start a value or a comment. Values nest at most 100 deep. Aliases may add
+// 16 MiB in all, counting each value as its text plus 32 bytes.
 package manifest
 
 import (

@@ -9,6 +9,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync/atomic"
 
 	"k8s.io/apimachinery/pkg/util/validation"
 
@@ -34,7 +35,7 @@ type app struct {
 	file     *fleet.File
 	variants []*variant
 	// hollow says that the folder only holds other bundles.
-	hollow bool
+	hollow atomic.Bool
 }
 
 // discover returns a bundle for each path, and for each folder below one that has a fleet.yaml.

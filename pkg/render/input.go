@@ -67,7 +67,10 @@ func (r *run) plan(ctx context.Context, a *app) error {
 	if err != nil {
 		return err
 	}
-	if a.variants = append(a.variants, v); v.refusal == nil && v.chart == nil {
+	if a.variants = append(a.variants, v); v.chart != nil {
+		return v.chart.Check(ctx)
+	}
+	if v.refusal == nil {
 		v.inputs = append(v.inputs, &input{variant: v, id: v.digest})
 	}
 	return nil
@@ -168,8 +171,8 @@ func (r *run) render(ctx context.Context, in *input) {
 func (r *run) blame(ctx context.Context, in *input) error {
 	a, empty := in.app, errors.Is(in.failure, errEmpty)
 	switch {
-	case empty && in.plain != nil && len(a.file.TargetCustomizations) == 0 && r.holdsOthers(a):
-		a.hollow = true
+	case empty && in.plain != nil && !a.file.Varies() && r.holdsOthers(a):
+		a.hollow.Store(true)
 		return nil
 	case empty && a.file.Varies(), errors.Is(in.failure, chart.ErrKubeVersion):
 		return nil

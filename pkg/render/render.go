@@ -145,7 +145,7 @@ func (r *run) result() bundle.Result {
 				}
 			}
 		}
-		if a.hollow {
+		if a.hollow.Load() {
 			homeless = append(homeless, a.Notes...)
 		} else {
 			result.Bundles = append(result.Bundles, a.Bundle)

@@ -123,6 +123,7 @@ func TestFaultsOfTheRepository(t *testing.T) {
 		`kustomization.yaml:2: duplicate key "resources"`:  app.with(tree{"kustomization.yaml": "resources: []\nresources: [a.yaml]"}),
 		`a.yaml:4: duplicate key "kind"`:                   {"kustomization.yaml": "resources: [a.yaml]", "a.yaml": configMap("a") + "kind: Secret"},
 		`kustomization.yaml:2: invalid Kustomization`:      app.with(tree{"kustomization.yaml": "resources: [a.yaml]\nnameprefx: a"}),
+		"a.yaml:5: Secret: metadata.name is missing":       {"kustomization.yaml": "resources: [a.yaml]", "a.yaml": configMap("a") + "---\napiVersion: v1\nkind: Secret"},
 		"kustomization.yaml:3: gone.yaml: no such file":    app.with(tree{"kustomization.yaml": "resources:\n- a.yaml\n- gone.yaml"}),
 	} {
 		t.Run(want, func(t *testing.T) { assert.Contains(t, refusal(t, files.request(t)), want) })
@@ -134,9 +135,11 @@ func TestFaultsOfTheRepository(t *testing.T) {
 		request.Paths = []string{".", given}
 		assert.Contains(t, refusal(t, request), want)
 	}
-	request := tree{"a.yaml": "a: b: c"}.request(t)
-	request.Clusters = nil
-	assert.Contains(t, refusal(t, request), "a.yaml:1: invalid YAML")
+	for want, files := range map[string]tree{"a.yaml:1: invalid YAML": {"a.yaml": "a: b: c"}, "templates/c.yaml:5": chartOf("a: {{ nope }}")} {
+		request := files.request(t)
+		request.Clusters = nil
+		assert.Contains(t, refusal(t, request), want)
+	}
 }
 
 func TestNothingOutsideIsRead(t *testing.T) {

@@ -40,14 +40,15 @@ type Kustomization struct {
 
 	name, root string
 	view       view
-	// resources are the files to check before building, by their names in the repository.
-	resources map[string]string
-	ownSchema bool
+	// yamlFiles are checked before building. objectFiles are those of them that hold whole objects.
+	yamlFiles   map[string]string // the view's name, by the repository's
+	objectFiles []string
+	ownSchema   bool
 }
 
 // Load reads the kustomization in dir. With afterChart, its first resource is what Build is given.
 func Load(tree *source.Tree, dir string, afterChart bool) (*Kustomization, error) {
-	k := &Kustomization{view: view{files: map[string][]byte{}, links: map[string]string{}, dirs: map[string]bool{}}, resources: map[string]string{}}
+	k := &Kustomization{view: view{files: map[string][]byte{}, links: map[string]string{}, dirs: map[string]bool{}}, yamlFiles: map[string]string{}}
 	l := loader{tree: tree, Kustomization: k, visited: map[visit]bool{}}
 	resolved, _, err := tree.Resolve(dir)
 	if err != nil {
@@ -74,8 +75,8 @@ func Load(tree *source.Tree, dir string, afterChart bool) (*Kustomization, error
 func (k *Kustomization) Build(fromChart []*unstructured.Unstructured) (result manifest.Result, err error) {
 	files := k.view
 	files.FileSystem, files.files = filesys.MakeFsInMemory(), maps.Clone(files.files)
-	for _, name := range slices.Sorted(maps.Keys(k.resources)) {
-		if files.files[k.resources[name]], err = checked(name, files.files[k.resources[name]]); err != nil {
+	for _, name := range slices.Sorted(maps.Keys(k.yamlFiles)) {
+		if files.files[k.yamlFiles[name]], err = checked(name, files.files[k.yamlFiles[name]]); err != nil {
 			return result, err
 		}
 	}
@@ -89,10 +90,23 @@ func (k *Kustomization) Build(fromChart []*unstructured.Unstructured) (result ma
 		result, err = manifest.Decode("its output", bytes.NewReader(text))
 	}
 	if err != nil {
-		return result, fmt.Errorf("%s: %s", k.name, strings.Join(strings.Fields(err.Error()), " "))
+		return result, k.explain(err)
 	}
 	result.Places = slices.Repeat([]string{k.name}, len(result.Objects))
 	return result, nil
+}
+
+// explain looks for a faulty object, because Kustomize's errors have no line.
+func (k *Kustomization) explain(failure error) error {
+	for _, name := range k.objectFiles {
+		read, err := manifest.Decode(name, bytes.NewReader(k.view.files[k.yamlFiles[name]]))
+		if err != nil {
+			return err
+		} else if len(read.Skipped) > 0 {
+			return fmt.Errorf("%s; a kustomization's resources must all be objects", read.Skipped[0])
+		}
+	}
+	return fmt.Errorf("%s: %s", k.name, strings.Join(strings.Fields(failure.Error()), " "))
 }
 
 func (k *Kustomization) run(files view) (text []byte, err error) {

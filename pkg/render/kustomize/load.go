@@ -152,7 +152,10 @@ func (l loader) follow(dir string, ref reference, user string) (string, error) {
 		l.view.files[abs] = data
 	}
 	if ref.use >= asYAML {
-		l.resources[name] = abs
+		l.yamlFiles[name] = abs
+	}
+	if ref.use == asResource {
+		l.objectFiles = append(l.objectFiles, name)
 	}
 	return name, err
 }

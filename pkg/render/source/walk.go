@@ -5,6 +5,7 @@ import (
 	"io/fs"
 	"os"
 	"path"
+	"path/filepath"
 	"slices"
 	"strings"
 )
@@ -46,7 +47,7 @@ func (t *Tree) Walk(top, dir string, skip func(Entry) bool) ([]Entry, error) {
 
 // Contains reports whether name is dir or lies below it.
 func Contains(dir, name string) bool {
-	return dir == "." || name == dir || strings.HasPrefix(name, dir+"/")
+	return dir == "." && filepath.IsLocal(name) || name == dir || strings.HasPrefix(name, dir+"/")
 }
 
 // Below returns name relative to dir, which contains it.
