@@ -177,10 +177,13 @@ func TestKustomizeFetchesAndRunsNothing(t *testing.T) {
 func TestKustomizeFollowsHelm(t *testing.T) {
 	files := chartOf("a: {{ .Release.Name }}").under("chart").with(tree{
 		"fleet.yaml":              "{helm: {chart: chart, releaseName: own}, kustomize: {dir: prod}}",
-		"prod/kustomization.yaml": "{namePrefix: p-, resources: [more.yaml]}",
+		"prod/kustomization.yaml": "{namePrefix: p-, resources: [more.yaml], patches: [{target: {name: c}, patch: '- {op: add, path: /data/b, value: c}'}]}",
 		"prod/more.yaml":          "apiVersion: v1\nkind: ConfigMapList\nitems: [{metadata: {name: more}}]",
 	})
 	objects := objectsOf(t, answer(t, files.request(t)), "a")
 	assert.ElementsMatch(t, []string{"ConfigMap default/p-c", "ConfigMap default/p-more"}, slices.Collect(maps.Keys(objects)))
-	assert.Equal(t, map[string]string{"a": "own"}, dataOf(t, objects["ConfigMap default/p-c"]))
+	assert.Equal(t, map[string]string{"a": "own", "b": "c"}, dataOf(t, objects["ConfigMap default/p-c"]))
+
+	files["chart/templates/c.yaml"] = ""
+	assert.Equal(t, "ConfigMap default/p-more", namesOf(t, answer(t, files.request(t)), "a"))
 }

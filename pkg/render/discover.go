@@ -2,7 +2,7 @@ package render
 
 import (
 	"cmp"
-	"crypto/md5" //nolint:gosec // Fleet's names have it
+	"crypto/md5"
 	"errors"
 	"fmt"
 	"path"
@@ -107,7 +107,7 @@ func bundleFolders(tree *source.Tree, given string) ([]string, error) {
 // bundleName gives the name that Fleet would, because dependsOn refers to it,
 // and because it is the default release name, after which charts name their objects.
 func bundleName(id string) string {
-	sum := func(text string) string { return fmt.Sprintf("%x", md5.Sum([]byte(text))) } //nolint:gosec // not for security
+	sum := func(text string) string { return fmt.Sprintf("%x", md5.Sum([]byte(text))) }
 	name := strings.ReplaceAll(id, "/", "-")
 	if !plainName.MatchString(name) {
 		name += "-" + sum(name)[:8]

@@ -43,12 +43,13 @@ type Kustomization struct {
 	// yamlFiles are checked before building. objectFiles are those of them that hold whole objects.
 	yamlFiles   map[string]string // the view's name, by the repository's
 	objectFiles []string
+	afterChart  bool
 	ownSchema   bool
 }
 
 // Load reads the kustomization in dir. With afterChart, its first resource is what Build is given.
 func Load(tree *source.Tree, dir string, afterChart bool) (*Kustomization, error) {
-	k := &Kustomization{view: view{files: map[string][]byte{}, links: map[string]string{}, dirs: map[string]bool{}}, yamlFiles: map[string]string{}}
+	k := &Kustomization{view: view{files: map[string][]byte{}, links: map[string]string{}, dirs: map[string]bool{}}, yamlFiles: map[string]string{}, afterChart: afterChart}
 	l := loader{tree: tree, Kustomization: k, visited: map[visit]bool{}}
 	resolved, _, err := tree.Resolve(dir)
 	if err != nil {
@@ -80,7 +81,7 @@ func (k *Kustomization) Build(fromChart []*unstructured.Unstructured) (result ma
 			return result, err
 		}
 	}
-	if len(fromChart) > 0 {
+	if k.afterChart {
 		if files.files[filepath.Join(k.root, chartOutput)], err = stream(fromChart); err != nil {
 			return result, err
 		}

@@ -83,13 +83,13 @@ func (l loader) read(dir string, afterChart bool) (document manifest.Value, k ty
 	if !ok {
 		return document, k, document.Errorf("a kustomization must be a mapping, as in `resources: [app.yaml]`")
 	}
-	if listed, ok := fields["resources"].([]any); afterChart && (ok || fields["resources"] == nil) && !slices.Contains(listed, any(chartOutput)) {
-		fields = maps.Clone(fields)
-		fields["resources"] = append([]any{chartOutput}, listed...)
-	}
 	data, err := json.Marshal(fields)
 	if err == nil {
 		err = k.Unmarshal(data)
+	}
+	if err == nil && afterChart && !slices.Contains(k.Resources, chartOutput) {
+		k.Resources = slices.Insert(k.Resources, 0, chartOutput)
+		data, err = json.Marshal(k)
 	}
 	if err != nil {
 		return document, k, blame(document, err)
