@@ -16,6 +16,7 @@ func main() {
 	var flags daemon.Flags
 	var controllers []string
 	var proxy gateway.Options
+	var webhookAddr string
 	root := &cobra.Command{
 		Use:   "spokelet-hub",
 		Short: "Accept managed clusters and watch over them",
@@ -24,7 +25,9 @@ func main() {
 			if proxy.Addr == "" && (proxy.Advertise != "" || len(proxy.AgentNetworks) > 0) {
 				return errors.New("--gateway-advertise and --agent-networks describe the gateway: run it with --gateway-addr")
 			}
-			return flags.Run(cmd.Context(), func(env daemon.Env) (func(context.Context), error) { return hub.New(env, controllers, proxy) })
+			return flags.Run(cmd.Context(), func(env daemon.Env) (func(context.Context), error) {
+				return hub.New(env, controllers, proxy, webhookAddr)
+			})
 		},
 	}
 	flags.Bind(root.Flags(), "the hub")
@@ -32,5 +35,6 @@ func main() {
 	root.Flags().StringVar(&proxy.Addr, "gateway-addr", "", "address on which to serve proxy.spokelet.io, such as :8443 (default: no gateway)")
 	root.Flags().StringVar(&proxy.Advertise, "gateway-advertise", "", "host and port at which other replicas reach this one (default: --gateway-addr)")
 	root.Flags().StringSliceVar(&proxy.AgentNetworks, "agent-networks", nil, "CIDR ranges in which an agent's TLS port may be dialled (default: none)")
+	root.Flags().StringVar(&webhookAddr, "webhook-addr", "", "address on which to take Git hosts' push notices over HTTP, such as :8090 (default: none)")
 	daemon.Main(root)
 }

@@ -15,8 +15,10 @@ import (
 	"github.com/spokelet/spokelet/pkg/hub/acceptance"
 	"github.com/spokelet/spokelet/pkg/hub/approval"
 	"github.com/spokelet/spokelet/pkg/hub/census"
+	"github.com/spokelet/spokelet/pkg/hub/delivery"
 	"github.com/spokelet/spokelet/pkg/hub/expiry"
 	"github.com/spokelet/spokelet/pkg/hub/gateway"
+	"github.com/spokelet/spokelet/pkg/hub/groups"
 	"github.com/spokelet/spokelet/pkg/hub/liveness"
 	"github.com/spokelet/spokelet/pkg/hub/state"
 )
@@ -26,16 +28,25 @@ var jobs = map[string]func(*state.Hub) *reconcile.Loop{
 	"approval":   approval.New,
 	"census":     census.New,
 	"expiry":     expiry.New,
+	"groups":     groups.New,
 	"liveness":   liveness.New,
 }
 
+// crews are the jobs of several loops, which have something to clear away at their end.
+var crews = map[string]func(*state.Hub) (loops []*reconcile.Loop, stop func()){
+	"delivery": delivery.New,
+}
+
 // Jobs returns the names of all jobs.
-func Jobs() []string { return slices.Sorted(maps.Keys(jobs)) }
+func Jobs() []string {
+	return slices.Sorted(slices.Values(slices.AppendSeq(slices.Collect(maps.Keys(jobs)), maps.Keys(crews))))
+}
 
 // New returns a function that runs, until its context ends, the named jobs
-// while this process leads, and throughout the gateway if that has an address.
-func New(env daemon.Env, names []string, gatewayOptions gateway.Options) (func(context.Context), error) {
-	if len(names) == 0 && gatewayOptions.Addr == "" {
+// while this process leads, and throughout the gateway and the webhook if they have addresses.
+func New(env daemon.Env, names []string, gatewayOptions gateway.Options, webhookAddr string) (func(context.Context), error) {
+	serves := gatewayOptions.Addr != "" || webhookAddr != ""
+	if len(names) == 0 && !serves {
 		return nil, errors.New("no controllers are named: choose from " + strings.Join(Jobs(), ", "))
 	}
 	var parts []func(context.Context)
@@ -50,13 +61,20 @@ func New(env daemon.Env, names []string, gatewayOptions gateway.Options) (func(c
 		}
 		parts = append(parts, run)
 	}
-	if gatewayOptions.Addr != "" {
-		watches := shared
-		// The jobs' watches end with a term, and the gateway goes on.
-		if watches == nil || env.Elects() {
-			watches = state.New(env.Client, env.Log, env.Health.Part("clusters"))
-			parts = append(parts, func(ctx context.Context) { watches.Run(ctx) })
+	watches := shared
+	// The jobs' watches end with a term, and the servers go on.
+	if serves && (watches == nil || env.Elects()) {
+		watches = state.New(env.Client, env.Log, env.Health.Part("clusters"))
+		parts = append(parts, func(ctx context.Context) { watches.Run(ctx) })
+	}
+	if webhookAddr != "" {
+		run, err := delivery.Webhook(watches, webhookAddr)
+		if err != nil {
+			return nil, err
 		}
+		parts = append(parts, run)
+	}
+	if gatewayOptions.Addr != "" {
 		run, err := gateway.New(watches, env.Health.Part("gateway"), gatewayOptions)
 		if err != nil {
 			return nil, err
@@ -68,7 +86,13 @@ func New(env daemon.Env, names []string, gatewayOptions gateway.Options) (func(c
 
 func build(shared *state.Hub, names []string) (func(context.Context), error) {
 	var loops []*reconcile.Loop
+	stops := []func(){census.Forget}
 	for _, name := range slices.Compact(slices.Sorted(slices.Values(names))) {
+		if crew, ok := crews[name]; ok {
+			more, stop := crew(shared)
+			loops, stops = append(loops, more...), append(stops, stop)
+			continue
+		}
 		job, ok := jobs[name]
 		if !ok {
 			return nil, fmt.Errorf("unknown controller %q: choose from %s", name, strings.Join(Jobs(), ", "))
@@ -76,7 +100,9 @@ func build(shared *state.Hub, names []string) (func(context.Context), error) {
 		loops = append(loops, job(shared))
 	}
 	return func(ctx context.Context) {
-		defer census.Forget()
 		shared.Run(ctx, loops...)
+		for _, stop := range stops {
+			stop()
+		}
 	}, nil
 }

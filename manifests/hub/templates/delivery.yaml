@@ -1,0 +1,153 @@
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: spokelet-hub-delivery
+rules:
+  - apiGroups: [cluster.open-cluster-management.io]
+    resources: [managedclustersets]
+    verbs: [list, watch, create]
+  - apiGroups: [cluster.open-cluster-management.io]
+    resources: [managedclustersets/status]
+    verbs: [update]
+  - apiGroups: [spokelet.io]
+    resources: [deliveries, gitrepos]
+    verbs: [get, list, watch, patch]
+  - apiGroups: [spokelet.io]
+    resources: [deliveries/status, gitrepos/status]
+    verbs: [patch]
+  - apiGroups: [work.open-cluster-management.io]
+    resources: [manifestworks]
+    verbs: [get, list, watch, create, update, patch, delete]
+  # Those that a GitRepo names, which its author may read too.
+  - apiGroups: [""]
+    resources: [secrets]
+    verbs: [get]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: spokelet-hub-delivery
+  namespace: open-cluster-management
+rules:
+  # The seed of charts' random values.
+  - apiGroups: [""]
+    resources: [secrets]
+    verbs: [create]
+{{- range list "ClusterRole" "Role" }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: {{ . }}Binding
+metadata:
+  name: spokelet-hub-delivery
+  {{- if eq . "Role" }}
+  namespace: open-cluster-management
+  {{- end }}
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: {{ . }}
+  name: spokelet-hub-delivery
+subjects:
+  - kind: ServiceAccount
+    name: spokelet-hub
+    namespace: open-cluster-management
+{{- end }}
+---
+# The hub writes works and reads Secrets for whoever writes these two, who must
+# therefore have those rights. An expression can afford only two such checks.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: spokelet-delivery-rights
+  annotations:
+    helm.sh/resource-policy: keep
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - apiGroups: [spokelet.io]
+        apiVersions: ["*"]
+        resources: [deliveries, gitrepos]
+        operations: [CREATE, UPDATE, DELETE]
+  matchConditions:
+    - name: more-than-finalizers
+      expression: >-
+        request.operation != 'UPDATE' || object.spec != oldObject.spec ||
+        object.metadata.?labels.orValue({}) != oldObject.metadata.?labels.orValue({}) ||
+        object.metadata.?annotations.orValue({}) != oldObject.metadata.?annotations.orValue({}) ||
+        object.metadata.?ownerReferences.orValue([]) != oldObject.metadata.?ownerReferences.orValue([])
+  validations:
+    {{- range list "delete" "create" "update" }}
+    - expression: >-
+        {{ if ne . "delete" }}request.operation == 'DELETE' || {{ end }}authorizer.group('work.open-cluster-management.io').resource('manifestworks').check('{{ . }}').allowed()
+      reason: Forbidden
+      message: this takes the right to {{ . }} ManifestWorks in every namespace, because the hub does so on your behalf
+    {{- end }}
+    {{- range list "clientSecretName" "helmSecretName" "webhookSecret" }}
+    - expression: >-
+        request.operation == 'DELETE' || object.spec.?{{ . }}.orValue('') == '' ||
+        authorizer.group('').resource('secrets').namespace(request.namespace).name(object.spec.{{ . }}).check('get').allowed()
+      reason: Forbidden
+      message: naming a Secret in {{ . }} takes the right to get that Secret
+    {{- end }}
+---
+# Kubernetes deletes these two along with their CRD or their namespace, and the
+# hub cannot tell that from a wish to delete the workloads.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: spokelet-delivery-crds
+  annotations:
+    helm.sh/resource-policy: keep
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - apiGroups: [apiextensions.k8s.io]
+        apiVersions: ["*"]
+        resources: [customresourcedefinitions]
+        operations: [DELETE]
+  validations:
+    - expression: "!(oldObject.metadata.name in ['deliveries.spokelet.io', 'gitrepos.spokelet.io'])"
+      reason: Forbidden
+      message: >-
+        deleting this CRD would delete all that its objects deliver, on every cluster;
+        if you mean that, first delete the ValidatingAdmissionPolicy spokelet-delivery-crds
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: spokelet-delivery-namespace
+  annotations:
+    helm.sh/resource-policy: keep
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - apiGroups: [spokelet.io]
+        apiVersions: ["*"]
+        resources: [gitrepos]
+        operations: [DELETE]
+  matchConditions:
+    - name: by-kubernetes
+      expression: >-
+        request.userInfo.username in ['system:serviceaccount:kube-system:namespace-controller', 'system:kube-controller-manager'] ||
+        request.?name.orValue('') == ''
+  validations:
+    - expression: >-
+        !has(namespaceObject.metadata.deletionTimestamp) || has(oldObject.metadata.deletionTimestamp) ||
+        !('spokelet.io/works' in oldObject.metadata.?finalizers.orValue([]))
+      reason: Forbidden
+      message: >-
+        deleting a namespace deletes no workload; delete each of its GitRepos by name, after setting keepResources if its objects are to stay
+{{- range list "rights" "crds" "namespace" }}
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: spokelet-delivery-{{ . }}
+  annotations:
+    helm.sh/resource-policy: keep
+spec:
+  policyName: spokelet-delivery-{{ . }}
+  validationActions: [Deny]
+{{- end }}

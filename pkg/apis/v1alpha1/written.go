@@ -1,0 +1,25 @@
+package v1alpha1
+
+// Written is the value of AnnotationWritten: all that the hub must know of one
+// of its works after a restart.
+type Written struct {
+	// Generation is the work's as the hub left it. Any other shows an edit.
+	Generation int64 `json:"generation"`
+	// Input is the digest of all that the bundle's content follows from.
+	Input string `json:"input,omitempty"`
+	// Parts is the number of works that share the content, and Layout a digest of how they do.
+	Parts  int    `json:"parts,omitempty"`
+	Layout string `json:"layout,omitempty"`
+	// Held is the number of manifests, at the end, that are on their way out of the work.
+	Held int `json:"held,omitempty"`
+	// ContentKeeps and OwnerKeeps say who asked for keepResources.
+	ContentKeeps bool `json:"contentKeeps,omitempty"`
+	OwnerKeeps   bool `json:"ownerKeeps,omitempty"`
+	// RulesFrom is the generation that an agent must have applied before the
+	// orphaning rules hold, where some came later than their objects.
+	RulesFrom int64 `json:"rulesFrom,omitempty"`
+	// Plurals has, by Kind.group, the resources that apimachinery does not guess.
+	Plurals map[string]string `json:"plurals,omitempty"`
+	// Through lists the groups by whose labels the cluster was selected.
+	Through []string `json:"through,omitempty"`
+}

@@ -1,0 +1,56 @@
+package plan
+
+import (
+	"strconv"
+	"strings"
+
+	"github.com/spokelet/spokelet/pkg/apis/ocm"
+	"github.com/spokelet/spokelet/pkg/apis/v1alpha1"
+)
+
+// Owner names a GitRepo or, without a namespace, a Delivery. It has no UID, so
+// an owner that is restored from a backup finds its works again.
+type Owner struct{ Namespace, Name string }
+
+// OwnerOf reads a work's labels. A work with no owner gives the zero Owner.
+func OwnerOf(labels map[string]string) Owner {
+	if name, namespace := labels[v1alpha1.LabelRepo], labels[v1alpha1.LabelRepoNamespace]; name != "" && namespace != "" {
+		return Owner{Namespace: namespace, Name: name}
+	}
+	return Owner{Name: labels[v1alpha1.LabelDelivery]}
+}
+
+// IsRepo reports whether the owner is a GitRepo.
+func (o Owner) IsRepo() bool { return o.Namespace != "" }
+
+// Labels mark the owner's works.
+func (o Owner) Labels() map[string]string {
+	if o.IsRepo() {
+		return map[string]string{v1alpha1.LabelRepo: o.Name, v1alpha1.LabelRepoNamespace: o.Namespace}
+	}
+	return map[string]string{v1alpha1.LabelDelivery: o.Name}
+}
+
+// String names the owner to people.
+func (o Owner) String() string {
+	if o.IsRepo() {
+		return "repo " + o.Namespace + "/" + o.Name
+	}
+	return "delivery " + o.Name
+}
+
+// workName is BUNDLE[.NAMESPACE][.PART], with parts counted from 1.
+func (o Owner) workName(bundle string, part int) string {
+	if o.IsRepo() && o.Namespace != ocm.HubNamespace {
+		bundle += "." + o.Namespace
+	}
+	if part > 1 {
+		bundle += "." + strconv.Itoa(part)
+	}
+	return bundle
+}
+
+func bundleOf(work string) string {
+	bundle, _, _ := strings.Cut(work, ".")
+	return bundle
+}
