@@ -10,14 +10,18 @@ import (
 	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/validation"
 	clusterv1 "open-cluster-management.io/api/cluster/v1"
 	workv1 "open-cluster-management.io/api/work/v1"
 
 	"github.com/spokelet/spokelet/internal/kube"
-	"github.com/spokelet/spokelet/internal/manifest"
 	"github.com/spokelet/spokelet/pkg/apis/v1alpha1"
 	"github.com/spokelet/spokelet/pkg/auth"
+	"github.com/spokelet/spokelet/pkg/bundle"
+	"github.com/spokelet/spokelet/pkg/hub/delivery/plan"
+	"github.com/spokelet/spokelet/pkg/render"
+	"github.com/spokelet/spokelet/pkg/workstate"
 )
 
 const (
@@ -38,6 +42,7 @@ type workConfig struct {
 
 type applyOptions struct {
 	writeFlags
+	targetFlags
 	files              []string
 	cluster, namespace string
 	wait               bool
@@ -46,9 +51,13 @@ type applyOptions struct {
 func applyCommand(t *target) *cobra.Command {
 	var o applyOptions
 	cmd := &cobra.Command{
-		Use: "apply NAME -f PATH --cluster CLUSTER", Short: "Deliver manifests to a cluster, as one work", Args: oneWork,
+		Use:   "apply NAME -f PATH (--cluster CLUSTER | --group GROUP | -l SELECTOR)",
+		Short: "Deliver manifests to one cluster, or as a standing order to all that match", Args: oneWork,
 		RunE: func(cmd *cobra.Command, args []string) error {
-			config, err := o.read(cmd, args[0])
+			if !cmd.Flags().Changed("cluster") {
+				return o.order(cmd, t, args[0])
+			}
+			config, err := o.work(cmd, args[0])
 			if err != nil {
 				return err
 			}
@@ -60,36 +69,59 @@ func applyCommand(t *target) *cobra.Command {
 	}
 	o.bind(cmd)
 	o.bindOutput(cmd)
+	o.bindTargets(cmd)
 	flags := cmd.Flags()
 	flags.StringArrayVarP(&o.files, "filename", "f", nil, "file or folder of manifests, or - for standard input; may be repeated")
-	flags.StringVar(&o.cluster, "cluster", "", "the cluster to deliver to")
+	flags.StringVar(&o.cluster, "cluster", "", "the one cluster to deliver to")
 	flags.StringVarP(&o.namespace, "namespace", "n", "", `namespace of the manifests that name none (default "default")`)
 	flags.BoolVar(&o.wait, "wait", false, "wait until the objects are applied, available and ready")
-	requireFlags(cmd, "filename", "cluster")
+	requireFlags(cmd, "filename")
+	cmd.MarkFlagsOneRequired("cluster", "group", "selector")
+	cmd.MarkFlagsMutuallyExclusive("cluster", "group")
+	cmd.MarkFlagsMutuallyExclusive("cluster", "selector")
 	return cmd
 }
 
-func (o *applyOptions) read(cmd *cobra.Command, name string) (config workConfig, err error) {
+// read returns the objects of -f, and the bytes that their manifests take.
+func (o *applyOptions) read(cmd *cobra.Command) (objects []bundle.Object, size int, err error) {
+	if o.namespace != "" {
+		if err := checkLabelName("namespace", o.namespace); err != nil {
+			return nil, 0, err
+		}
+	}
+	objects, skipped, err := render.Files(cmd.Context(), o.files, cmd.InOrStdin(), o.namespace)
+	for _, file := range skipped {
+		cmd.PrintErrln("skipped", printable(file))
+	}
+	if err != nil {
+		return nil, 0, errors.New(printable(err.Error()))
+	}
+	for _, obj := range objects {
+		size += len(obj.Manifest)
+	}
+	return objects, size, nil
+}
+
+func (o *applyOptions) work(cmd *cobra.Command, name string) (config workConfig, err error) {
 	if len(name) > maxWorkName || len(validation.IsDNS1123Subdomain(name)) > 0 {
 		return config, fmt.Errorf("invalid work name %q: use up to %d lower-case letters, digits, hyphens and dots, with a letter or digit first and last", name, maxWorkName)
 	}
 	if err := auth.ValidateClusterName(o.cluster); err != nil {
 		return config, err
 	}
-	if o.namespace != "" && len(validation.IsDNS1123Label(o.namespace)) > 0 {
-		return config, fmt.Errorf("invalid namespace %q: use 1 to 63 lower-case letters, digits and hyphens, with no hyphen first or last", o.namespace)
-	}
-	input, err := manifest.Read(o.files, cmd.InOrStdin())
+	objects, size, err := o.read(cmd)
 	if err != nil {
-		return config, errors.New(printable(err.Error()))
+		return config, err
 	}
-	for _, skipped := range input.Skipped {
-		cmd.PrintErrln("skipped", printable(skipped))
+	if size > v1alpha1.MaxWorkBytes {
+		return config, fmt.Errorf("the manifests take %d bytes, and a work holds at most %d: split them over several works", size, v1alpha1.MaxWorkBytes)
 	}
 	config.TypeMeta = metav1.TypeMeta{APIVersion: workv1.GroupVersion.String(), Kind: kube.ManifestWorks.Kind}
 	config.Metadata = metav1.ObjectMeta{Namespace: o.cluster, Name: name}
-	config.Spec.Workload.Manifests, err = workload(input.Objects, o.namespace)
-	return config, err
+	for _, obj := range objects {
+		config.Spec.Workload.Manifests = append(config.Spec.Workload.Manifests, workv1.Manifest{RawExtension: runtime.RawExtension{Raw: obj.Manifest}})
+	}
+	return config, nil
 }
 
 func (o *applyOptions) run(ctx context.Context, c call, config workConfig) error {
@@ -106,6 +138,8 @@ func (o *applyOptions) run(ctx context.Context, c call, config workConfig) error
 		return err
 	case before != nil && before.DeletionTimestamp != nil:
 		return fmt.Errorf("work %s is being deleted: apply it once `spokectl delete work %s --cluster %s --wait` has returned", subject, name, o.cluster)
+	case before != nil && plan.OwnerOf(before.Labels) != plan.Owner{}:
+		return fmt.Errorf("work %s belongs to %s: change that, or choose another name", subject, plan.OwnerOf(before.Labels))
 	}
 
 	var work *workv1.ManifestWork
@@ -169,8 +203,8 @@ func awaitDelivery(ctx context.Context, c call, written *workv1.ManifestWork) er
 		if work == nil || work.DeletionTimestamp != nil {
 			return errors.New("it was deleted")
 		}
-		if short := shortfallOf(work); short != nil {
-			return short.pending(work.Namespace)
+		if short := workstate.Of(work); short != nil {
+			return pendingWork(short, work.Namespace)
 		}
 		reached := "applied, available and ready"
 		if workStatus(work, v1alpha1.ConditionReady) == unreported {

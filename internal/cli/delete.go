@@ -5,16 +5,19 @@ import (
 	"fmt"
 
 	"github.com/spf13/cobra"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	workv1 "open-cluster-management.io/api/work/v1"
 
 	"github.com/spokelet/spokelet/internal/kube"
 	"github.com/spokelet/spokelet/pkg/auth"
+	"github.com/spokelet/spokelet/pkg/hub/delivery/plan"
+	"github.com/spokelet/spokelet/pkg/workstate"
 )
 
 type deleteOptions struct {
 	writeFlags
-	cluster string
-	wait    bool
+	cluster     string
+	wait, force bool
 }
 
 func deleteWorkCommand(t *target) *cobra.Command {
@@ -32,16 +35,24 @@ func deleteWorkCommand(t *target) *cobra.Command {
 	o.bind(cmd)
 	cmd.Flags().StringVar(&o.cluster, "cluster", "", "the cluster that has the work")
 	cmd.Flags().BoolVar(&o.wait, "wait", false, "wait until the agent has removed the objects")
+	cmd.Flags().BoolVar(&o.force, "force", false, "delete it even if it belongs to a delivery or a repository")
 	requireFlags(cmd, "cluster")
 	return cmd
 }
 
 func (o *deleteOptions) run(ctx context.Context, c call, name string) (err error) {
 	works := kube.ManifestWorks.On(c.client).In(o.cluster)
+	work, err := works.Get(ctx, name)
+	if apierrors.IsForbidden(err) && !o.dryRun {
+		err = nil // whoever may delete a work need not be allowed to read it
+	}
+	if work != nil && !o.force {
+		if owner := plan.OwnerOf(work.Labels); owner != (plan.Owner{}) {
+			return fmt.Errorf("work %s/%s belongs to %s, which would write it again: change or delete that, or pass --force", o.cluster, name, owner)
+		}
+	}
 	var remaining *workv1.ManifestWork
-	if o.dryRun {
-		_, err = works.Get(ctx, name)
-	} else {
+	if err == nil && !o.dryRun {
 		remaining, err = works.Delete(ctx, name, "")
 	}
 	switch {
@@ -57,7 +68,7 @@ func (o *deleteOptions) run(ctx context.Context, c call, name string) (err error
 			if work == nil {
 				return nil
 			}
-			return shortfallOf(work).pending(o.cluster)
+			return pendingWork(workstate.Of(work), o.cluster)
 		})
 		if err != nil {
 			return err

@@ -17,6 +17,7 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/spokelet/spokelet/internal/gitserver"
 	"github.com/spokelet/spokelet/internal/install"
 	"github.com/spokelet/spokelet/internal/sandbox"
 )
@@ -29,7 +30,7 @@ var demoClusters = []string{"east", "west"}
 func demoCommand() *cobra.Command {
 	var exit bool
 	cmd := &cobra.Command{
-		Use: "demo", Short: "Run a hub and two clusters on this machine, and deliver an application to them", Args: cobra.NoArgs,
+		Use: "demo", Short: "Run a hub and two clusters on this machine, and deliver to them from files and from Git", Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			ctx, abort := context.WithCancelCause(cmd.Context())
 			defer abort(nil)
@@ -43,7 +44,7 @@ func demoCommand() *cobra.Command {
 			return errors.Join(err, d.close())
 		},
 	}
-	cmd.Flags().BoolVar(&exit, "exit", false, "end once the application is delivered, instead of at Ctrl-C")
+	cmd.Flags().BoolVar(&exit, "exit", false, "end once all is delivered, instead of at Ctrl-C")
 	return cmd
 }
 
@@ -57,6 +58,8 @@ type demo struct {
 	// planes holds the hub, and then demoClusters.
 	planes  []*sandbox.Cluster
 	daemons []*sandbox.Process
+	// git is nil on a machine without the program git.
+	git *gitserver.Server
 }
 
 func (d *demo) run(ctx context.Context, exit bool) (err error) {
@@ -82,7 +85,10 @@ func (d *demo) run(ctx context.Context, exit bool) (err error) {
 	if err := d.deliver(ctx); err != nil {
 		return err
 	}
-	if err := d.reach(ctx, binaries); err != nil || exit {
+	if err := d.reach(ctx, binaries); err != nil {
+		return err
+	}
+	if err := d.follow(ctx, binaries); err != nil || exit {
 		return err
 	}
 	d.suggest(binaries)
@@ -172,6 +178,10 @@ func (d *demo) suggest(binaries string) {
 	d.sayf("  spokectl info %s\n  kubectl --context %[1]s -n hello get all", first.Name)
 	d.sayf("\n  # Take the application off one cluster.")
 	d.sayf("  spokectl delete work hello --cluster %s --wait", first.Name)
+	if d.git != nil {
+		d.sayf("\n  # Edit the repository, commit, push, and see it arrive.")
+		d.sayf("  git clone %s\n  spokectl repo sync %s --wait", shellWords(d.git.Path(demoRepo)), demoRepo)
+	}
 	d.sayf("\nCtrl-C stops everything and removes %s.", d.dir)
 }
 
@@ -197,7 +207,7 @@ var errDaemonEnded = errors.New("a daemon of the demo has ended")
 func (d *demo) start(on *sandbox.Cluster, program string, args ...string) error {
 	name := filepath.Base(program)
 	d.sayf("\n%s$ %s &", on.Name, shellWords(append([]string{name}, args...)...))
-	process, err := sandbox.StartProcess(filepath.Join(on.Dir, name+".log"), nil, program, append(args, "--kubeconfig", on.Kubeconfig)...)
+	process, err := sandbox.StartProcess(filepath.Join(on.Dir, name+".log"), []string{"TMPDIR=" + on.Dir}, program, append(args, "--kubeconfig", on.Kubeconfig)...)
 	if err != nil {
 		return err
 	}
@@ -212,6 +222,9 @@ func (d *demo) start(on *sandbox.Cluster, program string, args ...string) error 
 func (d *demo) close() error {
 	for _, daemon := range d.daemons {
 		daemon.Kill()
+	}
+	if d.git != nil {
+		d.git.Close()
 	}
 	var errs []error
 	for _, plane := range d.planes {
@@ -231,7 +244,7 @@ func findProgram(name string) (string, error) {
 	}
 	path, err := exec.LookPath(name)
 	if err != nil {
-		return "", fmt.Errorf("%s is neither beside spokectl nor on PATH: `make build` builds all three programs into bin/", name)
+		return "", fmt.Errorf("%s is neither beside spokectl nor on PATH: `make build` builds all the programs into bin/", name)
 	}
 	return path, nil
 }

@@ -35,13 +35,21 @@ func (d *demo) reach(ctx context.Context, binaries string) error {
 		{hub, []string{"--context", first.Name, "auth", "whoami"}},
 		{hub, []string{"--context", first.Name, "-n", "hello", "get", "deployments"}},
 	} {
-		d.sayf("\n%s$ kubectl %s", step.on.Name, shellWords(step.args...))
-		cmd := exec.CommandContext(ctx, filepath.Join(binaries, "kubectl"),
-			slices.Concat(step.args, []string{"--kubeconfig", step.on.Kubeconfig, "--cache-dir", filepath.Join(d.dir, "kubectl")})...)
-		cmd.Stdout, cmd.Stderr = d.out, d.err
-		if err := cmd.Run(); err != nil {
-			return fmt.Errorf("kubectl: %w", err)
+		if err := d.kubectl(ctx, binaries, step.on, step.args...); err != nil {
+			return err
 		}
+	}
+	return nil
+}
+
+// kubectl shows a command, and runs it against a control plane.
+func (d *demo) kubectl(ctx context.Context, binaries string, on *sandbox.Cluster, args ...string) error {
+	d.sayf("\n%s$ kubectl %s", on.Name, shellWords(args...))
+	cmd := exec.CommandContext(ctx, filepath.Join(binaries, "kubectl"),
+		slices.Concat(args, []string{"--kubeconfig", on.Kubeconfig, "--cache-dir", filepath.Join(d.dir, "kubectl")})...)
+	cmd.Stdout, cmd.Stderr = d.out, d.err
+	if err := cmd.Run(); err != nil {
+		return fmt.Errorf("kubectl: %w", err)
 	}
 	return nil
 }

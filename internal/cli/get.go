@@ -20,6 +20,7 @@ import (
 
 	"github.com/spokelet/spokelet/internal/kube"
 	"github.com/spokelet/spokelet/pkg/apis/v1alpha1"
+	"github.com/spokelet/spokelet/pkg/workstate"
 )
 
 type listable interface {
@@ -33,6 +34,12 @@ type listing[T listable] struct {
 	header []string
 	row    func(T) []string
 	kind   kube.Type[T]
+	// plural is needed where it is not noun and an s.
+	plural string
+	// prepare, if set, reads what else the rows need.
+	prepare func(context.Context, call) error
+	// footer, if set, has lines to follow the table.
+	footer func(T) []string
 
 	// cluster is set by the flag that only works have.
 	cluster, output string
@@ -57,8 +64,9 @@ func getWorksCommand(t *target) *cobra.Command {
 }
 
 func (l *listing[T]) command(t *target, short string) *cobra.Command {
+	l.plural = cmp.Or(l.plural, l.noun+"s")
 	cmd := &cobra.Command{
-		Use: l.noun + "s [NAME...]", Aliases: []string{l.noun}, Short: short,
+		Use: l.plural + " [NAME...]", Aliases: []string{l.noun}, Short: short,
 		RunE: func(cmd *cobra.Command, names []string) error {
 			if err := checkOutput(l.output, "json", "yaml", "name"); err != nil {
 				return err
@@ -86,14 +94,27 @@ func (l *listing[T]) run(ctx context.Context, c call, names []string) error {
 	}
 	for _, name := range names {
 		if !slices.ContainsFunc(items, func(item T) bool { return item.GetName() == name }) {
-			return fmt.Errorf("there is no %s %q: `spokectl get %[1]ss` lists them all", l.noun, name)
+			return fmt.Errorf("there is no %s %q: `spokectl get %s` lists them all", l.noun, name, l.plural)
 		}
 	}
 	items = filter(items, func(item T) bool { return len(names) == 0 || slices.Contains(names, item.GetName()) })
 	slices.SortFunc(items, func(a, b T) int {
 		return cmp.Or(cmp.Compare(a.GetNamespace(), b.GetNamespace()), cmp.Compare(a.GetName(), b.GetName()))
 	})
-	return l.print(c.printer, items)
+	if l.prepare != nil && l.output == "" {
+		if err := l.prepare(ctx, c); err != nil {
+			return err
+		}
+	}
+	if err := l.print(c.printer, items); err != nil || l.footer == nil || l.output != "" {
+		return err
+	}
+	for _, item := range items {
+		for _, line := range l.footer(item) {
+			c.notef("%s: %s", item.GetName(), printable(line))
+		}
+	}
+	return nil
 }
 
 func (l *listing[T]) print(p *printer, items []T) error {
@@ -119,7 +140,7 @@ func (l *listing[T]) print(p *printer, items []T) error {
 		return nil
 	}
 	if len(items) == 0 {
-		p.notef("No %ss found.", l.noun)
+		p.notef("No %s found.", l.plural)
 		return nil
 	}
 	var rows [][]string
@@ -148,10 +169,8 @@ func clusterRow(cluster *clusterv1.ManagedCluster) []string {
 
 func workRow(work *workv1.ManifestWork) []string {
 	var reason string
-	if short := shortfallOf(work); short != nil {
-		reason = short.brief()
-	} else if meta.IsStatusConditionTrue(work.Status.Conditions, v1alpha1.ConditionDrifted) {
-		reason = (&shortfall{step: "drifted", causes: messageOf(work, v1alpha1.ConditionDrifted)}).brief()
+	if short := cmp.Or(workstate.Of(work), workstate.Drift(work.Status.Conditions)); short != nil {
+		reason = printable(short.Brief())
 	}
 	return []string{
 		work.Namespace, work.Name,

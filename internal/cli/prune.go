@@ -131,7 +131,7 @@ func pruneRows(chosen, all []*workv1.AppliedManifestWork) (rows [][]string) {
 func fate(record v1alpha1.Record, entry workv1.AppliedManifestResourceMeta, heldBy string) string {
 	uid := types.UID(entry.UID)
 	container := entry.Group == "" && entry.Resource == "namespaces" ||
-		entry.Group == crdKind.Group && entry.Resource == "customresourcedefinitions"
+		entry.Group == "apiextensions.k8s.io" && entry.Resource == "customresourcedefinitions"
 	switch {
 	case heldBy != "":
 		return "kept: work " + heldBy + " holds it too"

@@ -1,64 +1,51 @@
 package cli
 
 import (
-	"fmt"
 	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	workv1 "open-cluster-management.io/api/work/v1"
 
-	"github.com/spokelet/spokelet/internal/manifest"
+	"github.com/spokelet/spokelet/pkg/workstate"
 )
 
-func objects(t *testing.T, documents ...string) []*unstructured.Unstructured {
-	t.Helper()
-	var all []*unstructured.Unstructured
-	for _, document := range documents {
-		result, err := manifest.Decode("test", strings.NewReader(document))
-		require.NoError(t, err)
-		all = append(all, result.Objects...)
+func TestApplyRefusals(t *testing.T) {
+	const bare = "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: x}\n"
+	sized := func(name string, bytes int) string {
+		return strings.Replace(bare, "x", name, 1) + "data: {big: " + strings.Repeat("x", bytes) + "}\n---\n"
 	}
-	return all
-}
-
-func document(apiVersion, kind, namespace string) string {
-	return fmt.Sprintf("apiVersion: %s\nkind: %s\nmetadata: {name: x, namespace: %q}\n", apiVersion, kind, namespace)
-}
-
-func TestWorkloadNamespaces(t *testing.T) {
-	crd := document("apiextensions.k8s.io/v1", "CustomResourceDefinition", "") + "spec: {group: a.test, scope: Cluster, names: {kind: Planet}}"
-	input := []string{
-		document("v1", "ConfigMap", ""), document("v1", "Secret", "own"), document("rbac.authorization.k8s.io/v1", "ClusterRole", "stray"),
-		document("a.test/v1", "Planet", ""), document("b.test/v1", "Planet", ""), crd,
-	}
-	for flag, want := range map[string][]string{
-		"":    {"default", "own", "", "", "default", ""},
-		"own": {"own", "own", "", "", "own", ""},
+	for _, test := range []struct{ args, input, want string }{
+		{"app --cluster c", "", "no Kubernetes object"},
+		{"app --cluster c", bare + "---\n" + bare, "in the input twice"},
+		{"app --cluster c", sized("a", 300000) + sized("b", 300000), "a work holds at most 512000"},
+		{"app --group g", sized("a", 512000), "ConfigMap default/a takes"},
+		{"app --group g", sized("a", 500000) + sized("b", 500000) + sized("c", 500000), "a delivery holds at most"},
+		{"a.b --group g", bare, "invalid delivery name"},
+		{"app --selector=", bare, "--group global"},
+		{"app --group=", bare, "invalid group name"},
+		{"app -l a>1", bare, "cannot compare numbers"},
+		{"app --cluster c --group g", bare, "none of the others"},
+		{"app", bare, "at least one of the flags"},
 	} {
-		manifests, err := workload(objects(t, input...), flag)
-		require.NoError(t, err)
-		var got []string
-		for _, m := range manifests {
-			got = append(got, objects(t, string(m.Raw))[0].GetNamespace())
-		}
-		assert.Equal(t, want, got, "-n %q", flag)
+		root := New()
+		root.SetIn(strings.NewReader(test.input))
+		root.SetArgs(append([]string{"apply", "-f", "-", "--dry-run", "-o", "yaml"}, strings.Fields(test.args)...))
+		assert.ErrorContains(t, root.Execute(), test.want, test.args)
 	}
 }
 
-func TestWorkloadRefusals(t *testing.T) {
-	bare := document("v1", "ConfigMap", "")
-	for want, input := range map[string][]string{
-		"no Kubernetes object":                nil,
-		`in namespace "b", but -n says`:       {document("v1", "ConfigMap", "b")},
-		"ConfigMap a/x is in the input twice": {bare, document("v1", "ConfigMap", "a")},
-		"at most 512000":                      {bare + "data: {big: " + strings.Repeat("x", maxWorkBytes) + "}"},
+func TestParseSelector(t *testing.T) {
+	for given, want := range map[string]string{
+		"provider.cattle.io=harvester": "provider.cattle.io=harvester",
+		"a!=1,b,!c,d in (1,2)":         "a notin (1),b,!c,d in (1,2)",
+		"a=1,a=2":                      "a=1,a in (2)",
 	} {
-		_, err := workload(objects(t, input...), "a")
-		assert.ErrorContains(t, err, want)
+		selector, err := parseSelector(given)
+		require.NoError(t, err)
+		assert.Equal(t, want, metav1.FormatLabelSelector(selector))
 	}
 }
 
@@ -99,7 +86,7 @@ func TestWorkRow(t *testing.T) {
 			work.Status.Conditions, work.Status.ResourceStatus.Manifests = test.conditions, test.manifests
 			row := workRow(work)
 			assert.Equal(t, test.want, []string{row[2], row[3], row[4], row[6]})
-			assert.Equal(t, test.delivered, shortfallOf(work) == nil)
+			assert.Equal(t, test.delivered, workstate.Of(work) == nil)
 		})
 	}
 }

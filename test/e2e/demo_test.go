@@ -27,15 +27,19 @@ func TestDemo(t *testing.T) {
 			assert.Regexp(t, `(?m)^`+name+` +true +https://\S+ +True +True `, result.Stdout)
 			assert.Regexp(t, `(?m)^`+name+` +hello +True +True `, result.Stdout)
 		}
+		assert.Regexp(t, `(?m)^harvester +2/2 `, result.Stdout)
+		assert.Regexp(t, `(?m)^open-cluster-management +harvester +\w{12} +\w{12} +2/2 +Delivered `, result.Stdout)
+		assert.Contains(t, result.Stdout, "recurringjob.longhorn.io/nightly-snapshot")
 		assertNothingLeft(t, dir)
 	})
 
-	t.Run("interrupt", func(t *testing.T) {
+	t.Run("interrupt, on a machine without git", func(t *testing.T) {
 		dir := t.TempDir()
-		demo, err := sandbox.StartProcess(filepath.Join(t.TempDir(), "demo.log"), []string{"TMPDIR=" + dir}, programs.Path("spokectl"), "demo")
+		demo, err := sandbox.StartProcess(filepath.Join(t.TempDir(), "demo.log"), []string{"TMPDIR=" + dir, "PATH=" + t.TempDir(), "SPOKELET_KUBE_BIN=" + kubeBin}, programs.Path("spokectl"), "demo")
 		require.NoError(t, err)
 		stopAtEnd(t, demo)
 		require.Eventually(t, func() bool { return strings.Contains(demo.Log(), "Ctrl-C stops everything") }, 3*patience, tick)
+		assert.Contains(t, demo.Log(), "delivery from Git, is left out")
 		assert.Len(t, processesIn(t, dir), 9, "three API servers, three controller managers, a hub and two agents")
 
 		east := regexp.MustCompile(`(?m)^  east +(\S+)$`).FindStringSubmatch(demo.Log())

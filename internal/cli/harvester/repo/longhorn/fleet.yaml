@@ -1,0 +1,3 @@
+defaultNamespace: longhorn-system
+dependsOn:
+  - name: harvester-storage

@@ -1,0 +1,176 @@
+package e2e
+
+import (
+	"crypto/hmac"
+	"crypto/sha256"
+	"fmt"
+	"net/http"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/spokelet/spokelet/internal/sandbox"
+	"github.com/spokelet/spokelet/pkg/apis/v1alpha1"
+	"github.com/spokelet/spokelet/test/harness"
+)
+
+// exerciseMoves takes objects between paths and parts, and lets kept ones go. midway runs while a swap is half done.
+func exerciseMoves(o *orderRig, m *member, midway func(swap func())) {
+	t := o.t
+	keep := func(manifest string) string {
+		return strings.Replace(manifest, "metadata: {", "metadata: {annotations: {helm.sh/resource-policy: keep}, ", 1)
+	}
+	big := func(name string, bytes int) string { return orderMap(name, strings.Repeat("x", bytes)) }
+	sync := func(files map[string]string) {
+		t.Helper()
+		o.commit(files)
+		o.run("repo sync $N --wait")
+	}
+	names := []string{"x", "y", "kept", "late", "big1", "big2"}
+	uids := func() (all []types.UID) {
+		for _, name := range names {
+			all = append(all, o.mapUID(m, name))
+		}
+		return all
+	}
+	files := map[string]string{
+		"a/x.yaml": orderMap("x", "one"), "b/y.yaml": orderMap("y", "one"), "a/gone.yaml": orderMap("gone", ""),
+		"a/kept.yaml": keep(orderMap("kept", "")), "a/late.yaml": orderMap("late", ""),
+		"c/1.yaml": big("big1", 200_000), "c/2.yaml": big("big2", 200_000),
+	}
+	o.commit(files)
+	o.run("label cluster " + m.name + " $N=yes")
+	o.follow("--path * --wait")
+	before := uids()
+	require.NotContains(t, before, types.UID(""))
+
+	files["b/x.yaml"], files["a/y.yaml"] = orderMap("x", "two"), orderMap("y", "two")
+	files["a/late.yaml"], files["c/1.yaml"] = keep(files["a/late.yaml"]), big("big1", 400_000)
+	for _, path := range []string{"a/x.yaml", "b/y.yaml", "a/gone.yaml", "a/kept.yaml"} {
+		delete(files, path)
+	}
+	midway(func() {
+		o.commit(files)
+		o.run("repo sync $N")
+		o.awaitWork(m, "$N-a", `"$N-y"`)
+		o.awaitWork(m, "$N-b", `"$N-x"`)
+		o.awaitWork(m, "$N-c.2", `"$N-big1"`)
+	})
+	o.await(v1alpha1.ReasonDelivered)
+	assert.False(t, o.declares(t, m, "$N-a", `"$N-x"`))
+	assert.False(t, o.declares(t, m, "$N-c", `"$N-big1"`))
+	eventually(t, func(c *assert.CollectT) { assert.Empty(c, o.mapUID(m, "gone")) })
+	assert.Equal(t, "two", m.spoke.kubectl(t, "", o.args("get configmap $N-x -n default -o jsonpath={.data.value}")...))
+
+	// A path is renamed, and an object leaves whose rule came later than it did.
+	delete(files, "a/late.yaml")
+	files["d/x.yaml"] = files["b/x.yaml"]
+	delete(files, "b/x.yaml")
+	sync(files)
+	assert.Nil(t, o.work(t, m, "$N-b"))
+	assert.Equal(t, before, uids())
+
+	o.run("repo delete $N --keep-resources --wait")
+	assert.Nil(t, o.work(t, m, "$N-a"))
+	assert.Empty(t, o.hubWrites(o.hub.AuditNow(), "manifestworks"))
+	assert.Equal(t, before, uids())
+}
+
+// This hub is the test's own, to be killed. Its control plane is also the stock agent's cluster.
+func TestRepoOnItsOwnHub(t *testing.T) {
+	t.Parallel()
+	own, daemon, err := newHub(t.Context(), sandbox.Options{Name: "repos", Dir: t.TempDir()})
+	if own != nil {
+		t.Cleanup(func() { assert.NoError(t, own.Stop()) })
+	}
+	require.NoError(t, err)
+	t.Cleanup(func() {
+		if daemon.Kill(); t.Failed() {
+			t.Log(logOf(t, daemon))
+		}
+	})
+
+	t.Run("moves with our agent", func(t *testing.T) {
+		o, m := newOrderRig(t, own), newMemberOf(t, nameOf(t), own, spoke).ask("agent")
+		m.accept()
+		exerciseMoves(o, m, func(swap func()) {
+			m.agent.Kill()
+			swap()
+			o.await(v1alpha1.ReasonInProgress)
+			require.NoError(t, daemon.Restart())
+			awaitMetric(t, daemon, 1, "spokelet_hub_git_fetches_total", `result="fetched"`)
+			assert.Empty(t, o.hubWrites(own.AuditNow(), "manifestworks"))
+			assert.True(t, o.declares(t, m, "$N-a", `"$N-x"`), "held until the new work is applied")
+			require.NoError(t, m.agent.Restart())
+		})
+	})
+
+	t.Run("moves with the stock agent", func(t *testing.T) {
+		if harness.Stock() == "" {
+			t.Skip("SPOKELET_OCM_BIN does not name a folder with stock OCM's programs")
+		}
+		require.NoError(t, harness.InstallStockAgent(t.Context(), own.Cluster))
+		o, m := newOrderRig(t, own), newMemberOf(t, nameOf(t), own, own)
+		agent, err := harness.Stock().StartStockAgent(harness.StockAgent{
+			Dir: t.TempDir(), Kubeconfig: own.Kubeconfig, ClusterName: m.name,
+			Bootstrap: tempFile(t, "bootstrap", bootstrapKubeconfig(t, own.URL, own.CA, own.joinToken(t))),
+		})
+		require.NoError(t, err)
+		stopAtEnd(t, agent)
+		m.accept()
+		exerciseMoves(o, m, func(swap func()) { swap() })
+	})
+
+	t.Run("restart and webhook", func(t *testing.T) {
+		o := newOrderRig(t, own)
+		first := o.puppet("first")
+		files := map[string]string{
+			"chart/Chart.yaml":       "{apiVersion: v2, name: chart, version: 1.0.0}",
+			"chart/templates/a.yaml": "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: ca}\ndata: {ca: {{ (genCA \"ca\" 1).Cert | quote }} }\n",
+			"plain/a.yaml":           orderMap("a", "one"),
+		}
+		o.commit(files)
+		own.kubectl(t, "", o.args("create secret generic $N -n open-cluster-management --from-literal=secret=sesame")...)
+		o.follow("--path chart --path plain --webhook-secret $N")
+		o.run("apply $N-files -l $N=yes -f", o.file(orderMap("b", "one")))
+		for _, name := range []string{"$N-chart", "$N-plain", "$N-files"} {
+			o.answer(first, name)
+		}
+		o.await(v1alpha1.ReasonDelivered)
+		o.run("apply $N-files -l $N=yes --wait -f", o.file(orderMap("b", "one")))
+
+		port, err := sandbox.FreePort()
+		require.NoError(t, err)
+		mark := own.AuditNow()
+		require.NoError(t, daemon.Restart("--webhook-addr", fmt.Sprint("127.0.0.1:", port)))
+		awaitMetric(t, daemon, 1, "spokelet_hub_git_fetches_total", `result="fetched"`)
+		assert.Empty(t, o.hubWrites(mark, "manifestworks", "gitrepos", "deliveries"))
+
+		notify := func(key string) int {
+			mac := hmac.New(sha256.New, []byte(key))
+			mac.Write([]byte("{}"))
+			request, err := http.NewRequestWithContext(t.Context(), http.MethodPost, fmt.Sprintf("http://127.0.0.1:%d/open-cluster-management/%s", port, o.name), strings.NewReader("{}"))
+			require.NoError(t, err)
+			request.Header.Set("X-Hub-Signature-256", fmt.Sprintf("sha256=%x", mac.Sum(nil)))
+			response, err := http.DefaultClient.Do(request)
+			require.NoError(t, err)
+			require.NoError(t, response.Body.Close())
+			return response.StatusCode
+		}
+		files["plain/a.yaml"] = orderMap("a", "two")
+		o.commit(files)
+		assert.Equal(t, http.StatusUnauthorized, notify("wrong"))
+		assert.Equal(t, http.StatusAccepted, notify("sesame"))
+		o.awaitWork(first, "$N-plain", "two")
+		awaitMetric(t, daemon, 1, "spokelet_hub_renders_total")
+		assert.Equal(t, []string{"update $N-plain"}, o.hubWrites(mark, "manifestworks"))
+
+		// What the restarted hub has not rendered is rendered once a work needs it.
+		o.run("delete work $N-chart --cluster $N-first --force")
+		o.awaitWork(first, "$N-chart", "BEGIN CERTIFICATE")
+		o.awaitWork(o.puppet("second"), "$N-chart", "BEGIN CERTIFICATE")
+	})
+}

@@ -1,0 +1,195 @@
+package e2e
+
+import (
+	"io/fs"
+	"net"
+	"os"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/spokelet/spokelet/internal/gitserver"
+	"github.com/spokelet/spokelet/pkg/apis/v1alpha1"
+)
+
+// The job of docs/git.md, with the demo's files.
+func TestHarvester(t *testing.T) {
+	t.Parallel()
+	const sample = "../../internal/cli/harvester/"
+	o, m := newOrderRig(t, hub), joinedMember(t)
+	spoke.kubectl(t, "", "create", "-f", sample+"cluster/kinds.yaml")
+	spoke.kubectl(t, "", "wait", "--for=condition=Established", "crd/virtualmachineimages.harvesterhci.io", "crd/recurringjobs.longhorn.io")
+	uid := spoke.kubectl(t, "", "create", "-f", sample+"cluster/present.yaml", "-o", "jsonpath={.metadata.uid}")
+	image := func() string {
+		return spoke.kubectl(t, "", "get", "-f", sample+"cluster/present.yaml", "-o", "jsonpath={.metadata.uid} {.spec.displayName}")
+	}
+	files := map[string]string{"images/notes.yaml": "just: notes"}
+	require.NoError(t, fs.WalkDir(os.DirFS(sample+"repo"), ".", func(path string, entry fs.DirEntry, err error) error {
+		if err != nil || entry.IsDir() {
+			return err
+		}
+		content, err := os.ReadFile(sample + "repo/" + path)
+		files[path] = string(content)
+		return err
+	}))
+	o.serve(gitserver.Options{TLS: true, Username: "reader", Password: "sesame"})
+	commit := o.commit(files)
+
+	o.run("label cluster $N provider.cattle.io=harvester")
+	o.run("group create $N -l provider.cattle.io=harvester")
+	add := "repo add $N " + o.git.URL(o.name) + " --group $N --secret $N --interval 1s --ca-file " + tempFile(t, "ca.crt", o.git.CA)
+	hub.dryRun(t, o.args(add)...)
+	hub.mustFail(t, o.args(add+" --wait"), "FetchFailed", "does not exist")
+	hub.kubectl(t, "", o.args("create secret generic $N -n open-cluster-management --from-literal=username=reader --from-literal=password=sesame")...)
+	status := o.await(v1alpha1.ReasonDelivered, "images/notes.yaml")
+	assert.Equal(t, []string{commit, commit}, []string{status.Commit, status.AppliedCommit})
+	assert.NotNil(t, status.LastPoll)
+	assert.Equal(t, uid+" Ubuntu 24.04", image())
+	all := []string{"get", "-n", "harvester-public", "virtualmachineimage/leap-15", "configmap/guest-agent", "storageclass/two-replicas", "--ignore-not-found", "-o", "name"}
+	assert.Equal(t, "virtualmachineimage.harvesterhci.io/leap-15\nconfigmap/guest-agent\nstorageclass.storage.k8s.io/two-replicas\n", spoke.kubectl(t, "", all...))
+	spoke.kubectl(t, "", "get", "-n", "longhorn-system", "recurringjob/nightly-snapshot")
+	assert.Equal(t, []string{commit[:12], commit[:12], "1/1", "Delivered"}, cells(t, o.run("get repos $N"), "open-")[2:6])
+	assert.Contains(t, o.run(add), "unchanged")
+	hub.mustFail(t, o.args(add+" --path images"), "--replace")
+
+	// Polls write nothing, and a commit writes only the application that it changes.
+	mark := hub.AuditNow()
+	assert.Empty(t, o.hubWrites(mark, "manifestworks", "gitrepos"))
+	files["cloud-init/more.yaml"] = orderMap("more", "")
+	o.await(v1alpha1.ReasonDelivered, `"appliedCommit":"`+o.commit(files))
+	assert.Equal(t, []string{"update $N-cloud-init"}, o.hubWrites(mark, "manifestworks"))
+
+	o.run("repo delete $N --wait")
+	assert.Empty(t, spoke.kubectl(t, "", all...))
+	assert.Equal(t, uid+" Ubuntu 24.04", image(), "what was there before stays")
+	assert.Nil(t, o.work(t, m, "$N-images"))
+}
+
+func TestBadCommits(t *testing.T) {
+	t.Parallel()
+	o := newOrderRig(t, hub)
+	first := o.puppet("first")
+	good := map[string]string{"a/a.yaml": orderMap("a", "good"), "b/b.yaml": orderMap("b", "good")}
+	commit := o.commit(good)
+
+	// A Git server that never answers holds up no other repository.
+	silent, err := new(net.ListenConfig).Listen(t.Context(), "tcp", "127.0.0.1:0")
+	require.NoError(t, err)
+	t.Cleanup(func() { _ = silent.Close() })
+	o.run("repo add $N-silent http://" + silent.Addr().String() + "/r.git -l $N=yes")
+	o.follow("--path a --path b")
+	o.answer(first, "$N-a")
+	o.answer(first, "$N-b")
+	o.await(v1alpha1.ReasonDelivered, `"appliedCommit":"`+commit)
+	o.run("repo delete $N-silent --wait")
+
+	mark := hub.AuditNow()
+	for want, files := range map[string]map[string]string{
+		"b/b.yaml:2": {"a/a.yaml": orderMap("a", "bad"), "b/b.yaml": "kind: a\nkind: b\n"},
+		`"b"`:        {"a/a.yaml": orderMap("a", "bad")},
+		"b: ":        {"a/a.yaml": orderMap("a", "bad"), "b/b.yaml": "# nothing\n"},
+	} {
+		bad := o.commit(files)
+		hub.mustFail(t, o.args("repo sync $N --wait"), "BadContent", want)
+		o.await(v1alpha1.ReasonBadContent, `"commit":"`+bad, `"appliedCommit":"`+commit, `"ready":1`)
+	}
+	o.git.Close()
+	hub.mustFail(t, o.args("repo sync $N --wait"), "FetchFailed")
+	assert.Empty(t, o.hubWrites(mark, "manifestworks"))
+
+	// Meanwhile a new cluster gets the last good commit.
+	o.awaitWork(o.puppet("second"), "$N-a", "good")
+
+	o.run("repo pause $N")
+	o.await(v1alpha1.ReasonPaused)
+	hub.mustFail(t, o.args("repo sync $N"), "is paused")
+	mark = hub.AuditNow()
+	o.run("label cluster $N-first $N-")
+	assert.Empty(t, o.hubWrites(mark, "manifestworks"))
+	o.run("repo resume $N")
+	o.awaitNoWork(first, "$N-a")
+}
+
+func TestClusterFaults(t *testing.T) {
+	t.Parallel()
+	o := newOrderRig(t, hub)
+	m := o.puppet("one")
+	o.run("label cluster $N-one zone=north")
+	files := map[string]string{
+		"chart/Chart.yaml":       "{apiVersion: v2, name: chart, version: 1.0.0}",
+		"chart/templates/a.yaml": "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: zone}\ndata: {zone: {{ .Values.zone }} }\n",
+		"chart/fleet.yaml":       "helm:\n  values:\n    zone: ${ index .ClusterLabels \"zone\" }\n",
+		"plain/a.yaml":           orderMap("a", "one"),
+		"plain/fleet.yaml":       "diff: {comparePatches: [{apiVersion: v1, kind: ConfigMap, name: $N-a, namespace: default, jsonPointers: [/data/value]}]}",
+	}
+	o.commit(files)
+	o.follow("")
+	o.awaitWork(m, "$N-chart", "north")
+	o.awaitWork(m, "$N-plain", "one")
+	strategy := o.work(t, m, "$N-plain").Spec.ManifestConfigs[0].UpdateStrategy.ServerSideApply
+	assert.True(t, strategy.Force)
+	assert.Equal(t, []string{"/data/value"}, strategy.IgnoreFields[0].JSONPointers)
+	o.run("label cluster $N-one zone=south")
+	o.awaitWork(m, "$N-chart", "south")
+
+	o.run("label cluster $N-one zone-")
+	o.await(v1alpha1.ReasonClustersFailed, "chart/fleet.yaml:3")
+	files["plain/a.yaml"] = orderMap("a", "two")
+	o.commit(files)
+	o.run("repo sync $N")
+	o.awaitWork(m, "$N-plain", "two")
+	assert.True(t, o.declares(t, m, "$N-chart", "south"))
+}
+
+func TestDependsOnAndRollout(t *testing.T) {
+	t.Parallel()
+	o := newOrderRig(t, hub)
+	clusters, offline := []*member{o.puppet("a"), o.puppet("b"), o.puppet("c")}, o.puppet("offline")
+	files := map[string]string{
+		"base/fleet.yaml": "rolloutStrategy: {maxUnavailable: 1}", "base/a.yaml": orderMap("base", "one"),
+		"app/fleet.yaml": "dependsOn: [{name: $N-base}]", "app/a.yaml": orderMap("app", "one"),
+	}
+	o.commit(files)
+	o.follow("")
+	for _, m := range append(clusters, offline) {
+		o.awaitWork(m, "$N-base", "one")
+		assert.Nil(t, o.work(t, m, "$N-app"))
+		o.answer(m, "$N-base")
+		o.answer(m, "$N-app")
+	}
+	o.setAvailable(offline, metav1.ConditionFalse)
+	o.await(v1alpha1.ReasonDelivered, `"ready":3`, `"stale":1`)
+
+	files["base/a.yaml"] = orderMap("base", "two")
+	commit := o.commit(files)
+	o.run("repo sync $N")
+	for done := range clusters {
+		o.await(v1alpha1.ReasonInProgress, commit, `"progressing":1`, `"ready":`+string(rune('0'+done)))
+		var updated []*member
+		for _, m := range clusters {
+			if o.declares(t, m, "$N-base", "two") {
+				updated = append(updated, m)
+			}
+		}
+		require.Len(t, updated, done+1)
+		for _, m := range updated {
+			o.answer(m, "$N-base")
+		}
+	}
+	o.await(v1alpha1.ReasonDelivered, `"appliedCommit":"`+commit)
+	assert.True(t, o.declares(t, offline, "$N-base", "one"))
+	o.setAvailable(offline, metav1.ConditionTrue)
+	o.awaitWork(offline, "$N-base", "two")
+
+	files["base/fleet.yaml"], files["base/a.yaml"] = "dependsOn: [{name: $N-app}]", orderMap("base", "three")
+	o.commit(files)
+	o.run("repo sync $N")
+	o.await(v1alpha1.ReasonClustersFailed, "dependsOn has a cycle")
+	files["base/fleet.yaml"] = "dependsOn: [{name: absent}]"
+	o.commit(files)
+	o.run("repo sync $N")
+	o.await(v1alpha1.ReasonClustersFailed, "it depends on absent")
+	assert.True(t, o.declares(t, clusters[0], "$N-base", "two"))
+}

@@ -1,0 +1,208 @@
+package e2e
+
+import (
+	"encoding/json"
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	clusterv1 "open-cluster-management.io/api/cluster/v1"
+	workv1 "open-cluster-management.io/api/work/v1"
+
+	"github.com/spokelet/spokelet/internal/gitserver"
+	"github.com/spokelet/spokelet/internal/kube"
+	"github.com/spokelet/spokelet/internal/sandbox"
+	"github.com/spokelet/spokelet/pkg/apis/ocm"
+	"github.com/spokelet/spokelet/pkg/apis/v1alpha1"
+)
+
+// orderRig is one test's deliveries. Its name, which $N stands for, is that of its
+// Delivery or GitRepo, its group, its Git repository, and the key of its clusters' label.
+type orderRig struct {
+	t    *testing.T
+	hub  *plane
+	name string
+	git  *gitserver.Server
+}
+
+func newOrderRig(t *testing.T, hub *plane) *orderRig {
+	return &orderRig{t: t, hub: hub, name: nameOf(t)}
+}
+
+func (o *orderRig) fill(text string) string { return strings.ReplaceAll(text, "$N", o.name) }
+
+func (o *orderRig) args(command string, more ...string) []string {
+	return append(strings.Fields(o.fill(command)), more...)
+}
+
+// run runs spokectl, and waits no longer than other checks do.
+func (o *orderRig) run(command string, more ...string) string {
+	o.t.Helper()
+	if strings.Contains(command, "--wait") {
+		more = append(more, "--timeout", patience.String())
+	}
+	return o.hub.mustSpokectl(o.t, o.args(command, more...)...)
+}
+
+func (o *orderRig) file(manifests ...string) string {
+	return tempFile(o.t, "app.yaml", []byte(o.fill(strings.Join(manifests, "\n---\n"))))
+}
+
+func (o *orderRig) put(manifest string) { o.hub.kubectl(o.t, o.fill(manifest), "apply", "-f", "-") }
+
+// orderMap is a ConfigMap in the namespace default.
+func orderMap(name, value string) string {
+	return fmt.Sprintf("{apiVersion: v1, kind: ConfigMap, metadata: {name: $N-%s, namespace: default}, data: {value: %q}}", name, value)
+}
+
+// puppet makes an accepted, available and labelled cluster, for whose agent the test speaks.
+func (o *orderRig) puppet(suffix string) *member {
+	o.t.Helper()
+	m := &member{t: o.t, name: o.name + "-" + suffix, hub: o.hub}
+	cluster := &clusterv1.ManagedCluster{ObjectMeta: metav1.ObjectMeta{Name: m.name, Labels: map[string]string{o.name: "yes"}}}
+	cluster.Spec.HubAcceptsClient = true
+	_, err := kube.ManagedClusters.On(o.hub.client).Create(o.t.Context(), cluster)
+	require.NoError(o.t, err)
+	m.await(clusterv1.ManagedClusterConditionHubAccepted, "True/HubClusterAdminAccepted")
+	o.setAvailable(m, metav1.ConditionTrue)
+	return m
+}
+
+func (o *orderRig) setAvailable(m *member, status metav1.ConditionStatus) {
+	o.t.Helper()
+	eventually(o.t, func(c *assert.CollectT) {
+		cluster := m.cluster(c)
+		cluster.Status.Version.Kubernetes = "v1.34.3"
+		meta.SetStatusCondition(&cluster.Status.Conditions, metav1.Condition{Type: clusterv1.ManagedClusterConditionAvailable, Status: status, Reason: "Test"})
+		_, err := kube.ManagedClusters.On(o.hub.client).Update(o.t.Context(), cluster, "status")
+		assert.NoError(c, err)
+	})
+}
+
+func (o *orderRig) works(m *member) kube.Resource[*workv1.ManifestWork] {
+	return kube.ManifestWorks.On(o.hub.client).In(m.name)
+}
+
+// work returns nil for one that does not exist.
+func (o *orderRig) work(t require.TestingT, m *member, name string) *workv1.ManifestWork {
+	work, err := o.works(m).Get(o.t.Context(), o.fill(name))
+	if !apierrors.IsNotFound(err) {
+		require.NoError(t, err)
+	}
+	return work
+}
+
+// declares reports whether a work exists, stays, and has text in its manifests.
+func (o *orderRig) declares(t require.TestingT, m *member, name, text string) bool {
+	work := o.work(t, m, name)
+	return work != nil && work.DeletionTimestamp == nil &&
+		slices.ContainsFunc(work.Spec.Workload.Manifests, func(m workv1.Manifest) bool { return strings.Contains(string(m.Raw), o.fill(text)) })
+}
+
+func (o *orderRig) awaitWork(m *member, name, text string) {
+	o.t.Helper()
+	eventually(o.t, func(c *assert.CollectT) {
+		assert.True(c, o.declares(c, m, name, text), "%s/%s lacks %q", m.name, name, text)
+	})
+}
+
+func (o *orderRig) awaitNoWork(m *member, name string) {
+	o.t.Helper()
+	eventually(o.t, func(c *assert.CollectT) { assert.Nil(c, o.work(c, m, name)) })
+}
+
+// answer reports a puppet's work applied and available, as a stock agent would.
+func (o *orderRig) answer(m *member, name string) {
+	o.t.Helper()
+	eventually(o.t, func(c *assert.CollectT) {
+		work := o.work(c, m, name)
+		require.NotNil(c, work)
+		for _, kind := range []string{workv1.WorkApplied, workv1.WorkAvailable} {
+			meta.SetStatusCondition(&work.Status.Conditions, metav1.Condition{Type: kind, Status: metav1.ConditionTrue, Reason: "Test", ObservedGeneration: work.Generation})
+		}
+		_, err := o.works(m).Update(o.t.Context(), work, "status")
+		assert.NoError(c, err)
+	})
+}
+
+// await waits for the status of the GitRepo, or else the Delivery, to have a reason and all of words, in its JSON.
+func (o *orderRig) await(reason string, words ...string) (status v1alpha1.GitRepoStatus) {
+	o.t.Helper()
+	api := kube.GitRepos.On(o.hub.client).In(ocm.HubNamespace)
+	if o.git == nil {
+		api = kube.As[*v1alpha1.GitRepo](kube.Deliveries).On(o.hub.client)
+	}
+	eventually(o.t, func(c *assert.CollectT) {
+		owner, err := api.Get(o.t.Context(), o.name)
+		require.NoError(c, err)
+		status = owner.Status
+		text, err := json.Marshal(status)
+		require.NoError(c, err)
+		require.Equal(c, owner.Generation, status.ObservedGeneration)
+		assert.Equal(c, reason, status.Conditions[0].Reason, string(text))
+		for _, word := range words {
+			assert.Contains(c, string(text), o.fill(word))
+		}
+	})
+	return status
+}
+
+// commit replaces the repository's files, and starts its server if need be.
+func (o *orderRig) commit(files map[string]string) string {
+	o.t.Helper()
+	if o.git == nil {
+		o.serve(gitserver.Options{})
+	}
+	filled := map[string]string{}
+	for path, text := range files {
+		filled[path] = o.fill(text)
+	}
+	commit, err := o.git.Commit(o.name, "main", filled)
+	require.NoError(o.t, err)
+	return commit
+}
+
+func (o *orderRig) serve(options gitserver.Options) {
+	o.t.Helper()
+	var err error
+	o.git, err = gitserver.Start(o.t.TempDir(), options)
+	require.NoError(o.t, err)
+	o.t.Cleanup(o.git.Close)
+}
+
+// follow adds the repository for the test's clusters. It is fetched only when the test asks.
+func (o *orderRig) follow(flags string) {
+	o.t.Helper()
+	o.run("repo add $N " + o.git.URL(o.name) + " -l $N=yes --interval 0 " + flags)
+}
+
+// mapUID returns the UID of an orderMap on a cluster, or "".
+func (o *orderRig) mapUID(m *member, name string) types.UID {
+	o.t.Helper()
+	configMap, err := kube.ConfigMaps.On(m.spoke.client).In("default").Get(o.t.Context(), o.name+"-"+name)
+	if apierrors.IsNotFound(err) {
+		return ""
+	}
+	require.NoError(o.t, err)
+	return configMap.UID
+}
+
+// hubWrites waits a lull, and returns the hub's writes since a mark to what has the test's name.
+func (o *orderRig) hubWrites(since sandbox.AuditMark, resources ...string) (writes []string) {
+	o.t.Helper()
+	time.Sleep(lull)
+	for _, e := range o.hub.requests(o.t, since, "system:serviceaccount:open-cluster-management:spokelet-hub") {
+		if !isRead(e.Verb) && e.Code < 300 && slices.Contains(resources, e.Resource) && strings.Contains(e.Namespace+"/"+e.Name, o.name) {
+			writes = append(writes, e.Verb+" "+strings.ReplaceAll(e.Name, o.name, "$N"))
+		}
+	}
+	return writes
+}
