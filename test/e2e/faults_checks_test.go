@@ -1,0 +1,271 @@
+package e2e
+
+import (
+	"context"
+	"crypto/sha256"
+	"fmt"
+	"maps"
+	"net/http"
+	"slices"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/spokelet/spokelet/internal/kube"
+	"github.com/spokelet/spokelet/internal/reconcile"
+	"github.com/spokelet/spokelet/pkg/apis/ocm"
+	"github.com/spokelet/spokelet/pkg/apis/proxyapi"
+	"github.com/spokelet/spokelet/pkg/apis/v1alpha1"
+)
+
+// goroutineSlack is for connections and workers that come and go.
+const goroutineSlack = 4
+
+var stormSelector = kube.Selector{Fields: "metadata.name!=kube-root-ca.crt"}
+
+// stormWitness watches a cluster's objects, and notes each that goes, or
+// changes its UID, though it has been wanted ever since the last check.
+type stormWitness struct {
+	objects kube.Resource[*corev1.ConfigMap]
+	cache   *kube.Cache[*corev1.ConfigMap]
+
+	mu     sync.Mutex
+	seen   map[string]types.UID
+	wanted stormObjects
+	// excused objects were unwanted at some time since the last check.
+	excused  map[string]bool
+	mistakes []string
+}
+
+func newStormWitness(t *testing.T, p *plane) *stormWitness {
+	_, err := kube.Namespaces.On(p.client).Create(t.Context(), &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: stormName}})
+	require.NoError(t, err)
+	w := &stormWitness{objects: kube.ConfigMaps.On(p.client).In(stormName), seen: map[string]types.UID{}, excused: map[string]bool{}}
+	w.cache = kube.NewCache(w.objects, kube.CacheOptions[*corev1.ConfigMap]{Selector: stormSelector, OnChange: w.see})
+	t.Cleanup(reconcile.Start(context.Background(), w.cache.Run))
+	return w
+}
+
+func (w *stormWitness) see(change kube.Change[*corev1.ConfigMap]) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	name := change.New.Name
+	if gone := change.Deleted || change.Old != nil && change.Old.UID != change.New.UID; gone && w.wanted[name] != nil && !w.excused[name] {
+		w.mistakes = append(w.mistakes, time.Now().Format("15:04:05.000 ")+name)
+	}
+	if w.seen[name] = change.New.UID; change.Deleted {
+		delete(w.seen, name)
+	}
+}
+
+// want must be told before the hub is.
+func (w *stormWitness) want(objects stormObjects) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	for name := range w.wanted {
+		w.excused[name] = w.excused[name] || objects[name] == nil
+	}
+	w.wanted = objects
+}
+
+func (w *stormWitness) locked(do func()) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	do()
+}
+
+func (s *storm) assertNoMistake() {
+	for _, c := range s.clusters {
+		c.witness.locked(func() { require.Empty(s.t, c.witness.mistakes, "deleted by mistake on %s", c.name) })
+	}
+}
+
+func (s *storm) assertAlive() {
+	for name, daemons := range s.processes() {
+		for _, daemon := range daemons {
+			select {
+			case <-daemon.Done():
+				require.Fail(s.t, "a process has ended by itself", name)
+			default:
+			}
+		}
+	}
+}
+
+// converge waits until the fleet is whole, and exactly as it is wanted.
+func (s *storm) converge() {
+	s.tell("check")
+	s.assertAlive()
+	s.await(func(c *assert.CollectT) {
+		s.checkOrder(c)
+		for _, cluster := range s.clusters {
+			s.checkWorks(c, cluster, s.checkObjects(c, cluster))
+			s.checkStanding(c, cluster)
+		}
+		for name, daemons := range s.processes() {
+			for _, daemon := range daemons {
+				code, body, err := daemon.Get(s.t.Context(), "/readyz")
+				require.NoError(c, err, name)
+				require.Equal(c, http.StatusOK, code, "%s: %s", name, body)
+			}
+		}
+		require.InDelta(c, 1, s.sum(c, "spokelet_leader")["the hub's replicas"], 0, "leaders")
+	})
+	s.tell("converged")
+	s.assertNoMistake()
+	for _, c := range s.clusters {
+		c.witness.locked(func() { clear(c.witness.excused) })
+	}
+}
+
+func (s *storm) checkOrder(c *assert.CollectT) {
+	order, err := kube.Deliveries.On(s.hub.client).Get(s.t.Context(), stormName)
+	if len(s.wants.order) == 0 {
+		require.True(c, apierrors.IsNotFound(err), "the order remains: %v", err)
+		return
+	}
+	require.NoError(c, err)
+	var members int32
+	for _, in := range s.wants.members {
+		if in {
+			members++
+		}
+	}
+	require.Equal(c, order.Generation, order.Status.ObservedGeneration, "the order's generation")
+	require.Equal(c, v1alpha1.ClusterCounts{Total: members, Ready: members}, order.Status.Clusters, "%+v", order.Status)
+}
+
+// checkObjects returns the UIDs of the cluster's objects.
+func (s *storm) checkObjects(c *assert.CollectT, cluster *stormCluster) map[string]types.UID {
+	live, err := cluster.witness.objects.List(s.t.Context(), stormSelector)
+	require.NoError(c, err)
+	// Some data is too long to print.
+	brief := func(data map[string]string) string {
+		return fmt.Sprintf("%s %s %.4x", data["always"], slices.Sorted(maps.Keys(data)), sha256.Sum256(fmt.Append(nil, data)))
+	}
+	want, got, uids := map[string]string{}, map[string]string{}, map[string]types.UID{}
+	for name, data := range s.wants.of(cluster) {
+		want[name] = brief(data)
+	}
+	for _, object := range live {
+		got[object.Name], uids[object.Name] = brief(object.Data), object.UID
+	}
+	require.Equal(c, want, got, "the objects of %s", cluster.name)
+	cluster.witness.locked(func() { require.Equal(c, uids, cluster.witness.seen, "the witness is behind") })
+	return uids
+}
+
+// checkWorks requires each work to be applied, with one inventory, and each object to be in one of those.
+func (s *storm) checkWorks(c *assert.CollectT, cluster *stormCluster, uids map[string]types.UID) {
+	works, err := kube.ManifestWorks.On(s.hub.client).In(cluster.name).List(s.t.Context(), kube.Selector{})
+	require.NoError(c, err)
+	var names, plain, inventoried []string
+	for _, work := range works {
+		require.Nil(c, work.DeletionTimestamp, "work %s of %s is stuck: %+v", work.Name, cluster.name, work.Status.Conditions)
+		applied := conditionOf(c, work, -1, "Applied")
+		require.Equal(c, metav1.ConditionTrue, applied.Status, "%s: %s", work.Name, applied.Message)
+		require.Equal(c, work.Generation, applied.ObservedGeneration, work.Name)
+		if names = append(names, work.Name); work.Labels[v1alpha1.LabelDelivery] == "" {
+			plain = append(plain, work.Name)
+		}
+	}
+	require.Equal(c, slices.Sorted(maps.Keys(s.wants.works[cluster.name])), plain)
+
+	inventories, err := kube.AppliedManifestWorks.On(cluster.spoke.client).List(s.t.Context(), kube.Selector{})
+	require.NoError(c, err)
+	listed := map[string]types.UID{}
+	for _, inventory := range inventories {
+		work := inventory.Spec.ManifestWorkName
+		inventoried = append(inventoried, work)
+		require.Nil(c, inventory.DeletionTimestamp, "the inventory of %s is stuck", work)
+		require.Nil(c, inventory.Status.EvictionStartTime, "%s counts as abandoned", work)
+		for _, entry := range inventory.Status.AppliedResources {
+			require.NotContains(c, listed, entry.Name, "listed twice")
+			listed[entry.Name] = types.UID(entry.UID)
+		}
+	}
+	require.ElementsMatch(c, names, inventoried, "the works and inventories of %s", cluster.name)
+	require.Equal(c, uids, listed, "the inventories of %s", cluster.name)
+}
+
+func (s *storm) checkStanding(c *assert.CollectT, cluster *stormCluster) {
+	stored := cluster.cluster(c)
+	require.True(c, meta.IsStatusConditionTrue(stored.Status.Conditions, availability), "%s: %+v", cluster.name, stored.Status.Conditions)
+	require.Empty(c, stored.Spec.Taints)
+	require.Equal(c, cluster.uid, stored.UID)
+	require.Equal(c, cluster.user, cluster.certificate(c).user)
+	identity, err := kube.ClusterIdentities.On(s.hub.client).Get(s.t.Context(), cluster.name)
+	require.NoError(c, err)
+	require.Equal(c, cluster.user, identity.Spec.User)
+	require.Empty(c, identity.Spec.Retired)
+
+	lease, err := kube.Leases.On(s.hub.client).In(cluster.name).Get(s.t.Context(), ocm.LeaseName)
+	require.NoError(c, err)
+	require.NotNil(c, lease.Spec.RenewTime)
+	require.WithinDuration(c, time.Now().Add(cluster.skew), lease.Spec.RenewTime.Time, time.Minute, "the heartbeat of %s", cluster.name)
+	require.NoError(c, s.hub.client.GetPath(s.t.Context(), cluster.path(proxyapi.Info), nil), "the tunnel of %s", cluster.name)
+}
+
+// renewals counts the certificates that agents got by their earlier ones.
+func (s *storm) renewals() (count int) {
+	for _, c := range s.clusters {
+		for _, csr := range c.csrs(s.t) {
+			if csr.Spec.Username == c.user && len(csr.Status.Certificate) > 0 {
+				count++
+			}
+		}
+	}
+	return count
+}
+
+func (s *storm) sum(t require.TestingT, metric string) map[string]float64 {
+	sums := map[string]float64{}
+	for name, daemons := range s.processes() {
+		for _, daemon := range daemons {
+			value, err := daemon.Metric(s.t.Context(), metric)
+			require.NoError(t, err)
+			sums[name] += value
+		}
+	}
+	return sums
+}
+
+// goroutines returns each process's median over a second, so that a renewal under way does not count.
+func (s *storm) goroutines() map[string]float64 {
+	samples := map[string][]float64{}
+	for range 9 {
+		for name, count := range s.sum(s.t, "go_goroutines") {
+			samples[name] = append(samples[name], count)
+		}
+		time.Sleep(2 * tick)
+	}
+	medians := map[string]float64{}
+	for name, counts := range samples {
+		slices.Sort(counts)
+		medians[name] = counts[len(counts)/2]
+		require.Positive(s.t, medians[name])
+	}
+	return medians
+}
+
+func (s *storm) assertNoGrowth(before map[string]float64) {
+	for deadline := time.Now().Add(stormPatience); ; {
+		after, grown := s.goroutines(), false
+		for name := range after {
+			grown = grown || after[name] > before[name]+goroutineSlack
+		}
+		if !grown {
+			s.t.Logf("goroutines went from %v to %v", before, after)
+			return
+		}
+		require.True(s.t, time.Now().Before(deadline), "goroutines grew from %v to %v", before, after)
+	}
+}
