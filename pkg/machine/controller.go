@@ -104,6 +104,8 @@ type pass struct {
 	*controller
 	// m is the pass's own copy of stored. It is nil once the machine is gone.
 	m, stored *v1alpha1.GCEMachine
+	// unsettled is for how much longer an instance could yet appear when the pass looked for one.
+	unsettled time.Duration
 }
 
 func (c *controller) reconcile(ctx context.Context, name string) (time.Duration, error) {

@@ -20,14 +20,6 @@ const (
 	settleTime = 5 * time.Minute
 )
 
-// unsettled returns for how much longer an instance may yet appear.
-func unsettled(in *v1alpha1.Instance) time.Duration {
-	if in.SentAt == nil {
-		return 0
-	}
-	return time.Until(in.SentAt.Add(settleTime))
-}
-
 // begin starts an attempt: it stores a token, and then the request id that goes with it.
 func (p *pass) begin(ctx context.Context) (outcome, error) {
 	if !p.isControlPlane() {
@@ -75,8 +67,8 @@ func (p *pass) insert(ctx context.Context, found *cloud.Instance) (outcome, erro
 	}
 	useless := token == "" || time.Until(in.TokenExpires.Time) < tokenLife/2
 	if useless || p.deleting() || in.SpecHash != specHash(p.m.Spec) || found != nil && !p.owns(found) {
-		if left := unsettled(in); left > 0 {
-			return outcome{reasonCreating, "An insert got no answer. Waiting to see whether it makes an instance.", min(left, 5*operationPoll)}, nil
+		if p.unsettled > 0 {
+			return outcome{reasonCreating, "An insert got no answer. Waiting to see whether it makes an instance.", min(p.unsettled, 5*operationPoll)}, nil
 		}
 		return outcome{reasonWaiting, "An attempt to create the instance was given up.", atOnce}, p.drop(ctx)
 	}
@@ -107,7 +99,7 @@ func (p *pass) insert(ctx context.Context, found *cloud.Instance) (outcome, erro
 // unsent ends the attempt, unless an earlier copy of its request may count.
 // That leaves a control plane's spec free to be corrected.
 func (p *pass) unsent(ctx context.Context, cause error) error {
-	if unsettled(p.m.Status.Instance) > 0 {
+	if p.unsettled > 0 {
 		return cause
 	}
 	return errors.Join(cause, p.drop(ctx))
@@ -121,6 +113,8 @@ func (p *pass) request(startup string) cloud.Request {
 		MachineType: string(spec.MachineType), Image: spec.Image, DiskSizeGB: cmp.Or(spec.DiskSizeGB, defaultDiskGB),
 		Network: string(spec.Network), Subnetwork: string(spec.Subnetwork), PublicAddress: spec.PublicAddress,
 		ServiceAccount: spec.ServiceAccount, Shielded: !spec.Unshielded,
+		// Google would take over any disk that has the name already, and delete it with the instance.
+		DiskName: in.NodeName, DiskType: string(spec.DiskType),
 	}
 	for _, tag := range spec.Tags {
 		request.Tags = append(request.Tags, string(tag))

@@ -1,6 +1,7 @@
 package machine
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
@@ -77,12 +78,12 @@ func (p *pass) run(ctx context.Context) (outcome, error) {
 		}
 	}
 
-	found, err := p.compute.Get(ctx, place(in), p.m.Name)
+	found, err := p.look(ctx)
 	if err != nil {
 		return outcome{}, err
 	}
 	// An instance shows before its insert ends, and goes again if that fails.
-	if p.owns(found) && !in.Created && (found.Status == cloud.Running || unsettled(in) <= 0) {
+	if p.owns(found) && (in.Created || found.Status == cloud.Running || p.unsettled <= 0) {
 		p.adopt(found)
 	}
 	switch {
@@ -91,7 +92,6 @@ func (p *pass) run(ctx context.Context) (outcome, error) {
 	case !p.owns(found):
 		return p.gone(ctx, found)
 	}
-	in.ID, in.InternalIP, in.ExternalIP = found.ID, found.InternalIP, found.ExternalIP
 	if err := p.noteJoin(ctx); err != nil {
 		return outcome{}, err
 	}
@@ -105,6 +105,21 @@ func (p *pass) run(ctx context.Context) (outcome, error) {
 	p.m.Status.Replacing = p.m.Status.Replacing && !in.Joined
 	reason, message := p.describe(found)
 	return outcome{reason, message, instancePoll}, nil
+}
+
+// look returns the machine's instance, or else what has its name, if anything does.
+func (p *pass) look(ctx context.Context) (*cloud.Instance, error) {
+	in := p.m.Status.Instance
+	if in.SentAt != nil {
+		p.unsettled = time.Until(in.SentAt.Add(settleTime))
+	}
+	found, err := p.compute.Get(ctx, place(in), p.m.Name)
+	if err != nil || p.owns(found) || in.ID == "" {
+		return found, err
+	}
+	// One that was renamed is not gone.
+	renamed, err := p.compute.Get(ctx, place(in), in.ID)
+	return cmp.Or(renamed, found), err
 }
 
 // follow reports whether the operation has ended without an error.
@@ -139,10 +154,10 @@ func (p *pass) underWay() outcome {
 // adopt takes what the instance says of itself, which a restored hub may not know.
 func (p *pass) adopt(found *cloud.Instance) {
 	in := p.m.Status.Instance
-	in.Created = true
-	if request := found.Labels[labelRequest]; request != "" {
+	if request := found.Labels[labelRequest]; request != "" && found.ID != in.ID {
 		in.RequestID, in.SpecHash, in.NodeName = request, found.Labels[labelSpec], nodeName(p.m.Name, request)
 	}
+	in.Created, in.ID, in.InternalIP, in.ExternalIP = true, found.ID, found.InternalIP, found.ExternalIP
 }
 
 // noteJoin withdraws the token once it has served, since any pod can read it from the metadata.

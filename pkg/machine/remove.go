@@ -31,10 +31,7 @@ func (p *pass) replace(ctx context.Context) (outcome, error) {
 // destroy deletes the machine's own instance.
 func (p *pass) destroy(ctx context.Context) (outcome, error) {
 	if p.isControlPlane() {
-		if held, err := p.heldByNodes(ctx); held.reason != "" || err != nil {
-			return held, err
-		}
-		if held, err := p.heldByWorks(ctx); held.reason != "" || err != nil {
+		if held, err := p.held(ctx); held.reason != "" || err != nil {
 			return held, err
 		}
 	}
@@ -48,13 +45,17 @@ func (p *pass) destroy(ctx context.Context) (outcome, error) {
 	return p.underWay(), err
 }
 
-func (p *pass) heldByNodes(ctx context.Context) (outcome, error) {
+// held returns why a control plane and its cluster must stay, if they must.
+func (p *pass) held(ctx context.Context) (outcome, error) {
 	machines, err := v1alpha1.Machines.On(p.hub.Client).List(ctx, kube.Selector{})
 	node := firstName(machines, func(m *v1alpha1.GCEMachine) bool {
 		return m.Spec.ClusterName == p.m.Spec.ClusterName && m.Spec.Role == v1alpha1.Node && m.Status.Instance != nil
 	})
-	if node == "" {
+	if err != nil {
 		return outcome{}, err
+	}
+	if node == "" {
+		return p.heldByWorks(ctx)
 	}
 	return outcome{reason: reasonHasNodes, message: fmt.Sprintf("The control plane stays while it has nodes, such as %s. Delete their machines.", node)}, nil
 }
@@ -63,9 +64,9 @@ func (p *pass) heldByWorks(ctx context.Context) (outcome, error) {
 	if p.m.Annotations[v1alpha1.AnnotationDestroyWorkloads] == "true" {
 		return outcome{}, nil
 	}
-	works, err := kube.Metadata(kube.ManifestWorks).On(p.hub.Client).In(p.m.Spec.ClusterName).List(ctx, kube.Selector{Labels: "!" + v1alpha1.LabelMachine})
-	// Before it has joined, the works under its name are another cluster's, or have reached none.
-	if len(works) == 0 || !p.m.Status.Instance.Joined {
+	works, err := p.clusterWorks().List(ctx, kube.Selector{Labels: "!" + v1alpha1.LabelMachine})
+	// Until its cluster is admitted, the works under that name are another's, or have reached none.
+	if len(works) == 0 || !p.m.Status.Instance.Joined && !brought(p.m, p.cluster()) {
 		return outcome{}, err
 	}
 	return outcome{reason: reasonHasWorkloads, message: fmt.Sprintf(
@@ -95,7 +96,7 @@ func (p *pass) gone(ctx context.Context, other *cloud.Instance) (outcome, error)
 	if !p.deleting() {
 		return outcome{reasonLost, "The instance is gone, and the cluster's state with it, so it is not created again. Delete this machine and its nodes.", instancePoll}, nil
 	}
-	if held, err := p.heldByNodes(ctx); held.reason != "" || err != nil {
+	if held, err := p.held(ctx); held.reason != "" || err != nil {
 		return held, err
 	}
 	// First, so that no cluster is admitted after the look for one.
@@ -116,7 +117,7 @@ func (p *pass) removeCluster(ctx context.Context) error {
 	if err != nil || !brought(p.m, cluster) {
 		return unlessMissing(err)
 	}
-	works, err := kube.Metadata(kube.ManifestWorks).On(p.hub.Client).In(name).List(ctx, kube.Selector{Labels: v1alpha1.LabelMachine})
+	works, err := p.clusterWorks().List(ctx, kube.Selector{Labels: v1alpha1.LabelMachine})
 	if err != nil {
 		return err
 	}

@@ -69,8 +69,8 @@ func (p *pass) revoke(ctx context.Context) error {
 	case err != nil:
 	case p.isControlPlane():
 		err = unlessMissing(invite.Revoke(ctx, p.hub.Client, p.tokenID()))
-	case p.m.Status.Instance != nil:
-		err = p.deleteWork(ctx, joinWorkName(p.m.Status.Instance), p.clusterGone())
+	default:
+		err = p.deleteJoinWorks(ctx)
 	}
 	if err != nil {
 		return fmt.Errorf("revoke the token: %w", err)

@@ -3,6 +3,7 @@ package machine
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"strings"
 	"time"
@@ -24,7 +25,13 @@ import (
 // completeOnceSeen makes a manifest Complete as soon as its object exists. The agent never writes it again.
 var completeOnceSeen = []workv1.ConditionRule{{Condition: workv1.ManifestComplete, Type: workv1.CelConditionExpressionsType, CelExpressions: []string{"true"}}}
 
-func joinWorkName(in *v1alpha1.Instance) string { return "gce-join-" + in.NodeName }
+const joinWorkPrefix = "gce-join-"
+
+func joinWorkName(in *v1alpha1.Instance) string { return joinWorkPrefix + in.NodeName }
+
+func (p *pass) clusterWorks() kube.Resource[*metav1.PartialObjectMetadata] {
+	return kube.Metadata(kube.ManifestWorks).On(p.hub.Client).In(p.m.Spec.ClusterName)
+}
 
 // prepareJoin delivers a node's token and fills in its control plane. It says what is still lacking.
 func (p *pass) prepareJoin(ctx context.Context, join *script.Join) (why string, err error) {
@@ -114,9 +121,20 @@ func (p *pass) createWork(ctx context.Context, name string, spec workv1.Manifest
 	return nil
 }
 
+// deleteJoinWorks goes by the label, because the status knows only the latest attempt.
+func (p *pass) deleteJoinWorks(ctx context.Context) error {
+	works, err := p.clusterWorks().List(ctx, kube.Selector{Labels: v1alpha1.LabelMachine + "=" + string(p.m.UID)})
+	for _, work := range works {
+		if strings.HasPrefix(work.Name, joinWorkPrefix) {
+			err = errors.Join(err, p.deleteWork(ctx, work.Name, p.clusterGone()))
+		}
+	}
+	return err
+}
+
 // deleteWork deletes a work of ours. If no agent is left to finalize it, force does without.
 func (p *pass) deleteWork(ctx context.Context, name string, force bool) (err error) {
-	works := kube.Metadata(kube.ManifestWorks).On(p.hub.Client).In(p.m.Spec.ClusterName)
+	works := p.clusterWorks()
 	if force {
 		_, err = works.Patch(ctx, name, types.MergePatchType, json.RawMessage(`{"metadata":{"finalizers":null}}`))
 	}

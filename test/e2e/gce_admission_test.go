@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/spokelet/spokelet/internal/kube"
+	"github.com/spokelet/spokelet/pkg/machine/machinetest"
 	gcev1 "github.com/spokelet/spokelet/pkg/machine/v1alpha1"
 	"github.com/spokelet/spokelet/test/harness"
 )
@@ -101,6 +102,8 @@ func gceBadSpecs(t *testing.T) {
 		"spec.kubernetesVersion": func(m *gcev1.GCEMachine) { m.Spec.KubernetesVersion = "1.30.1" },
 		"spec.podNetwork.url":    func(m *gcev1.GCEMachine) { m.Spec.PodNetwork.URL = "http://cni.invalid" },
 		"spec.podNetwork.cidr":   func(m *gcev1.GCEMachine) { m.Spec.PodNetwork.CIDR = "10.244.0.0" },
+		"from /8 to /24":         func(m *gcev1.GCEMachine) { m.Spec.PodNetwork.CIDR = "10.244.0.0/25" },
+		"use an IPv4 range":      func(m *gcev1.GCEMachine) { m.Spec.PodNetwork.CIDR = "fd00::/16" },
 		"only a control plane": func(m *gcev1.GCEMachine) {
 			m.Spec.Role, m.Spec.PodNetwork, m.Spec.ClusterLabels = gcev1.Node, nil, map[string]string{"a": "b"}
 		},
@@ -114,6 +117,18 @@ func gceBadSpecs(t *testing.T) {
 	node.delete().awaitGone()
 
 	gcePlane(t, "bootstrap").await("Error", "reserved")
+}
+
+func gcePreload(t *testing.T) {
+	program := programs.Path("spokelet-gce")
+	printed, err := harness.Run(t.Context(), "", program, "preload-script", "--role", "node", "--version", "1.34.3", "--package-repository", "https://packages.invalid/v{minor}")
+	require.NoError(t, err)
+	host := machinetest.NewHost(t)
+	_, err = host.Boot(printed.Stdout)
+	require.NoError(t, err)
+	assert.Equal(t, "v1.34.3\n", host.Read("installed"))
+	_, err = harness.Run(t.Context(), "", program, "preload-script", "--role", "master", "--version", "1.34.3")
+	require.ErrorContains(t, err, "use control-plane or node")
 }
 
 // gcePods has the API server check the chart's Deployment.

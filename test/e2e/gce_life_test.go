@@ -19,6 +19,7 @@ import (
 	"github.com/spokelet/spokelet/internal/sandbox"
 	"github.com/spokelet/spokelet/pkg/machine/machinetest"
 	gcev1 "github.com/spokelet/spokelet/pkg/machine/v1alpha1"
+	"github.com/spokelet/spokelet/test/harness"
 )
 
 // gceJoin is what a node's script gives kubeadm.
@@ -79,6 +80,20 @@ func (g gceRig) wholeLife(t *testing.T) {
 	assert.Contains(t, hub.mustSpokectl(t, "get", "clusters"), name)
 	assert.Nil(t, controlPlane.invitation())
 
+	// Access takes no SSH: a work grants it, and the tunnel carries it.
+	access := filepath.Join(t.TempDir(), "access.yaml")
+	require.NoError(t, os.WriteFile(access, []byte(cluster.kubectl(t, "", "create", "clusterrolebinding", "ada",
+		"--clusterrole=cluster-admin", "--user=hub:gce-ada", "--dry-run=client", "-o", "yaml")), 0o600))
+	hub.mustSpokectl(t, "apply", "access", "-f", access, "--cluster", name, "--wait")
+	hub.kubectl(t, "", "create", "clusterrolebinding", "gce-ada", "--clusterrole=spokelet:proxy:api", "--user=gce-ada")
+	ada := hub.kubeconfigVia(t, hub.URL, "gce-ada")
+	eventually(t, func(c *assert.CollectT) {
+		_, err := harness.Run(t.Context(), "", programs.Path("spokectl"), "kubeconfig", name, "--kubeconfig", ada)
+		require.NoError(c, err)
+		_, err = harness.Run(t.Context(), "", host.Kubectl, "--kubeconfig", ada, "--context", name, "--cache-dir", t.TempDir(), "get", "-n", "kube-system", "configmap", "cni")
+		assert.NoError(c, err)
+	})
+
 	// A node gets the cluster's address, its CA and a token that it knows.
 	nodes, tokens := kube.Nodes.On(cluster.client), kube.Secrets.On(cluster.client).In(metav1.NamespaceSystem)
 	register := func(m gceMachine, join gceJoin) {
@@ -132,13 +147,12 @@ func (g gceRig) wholeLife(t *testing.T) {
 	two.await("Joining")
 	assert.NotEqual(t, vanished.ID, g.instance(t, two.name).ID)
 
-	member.deliver("precious")
 	controlPlane.delete().await("HasNodes", one.name)
 	one.delete().awaitGone()
 	gceAwaitAbsent(t, nodes, next.NodeRegistration.Name)
 	agent.Kill() // a cluster that is away holds nothing up
 	two.delete().awaitGone()
-	controlPlane.await("HasWorkloads", name+"-app")
+	controlPlane.await("HasWorkloads", "such as access")
 	g.instance(t, name)
 
 	require.NoError(t, controlPlane.patch(`{"metadata": {"annotations": {"`+gcev1.AnnotationDestroyWorkloads+`": "true"}}}`))

@@ -26,6 +26,7 @@ func TestGCE(t *testing.T) {
 	for name, test := range map[string]func(*testing.T){
 		"WholeLife": g.wholeLife, "Options": g.options, "Refusals": g.refusals, "StockOut": g.stockOut, "Foreign": g.foreign,
 		"DeletedMidway": g.deletedMidway, "OneHolder": g.oneHolder, "Lost": g.lost, "StaleAttempt": g.staleAttempt,
+		"Renamed": g.renamed, "WorksHold": g.worksHold, "ForgottenToken": gceForgottenToken, "Preload": gcePreload,
 		"Rights": gceRights, "BadSpecs": gceBadSpecs, "Pods": gcePods,
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -95,7 +96,8 @@ func (g gceRig) sent(t *testing.T, name string) string {
 	delete(body, "labels")
 	rest, err := json.Marshal(body)
 	require.NoError(t, err)
-	return string(rest)
+	// A disk that has the instance's name may be someone else's.
+	return strings.ReplaceAll(string(rest), name+"-"+inserts[len(inserts)-1].RequestID[:8], "UNIQUE")
 }
 
 func (g gceRig) options(t *testing.T) {
@@ -103,20 +105,21 @@ func (g gceRig) options(t *testing.T) {
 	declared := gceDeclared("gce-options", "gce-options", gcev1.ControlPlane)
 	spec := &declared.Spec
 	spec.Network, spec.Subnetwork, spec.Tags, spec.DiskSizeGB = "vpc", "nodes", []gcev1.Name{"kube"}, 50
-	spec.PublicAddress, spec.Unshielded, spec.ServiceAccount = true, true, "nodes@shop.invalid"
+	spec.PublicAddress, spec.Unshielded, spec.ServiceAccount, spec.DiskType = true, true, "nodes@shop.invalid", "pd-ssd"
 	options := gceCreate(t, declared)
 
 	assert.Empty(t, plain.await("Joining").Status.Instance.ExternalIP)
 	assert.Equal(t, string(plain.uid), g.instance(t, plain.name).Labels["spokelet-machine"])
 	assert.JSONEq(t, `{"name": "gce-plain", "machineType": "zones/europe-west1-b/machineTypes/e2-medium", "networkInterfaces": [{}],
-		"disks": [{"boot": true, "autoDelete": true, "initializeParams": {"diskSizeGb": "30", "sourceImage": "`+gceImage+`"}}],
+		"disks": [{"boot": true, "autoDelete": true, "initializeParams": {"diskName": "UNIQUE", "diskSizeGb": "30", "sourceImage": "`+gceImage+`"}}],
 		"shieldedInstanceConfig": {"enableSecureBoot": true, "enableVtpm": true, "enableIntegrityMonitoring": true}}`, g.sent(t, plain.name))
 
 	options.await("Joining")
 	assert.JSONEq(t, `{"name": "gce-options", "machineType": "zones/europe-west1-b/machineTypes/e2-medium", "tags": {"items": ["kube"]},
 		"networkInterfaces": [{"network": "global/networks/vpc", "subnetwork": "regions/europe-west1/subnetworks/nodes",
 			"accessConfigs": [{"name": "External NAT", "type": "ONE_TO_ONE_NAT"}]}],
-		"disks": [{"boot": true, "autoDelete": true, "initializeParams": {"diskSizeGb": "50", "sourceImage": "`+gceImage+`"}}],
+		"disks": [{"boot": true, "autoDelete": true, "initializeParams": {"diskName": "UNIQUE", "diskSizeGb": "50",
+			"diskType": "zones/europe-west1-b/diskTypes/pd-ssd", "sourceImage": "`+gceImage+`"}}],
 		"serviceAccounts": [{"email": "nodes@shop.invalid", "scopes": ["https://www.googleapis.com/auth/cloud-platform"]}]}`, g.sent(t, options.name))
 	nic := g.instance(t, options.name).NetworkInterfaces[0]
 	assert.Subset(t, strings.Fields(hub.kubectl(t, "", "get", "gcemachine", options.name)), []string{"Joining", nic.NetworkIP, nic.AccessConfigs[0].NatIP})

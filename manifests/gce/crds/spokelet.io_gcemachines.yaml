@@ -67,6 +67,10 @@ spec:
                 maximum: 65536
                 minimum: 10
                 type: integer
+              diskType:
+                maxLength: 63
+                pattern: ^[a-z]([-a-z0-9]*[a-z0-9])?$
+                type: string
               image:
                 maxLength: 256
                 pattern: ^projects/[a-z][-a-z0-9.:]*/global/images/(family/)?[a-z][-a-z0-9]*$
@@ -89,6 +93,10 @@ spec:
                     format: cidr
                     maxLength: 43
                     type: string
+                    x-kubernetes-validations:
+                    - message: 'kubeadm gives each node a /24 of it: use an IPv4 range
+                        from /8 to /24, such as 10.244.0.0/16'
+                      rule: self.matches('^[0-9.]+/([89]|1[0-9]|2[0-4])$')
                   sha256:
                     maxLength: 64
                     pattern: ^[0-9a-f]{64}$

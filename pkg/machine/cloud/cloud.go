@@ -17,7 +17,7 @@ const Running = "RUNNING"
 // Compute creates, reads and deletes instances. Insert and Delete return the name of an operation.
 type Compute interface {
 	// Get returns nil if there is no such instance.
-	Get(ctx context.Context, at Place, name string) (*Instance, error)
+	Get(ctx context.Context, at Place, nameOrID string) (*Instance, error)
 	Insert(ctx context.Context, at Place, request Request) (string, error)
 	// Delete goes by the ID, which no later instance of that name has.
 	Delete(ctx context.Context, at Place, id string) (string, error)
@@ -38,6 +38,7 @@ type Instance struct {
 type Request struct {
 	RequestID, Name         string
 	MachineType, Image      string
+	DiskName, DiskType      string
 	DiskSizeGB              int64
 	Network, Subnetwork     string
 	Tags                    []string

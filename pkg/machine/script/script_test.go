@@ -108,11 +108,34 @@ func TestKubeadmAcceptsTheConfiguration(t *testing.T) {
 		output, err := validate(machineOf(role))
 		require.NoError(t, err, output)
 	}
-	wrong := machineOf(v1alpha1.ControlPlane)
-	wrong.Spec.PodNetwork.CIDR = "10.244.0.0"
-	output, err := validate(wrong)
-	require.Error(t, err)
-	assert.Contains(t, output, "podSubnet")
+	// The CRD draws the same lines.
+	for cidr, valid := range map[string]bool{"10.0.0.0/8": true, "10.244.0.0/24": true, "10.0.0.0/7": false, "10.244.0.0/25": false, "10.244.0.0": false} {
+		m := machineOf(v1alpha1.ControlPlane)
+		m.Spec.PodNetwork.CIDR = cidr
+		if output, err := validate(m); valid {
+			require.NoError(t, err, output)
+		} else {
+			require.Error(t, err, cidr)
+			assert.Contains(t, output, "podSubnet")
+		}
+	}
+}
+
+func TestContainerdAcceptsTheConfiguration(t *testing.T) {
+	t.Parallel()
+	host := machinetest.NewHost(t)
+	boot(t, host, startup(t, settings, machineOf(v1alpha1.Node), joining))
+	const config = "root/etc/containerd/config.toml"
+	assert.Contains(t, host.Read(config), `sandbox_image = "images.invalid/pause:3"`)
+
+	containerd, err := exec.LookPath("containerd")
+	if err != nil {
+		t.Skip("containerd is not on PATH, so its configuration goes unchecked")
+	}
+	output, err := exec.CommandContext(t.Context(), containerd, "--config", host.Path(config), "config", "dump").CombinedOutput()
+	require.NoError(t, err, string(output))
+	assert.Contains(t, string(output), "images.invalid/pause:3")
+	assert.Contains(t, string(output), "SystemdCgroup = true")
 }
 
 func TestControlPlane(t *testing.T) {
@@ -127,7 +150,10 @@ func TestControlPlane(t *testing.T) {
 	calls := boot(t, host, script)
 	assert.Contains(t, calls, "apt-get install --yes --allow-downgrades --allow-change-held-packages kubelet=1.34.3-* kubectl=1.34.3-* kubeadm=1.34.3-*")
 	assert.Equal(t, "deb [signed-by=/etc/apt/keyrings/kubernetes.asc] https://packages.invalid/v1.34/deb/ /\n", host.Read("root/etc/apt/sources.list.d/kubernetes.list"))
-	assert.Equal(t, []string{"kubeadm version --output short", "kubeadm init --skip-token-print --config /var/lib/spokelet/kubeadm.yaml"}, only("kubeadm", calls))
+	assert.Equal(t, []string{
+		"kubeadm version --output short", "kubeadm config images list --kubernetes-version v1.34.3",
+		"kubeadm init --skip-token-print --config /var/lib/spokelet/kubeadm.yaml",
+	}, only("kubeadm", calls))
 
 	applied := map[any]object{}
 	for _, obj := range documents(t, host.Read("applied.yaml")) {

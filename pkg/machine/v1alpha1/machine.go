@@ -107,6 +107,9 @@ type Spec struct {
 	// +kubebuilder:validation:Minimum=10
 	// +kubebuilder:validation:Maximum=65536
 	DiskSizeGB int64 `json:"diskSizeGB,omitempty"`
+	// DiskType is, if unset, Google's choice for the MachineType.
+	// +optional
+	DiskType Name `json:"diskType,omitempty"`
 
 	// Network is, if unset, the Subnetwork's, or else the one named default.
 	// +optional
@@ -124,7 +127,7 @@ type Spec struct {
 	// +kubebuilder:validation:MaxLength=254
 	// +kubebuilder:validation:Pattern=`^[-a-z0-9.]+@[-a-z0-9.]+$`
 	ServiceAccount string `json:"serviceAccount,omitempty"`
-	// Unshielded turns off Secure Boot, the vTPM and integrity monitoring.
+	// Unshielded does not ask for Secure Boot, the vTPM and integrity monitoring.
 	// +optional
 	Unshielded bool `json:"unshielded,omitempty"`
 
@@ -149,6 +152,7 @@ type PodNetwork struct {
 	// CIDR is the range of the pods' addresses.
 	// +kubebuilder:validation:MaxLength=43
 	// +kubebuilder:validation:Format=cidr
+	// +kubebuilder:validation:XValidation:rule="self.matches('^[0-9.]+/([89]|1[0-9]|2[0-4])$')",message="kubeadm gives each node a /24 of it: use an IPv4 range from /8 to /24, such as 10.244.0.0/16"
 	CIDR string `json:"cidr"`
 }
 
@@ -194,7 +198,7 @@ type Instance struct {
 	// ID is Google's number for the instance.
 	// +optional
 	ID string `json:"id,omitempty"`
-	// NodeName is new for each instance, so that removing a Node can hit no other.
+	// NodeName is new for each instance, so that removing a Node can hit no other. The boot disk has it too.
 	NodeName string `json:"nodeName"`
 	// +optional
 	InternalIP string `json:"internalIP,omitempty"`

@@ -51,10 +51,10 @@ func New(ctx context.Context, endpoint string) (cloud.Compute, error) {
 	return client{instances, operations}, nil
 }
 
-func (c client) Get(ctx context.Context, at cloud.Place, name string) (*cloud.Instance, error) {
+func (c client) Get(ctx context.Context, at cloud.Place, nameOrID string) (*cloud.Instance, error) {
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
-	got, err := c.instances.Get(ctx, &computepb.GetInstanceRequest{Project: at.Project, Zone: at.Zone, Instance: name})
+	got, err := c.instances.Get(ctx, &computepb.GetInstanceRequest{Project: at.Project, Zone: at.Zone, Instance: nameOrID})
 	switch err = plain(err); {
 	case cloud.NotFound(err):
 		return nil, nil
@@ -118,14 +118,15 @@ func instance(at cloud.Place, r cloud.Request) *computepb.Instance {
 	if r.PublicAddress {
 		nic.AccessConfigs = []*computepb.AccessConfig{{Name: new("External NAT"), Type: new(computepb.AccessConfig_ONE_TO_ONE_NAT.String())}}
 	}
+	disk := &computepb.AttachedDiskInitializeParams{DiskName: &r.DiskName, SourceImage: &r.Image, DiskSizeGb: &r.DiskSizeGB}
+	if r.DiskType != "" {
+		disk.DiskType = new("zones/" + at.Zone + "/diskTypes/" + r.DiskType)
+	}
 	wanted := &computepb.Instance{
 		Name: &r.Name, Labels: r.Labels, MachineType: new("zones/" + at.Zone + "/machineTypes/" + r.MachineType),
 		NetworkInterfaces: []*computepb.NetworkInterface{nic},
-		Disks: []*computepb.AttachedDisk{{
-			Boot: new(true), AutoDelete: new(true),
-			InitializeParams: &computepb.AttachedDiskInitializeParams{SourceImage: &r.Image, DiskSizeGb: &r.DiskSizeGB},
-		}},
-		Metadata: &computepb.Metadata{Items: []*computepb.Items{{Key: new("startup-script"), Value: &r.StartupScript}}},
+		Disks:             []*computepb.AttachedDisk{{Boot: new(true), AutoDelete: new(true), InitializeParams: disk}},
+		Metadata:          &computepb.Metadata{Items: []*computepb.Items{{Key: new("startup-script"), Value: &r.StartupScript}}},
 	}
 	// Even a configuration with all turned off needs an image that supports it.
 	if r.Shielded {
