@@ -212,9 +212,7 @@ func (r *run) create(ctx context.Context, it *item) error {
 		err = r.createOldService(ctx, it, m, err)
 	}
 	if err != nil {
-		if status, answered := errors.AsType[*apierrors.StatusError](err); !answered || status.ErrStatus.Code >= 500 {
-			r.ledger.expect(r.key, it.id, mine.seal)
-		}
+		r.noteDoubt(it, mine, err)
 		return err
 	}
 	r.hold(it, false)
@@ -258,6 +256,7 @@ func (r *run) write(ctx context.Context, it *item, mine marker, repair bool) err
 	}
 	m.mark(append(r.sharedMarkers(it), mine)...).metadata()["uid"] = string(it.live.uid)
 	err = r.send(ctx, it, m)
+	r.noteDoubt(it, mine, err)
 	switch {
 	case !apierrors.IsInvalid(err):
 		return err

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -18,10 +17,6 @@ import (
 	"github.com/spokelet/spokelet/internal/kube"
 	"github.com/spokelet/spokelet/pkg/apis/v1alpha1"
 )
-
-// recoveryTimeout is how long a kind that cannot be searched holds up its
-// work. After that, an unrecorded object of it counts as adopted.
-const recoveryTimeout = 5 * time.Second
 
 var errInventoryGone = errors.New("the work's AppliedManifestWork was deleted just now")
 
@@ -67,7 +62,7 @@ func (r *run) prepareInventory(ctx context.Context) error {
 // before any write to the inventory, since that voids their seals.
 func (r *run) recoverAll(ctx context.Context, stored *workv1.AppliedManifestWork) error {
 	if r.recovered {
-		return nil
+		return r.settleDoubts(ctx)
 	}
 	r.ledger.open(r.key, markerKey(r.name), entriesOf(stored))
 	var watches []*watch
@@ -83,12 +78,15 @@ func (r *run) recoverAll(ctx context.Context, stored *workv1.AppliedManifestWork
 		}
 	}
 	for _, w := range watches {
-		if err := w.Wait(ctx); !apierrors.IsForbidden(err) && !apierrors.IsNotFound(err) && !apierrors.IsMethodNotSupported(err) {
+		if err := w.Wait(ctx); err == nil {
+			<-w.Synced() // what the list found is entered a moment after it has succeeded
+		} else if !unsearchable(err) {
+			w.Poke()
 			errs = append(errs, err)
 		}
 	}
-	if err := errors.Join(errs...); err != nil && (time.Since(r.since) < recoveryTimeout || ctx.Err() != nil) {
-		return fmt.Errorf("look for the work's objects: %w", err)
+	if err := r.searched(ctx, errors.Join(errs...)); err != nil {
+		return err
 	}
 	if err := r.annex(ctx, stored); err != nil {
 		return err
@@ -160,6 +158,9 @@ func restored(work *workv1.ManifestWork, record v1alpha1.Record) bool {
 // any crash, no adopted object is listed without being recorded as adopted,
 // and no created one has lost its seal without being listed.
 func (r *run) save(ctx context.Context, abandoned *metav1.Time) error {
+	if err := r.settleDoubts(ctx); err != nil {
+		return err
+	}
 	stored := r.inventories.Get("", r.key)
 	if stored == nil {
 		return errInventoryGone

@@ -59,8 +59,7 @@ type ledger struct {
 type book struct {
 	marker  string // "" for another agent's
 	entries map[objectID]*entry
-	// seals are those of creates whose outcome is unknown.
-	seals map[objectID]string
+	doubts  map[objectID]doubt
 }
 
 func newLedger() *ledger {
@@ -142,7 +141,7 @@ func (l *ledger) set(inventory string, id objectID, e *entry) {
 	}
 	if e != nil {
 		b.entries[id] = e
-		delete(b.seals, id)
+		delete(b.doubts, id)
 		l.byUID[e.uid] = append(l.byUID[e.uid], holder{inventory: inventory, own: b.marker != "", adopted: e.adopted})
 	}
 }
@@ -199,23 +198,41 @@ func (l *ledger) own() []string {
 	return slices.Concat(slices.Collect(maps.Values(l.byMarker))...)
 }
 
-// expect keeps a seal valid for an object that may yet turn out to exist.
-func (l *ledger) expect(inventory string, id objectID, seal string) {
+// expect keeps seals valid for an object that may yet turn out to exist.
+func (l *ledger) expect(inventory string, d doubt) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if b := l.books[inventory]; b != nil {
-		if b.seals == nil {
-			b.seals = map[objectID]string{}
-		}
-		b.seals[id] = seal
+	b := l.books[inventory]
+	if b == nil {
+		return
+	}
+	if b.doubts == nil {
+		b.doubts = map[objectID]doubt{}
+	}
+	// A doubt that has ended, because its object was entered, does not come back as a closed one.
+	if _, known := b.doubts[d.id]; known || d.open {
+		b.doubts[d.id] = d
 	}
 }
 
-func (l *ledger) expected(inventory string, id objectID) string {
+func (l *ledger) expected(inventory string, id objectID) []string {
 	l.mu.RLock()
 	defer l.mu.RUnlock()
 	if b := l.books[inventory]; b != nil {
-		return b.seals[id]
+		return b.doubts[id].seals
 	}
-	return ""
+	return nil
+}
+
+func (l *ledger) openDoubts(inventory string) (open []doubt) {
+	l.mu.RLock()
+	defer l.mu.RUnlock()
+	if b := l.books[inventory]; b != nil {
+		for _, d := range b.doubts {
+			if d.open {
+				open = append(open, d)
+			}
+		}
+	}
+	return open
 }

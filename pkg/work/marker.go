@@ -3,6 +3,7 @@ package work
 import (
 	"crypto/sha256"
 	"encoding/hex"
+	"slices"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/util/validation"
@@ -70,7 +71,7 @@ func (a *Agent) recover(id objectID, version string, obj *observed) {
 				continue
 			}
 			stored := a.inventories.Get("", name)
-			if m.seal == a.ledger.expected(name, id) || stored != nil && m.seal == sealOf(stored, id) {
+			if slices.Contains(a.ledger.expected(name, id), m.seal) || stored != nil && m.seal == sealOf(stored, id) {
 				a.ledger.put(name, entry{objectID: id, version: version, uid: obj.uid})
 				a.loop.Add(name)
 			}

@@ -40,8 +40,10 @@ type state struct {
 	fromStock bool
 	// recovered says that the cluster was searched for objects that the stored inventory lacks.
 	recovered bool
-	watches   map[watchKey]*watch
-	condition workState
+	// searchFailing is since when such a search has failed on a cluster that answers.
+	searchFailing time.Time
+	watches       map[watchKey]*watch
+	condition     workState
 
 	desire  *desire
 	planned time.Time
