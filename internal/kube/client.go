@@ -11,6 +11,7 @@ import (
 	"strings"
 	"time"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -19,6 +20,8 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/transport"
 	"k8s.io/client-go/util/connrotation"
+
+	"github.com/spokelet/spokelet/internal/retry"
 )
 
 const (
@@ -29,6 +32,8 @@ const (
 	dialTimeout = 10 * time.Second
 	// An API server gives up on a request after a minute.
 	requestTimeout = 65 * time.Second
+	// busyRounds, of two tries each, are spent on a server that asks to be tried later.
+	busyRounds = 5
 )
 
 // Client talks to one API server. It limits requests in flight rather than
@@ -135,10 +140,17 @@ func (c *Client) do(ctx context.Context, req *rest.Request) (body []byte, code i
 	}
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
-	result := req.Do(ctx).StatusCode(&code)
-	if err := result.Error(); err != nil {
-		return nil, code, err
+	// By itself, client-go would hide a cut connection behind ten more tries, a second apart.
+	req.MaxRetries(1)
+	for round := 1; ; round++ {
+		result := req.Do(ctx).StatusCode(&code)
+		if err = result.Error(); err == nil {
+			body, err = result.Raw()
+			return body, code, err
+		}
+		seconds, _ := apierrors.SuggestsClientDelay(err)
+		if seconds <= 0 || round == busyRounds || !retry.Sleep(ctx, time.Duration(seconds)*time.Second) {
+			return nil, code, err
+		}
 	}
-	body, err = result.Raw()
-	return body, code, err
 }

@@ -2,6 +2,7 @@ package kube
 
 import (
 	"fmt"
+	"io"
 	"net/http"
 	"net/http/httptest"
 	"sync"
@@ -60,4 +61,28 @@ func TestTooManyRequestsIsRetriedAfterTheTimeAsked(t *testing.T) {
 	assert.Equal(t, "a", written.Name)
 	first := <-arrivals
 	assert.GreaterOrEqual(t, (<-arrivals).Sub(first), time.Second)
+}
+
+func TestACutConnectionIsTriedOnceMore(t *testing.T) {
+	t.Parallel()
+	var tries atomic.Int32
+	client := clientOf(t, Options{}, func(http.ResponseWriter, *http.Request) {
+		tries.Add(1)
+		panic(http.ErrAbortHandler)
+	})
+	require.ErrorIs(t, client.GetPath(t.Context(), "/", nil), io.EOF)
+	assert.EqualValues(t, 2, tries.Load())
+}
+
+func TestABusyServerIsTriedMoreOften(t *testing.T) {
+	t.Parallel()
+	var tries atomic.Int32
+	client := clientOf(t, Options{}, func(w http.ResponseWriter, _ *http.Request) {
+		if tries.Add(1) < 3 {
+			w.Header().Set("Retry-After", "1")
+			http.Error(w, "Too many requests", http.StatusTooManyRequests)
+		}
+	})
+	require.NoError(t, client.GetPath(t.Context(), "/", nil))
+	assert.EqualValues(t, 3, tries.Load())
 }
