@@ -101,6 +101,8 @@ type Agent struct {
 	detour int
 	// reissues counts the certificates obtained since the hub was last out of reach or changed its CAs.
 	reissues int
+	// regains counts the certificates regained since the hub last admitted the agent.
+	regains int
 	// leftWith is the digest of the bootstrap kubeconfig that the agent had when it left.
 	leftWith string
 }

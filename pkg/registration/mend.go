@@ -13,6 +13,9 @@ import (
 
 // mend applies a remedy: the certificate at another address if that works, and else the token.
 func (a *Agent) mend(ctx context.Context, need remedy, offered *bootstrap, current *credential) error {
+	if need.ask == regain && !offered.isNew(current) && time.Since(a.obtained) < regainPause(a.regains) {
+		return fmt.Errorf("%s, though it has just issued that certificate: check that its API server trusts its signer, and that nothing on the way ends TLS", need.reason)
+	}
 	entrances := offered.from(current)
 	if r := a.request; r != nil && r.why != renew && r.via == offered.digest {
 		i := slices.IndexFunc(entrances, func(e entrance) bool { return e.hub.sameRoute(r.hub) })

@@ -83,6 +83,9 @@ func (a *Agent) finish(ctx context.Context, current *credential) error {
 	a.endRequest()
 	a.obtained, a.detour = time.Now(), 0
 	a.reissues++
+	if r.why == regain {
+		a.regains++
+	}
 	certificates.WithLabelValues(string(r.why)).Inc()
 	a.log.Info("obtained a certificate", zap.String("purpose", string(r.why)), zap.String("user", issued.User()),
 		zap.String("expires", issued.certificate.Leaf.NotAfter.Format(time.RFC3339)))
@@ -97,6 +100,7 @@ func (a *Agent) settle(ctx context.Context, current *credential, offered *bootst
 	if !a.link.admitted() {
 		return nil
 	}
+	a.regains = 0
 	if !a.tidy {
 		if err := a.dropPending(ctx); err != nil {
 			return err

@@ -25,6 +25,14 @@ func RenewalTime(certificate *x509.Certificate, obtained time.Time) time.Time {
 	return due
 }
 
+// regainPause keeps a fleet from flooding a hub that refuses each certificate that it issues.
+func regainPause(regains int) time.Duration {
+	if regains == 0 {
+		return 0
+	}
+	return min(rejectionDelay<<min(regains, 6), 5*time.Minute)
+}
+
 // trouble is what has kept the agent from its hub for long enough to act on.
 type trouble int
 
