@@ -101,7 +101,7 @@ func (o *detachOptions) describe(name string, l leaver) string {
 	case l.cluster == nil:
 		header = "is no longer on the hub."
 	case o.purge && meta.IsStatusConditionTrue(l.cluster.Status.Conditions, clusterv1.ManagedClusterConditionAvailable) && l.cluster.Spec.HubAcceptsClient:
-		fate = "will be DELETED from the cluster, but for adopted and orphaned ones"
+		fate = "will be DELETED from the cluster, unless orphaned or, with a Spokelet agent, adopted"
 	case o.purge:
 		fate = "stay, because no agent is there to delete them"
 	}

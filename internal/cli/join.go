@@ -154,13 +154,13 @@ func (o *joinOptions) run(ctx context.Context, c call, hub *kube.Client, release
 	return nil
 }
 
-// allowRejoin lets an agent that the hub refuses use a token that it has used before.
+// allowRejoin lets an agent that has begun to leave, or that the hub refuses, use a token that it has used before.
 func (o *joinOptions) allowRejoin(ctx context.Context, c call) error {
 	secrets := kube.Secrets.On(c.client).In(ocm.AgentNamespace)
 	issued, err := secrets.Get(ctx, ocm.HubSecret)
-	if err == nil && o.hubRefuses(ctx, issued) {
-		unseen := metav1.PartialObjectMetadata{ObjectMeta: metav1.ObjectMeta{Annotations: map[string]string{v1alpha1.AnnotationBootstrap: ""}}}
-		_, err = secrets.Patch(ctx, ocm.HubSecret, types.MergePatchType, unseen)
+	if err == nil && (issued.Annotations[v1alpha1.AnnotationLeaving] != "" || o.hubRefuses(ctx, issued)) {
+		cleared := map[string]string{v1alpha1.AnnotationBootstrap: "", v1alpha1.AnnotationLeaving: ""}
+		_, err = secrets.Patch(ctx, ocm.HubSecret, types.MergePatchType, metav1.PartialObjectMetadata{ObjectMeta: metav1.ObjectMeta{Annotations: cleared}})
 	}
 	if err != nil && !apierrors.IsNotFound(err) {
 		return fmt.Errorf("check the agent's earlier certificate: %w", err)

@@ -47,8 +47,8 @@ type Record struct {
 
 // Claim is one use of a token.
 type Claim struct {
-	Cluster string `json:"cluster"`
-	Key     string `json:"key"`
+	User string `json:"user"`
+	Key  string `json:"key"`
 }
 
 // Parse returns the record in a Secret, or nil.

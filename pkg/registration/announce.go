@@ -14,28 +14,26 @@ import (
 
 	"github.com/spokelet/spokelet/internal/kube"
 	"github.com/spokelet/spokelet/pkg/apis/ocm"
-	"github.com/spokelet/spokelet/pkg/apis/v1alpha1"
 )
 
-// announce sees to it that the hub has a ManagedCluster to accept. It does not
-// last if it is that of a cluster that has left, which the hub may yet delete.
-func (a *Agent) announce(ctx context.Context, hub *kube.Client) (lasts bool, err error) {
+// announce sees to it that the hub has a ManagedCluster to accept, and returns that.
+func (a *Agent) announce(ctx context.Context, hub *kube.Client) (*clusterv1.ManagedCluster, error) {
 	clusters, name := kube.ManagedClusters.On(hub), a.opts.ClusterName
 	cluster := &clusterv1.ManagedCluster{ObjectMeta: metav1.ObjectMeta{Name: name}}
 	for _, address := range a.clusterURLs(ctx) {
 		cluster.Spec.ManagedClusterClientConfigs = append(cluster.Spec.ManagedClusterClientConfigs, clusterv1.ClientConfig{URL: address})
 	}
-	cluster, err = clusters.Create(ctx, cluster)
+	cluster, err := clusters.Create(ctx, cluster)
 	if apierrors.IsAlreadyExists(err) {
 		cluster, err = clusters.Get(ctx, name)
 	}
 	if err != nil {
-		return false, fmt.Errorf("create ManagedCluster %s: %w", name, err)
+		return nil, fmt.Errorf("create ManagedCluster %s: %w", name, err)
 	}
 	if cluster.DeletionTimestamp != nil {
-		return false, fmt.Errorf("ManagedCluster %s is still being deleted: the join goes on once the hub has removed its finalizers %q", name, cluster.Finalizers)
+		return nil, fmt.Errorf("ManagedCluster %s is still being deleted: the join goes on once the hub has removed its finalizers %q", name, cluster.Finalizers)
 	}
-	return !v1alpha1.HasLeft(cluster), nil
+	return cluster, nil
 }
 
 // clusterURLs is only for show, so a cluster that cannot tell its address has none.

@@ -25,18 +25,21 @@ func (a *Agent) mend(ctx context.Context, need remedy, offered *bootstrap, curre
 			}
 			return a.ask(ctx, need, offered, entrances[i], current)
 		}
-		a.detour = i + 1
+		a.detour++
 	}
 	if need.move {
+		var worthAsking []entrance
 		for _, e := range entrances {
-			switch try(ctx, current.at(e.hub)) {
-			case untroubled:
+			switch answer := try(ctx, current.at(e.hub)); {
+			case answer == untroubled:
 				return a.moveTo(ctx, e.hub, offered, current, need.reason)
-			case unknown: // a hub with another CA, which may have been given this one's records
-				need.ask = regain
-				return a.ask(ctx, need, offered, e, current)
-			case forbidden, untrusted, lost:
+			// A hub with another CA may have been given this one's records.
+			case answer == unknown, answer == forbidden && offered.isNew(current):
+				worthAsking = append(worthAsking, e)
 			}
+		}
+		if len(worthAsking) > 0 {
+			need.ask, entrances = regain, worthAsking
 		}
 	}
 	if need.ask == "" {

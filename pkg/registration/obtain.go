@@ -94,7 +94,7 @@ func (a *Agent) finish(ctx context.Context, current *credential) error {
 }
 
 // settle clears up after a request, or a bootstrap kubeconfig, that is not needed.
-func (a *Agent) settle(ctx context.Context, current *credential, offered *bootstrap) error {
+func (a *Agent) settle(ctx context.Context, current *credential, offered *bootstrap) (err error) {
 	a.endRequest()
 	// Until the hub has answered, a pending join may still be wanted.
 	if !a.link.admitted() {
@@ -113,8 +113,12 @@ func (a *Agent) settle(ctx context.Context, current *credential, offered *bootst
 	if stands, err := a.link.stands(ctx); !stands {
 		return err
 	}
+	if current, err = withGivenCAs(ctx, current, offered); err != nil {
+		return err
+	}
 	// Noted as seen, so that it cannot undo a later removal of the cluster.
 	current.bootstrap = offered.digest
+	defer a.wake()
 	return a.store(ctx, current)
 }
 

@@ -9,6 +9,7 @@ import (
 	"go.uber.org/zap"
 	certificatesv1 "k8s.io/api/certificates/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	clusterv1 "open-cluster-management.io/api/cluster/v1"
 
 	"github.com/spokelet/spokelet/internal/diagnose"
 	"github.com/spokelet/spokelet/internal/health"
@@ -101,9 +102,15 @@ func (a *Agent) advance(ctx context.Context, r *request) (certPEM []byte, err er
 	r.reached = time.Now()
 	csr := r.watch.Get("", r.csr.Name)
 	if r.mustAnnounce(csr) {
-		if r.announced, err = a.announce(ctx, r.client); err != nil {
+		cluster, err := a.announce(ctx, r.client)
+		if err == nil && csr != nil && auth.Verdict(csr) == nil && csr.CreationTimestamp.Before(&cluster.CreationTimestamp) {
+			err = r.repeat(ctx, cluster)
+		}
+		if err != nil {
 			return nil, r.explain(err)
-		} else if !r.announced {
+		}
+		// The hub may yet delete the cluster that left.
+		if r.announced = !v1alpha1.HasLeft(cluster); !r.announced {
 			a.loop.AddAfter("", announceDelay)
 		}
 	}
@@ -142,6 +149,17 @@ func (r *request) mustAnnounce(csr *certificatesv1.CertificateSigningRequest) bo
 		return csr == nil || !r.announced
 	}
 	return r.why == regain && !r.announced && csr != nil && auth.Verdict(csr) == nil && time.Since(r.started) >= announceDelay
+}
+
+// repeat submits the request once more, because no token admits one that is
+// older than its cluster. The hub then approves the first too, for its key.
+func (r *request) repeat(ctx context.Context, cluster *clusterv1.ManagedCluster) error {
+	again := r.csr.DeepCopy()
+	again.Name += fmt.Sprintf("-%.5s", cluster.UID)
+	if _, err := kube.CSRs.On(r.client).Create(ctx, again); err != nil && !apierrors.IsAlreadyExists(err) {
+		return fmt.Errorf("submit CSR: %w", err)
+	}
+	return nil
 }
 
 // errPatient stands for a step that is slow, but not yet worth reporting.

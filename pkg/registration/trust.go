@@ -36,6 +36,10 @@ func (as authorities) where(keep func(*x509.Certificate) bool) authorities {
 	return slices.DeleteFunc(slices.Clone(as), func(ca *x509.Certificate) bool { return !keep(ca) })
 }
 
+func (as authorities) and(more authorities) authorities {
+	return slices.Concat(as, more.where(func(ca *x509.Certificate) bool { return !as.has(ca) }))
+}
+
 func (as authorities) names() (names []string) {
 	for _, ca := range as {
 		names = append(names, auth.CAName(ca))
@@ -59,7 +63,7 @@ func nextTrust(trusted, published authorities, source string, publishedBefore []
 	if len(published) == 0 || source == v1alpha1.RootCAConfigMap && !slices.ContainsFunc(published, trusted.has) {
 		return nil
 	}
-	all := slices.Concat(trusted, published.where(func(ca *x509.Certificate) bool { return !trusted.has(ca) }))
+	all := trusted.and(published)
 	kept := all.where(func(ca *x509.Certificate) bool {
 		return published.has(ca) || !slices.Contains(publishedBefore, auth.CAName(ca))
 	})
@@ -102,6 +106,18 @@ func (a *Agent) followCAs(ctx context.Context, current *credential) (changed boo
 		return true, a.store(ctx, next)
 	}
 	return false, nil
+}
+
+// withGivenCAs adds those of a new bootstrap kubeconfig, which may have the
+// hub's next CA. A bundle that does not verify the hub is out of date, and adds none.
+func withGivenCAs(ctx context.Context, current *credential, offered *bootstrap) (*credential, error) {
+	given, trusted := current.at(offered.from(current)[0].hub), current.trusted()
+	all := trusted.and(given.trusted())
+	if len(all) == len(trusted) || try(ctx, given) != untroubled {
+		return current, nil
+	}
+	encoded, err := cert.EncodeCertificates(all...)
+	return current.at(current.hub.trusting(encoded)), err
 }
 
 // issuer returns the published CAs, and the one of them that signed the certificate, if any.

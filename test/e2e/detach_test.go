@@ -7,6 +7,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	clusterv1 "open-cluster-management.io/api/cluster/v1"
 	workv1 "open-cluster-management.io/api/work/v1"
 
 	"github.com/spokelet/spokelet/internal/kube"
@@ -87,4 +88,23 @@ func TestDetachWithoutAnAgent(t *testing.T) {
 	assert.Empty(t, stock.works(t))
 	heir.invite()
 	heir.accept()
+}
+
+// The hub has not yet deleted the cluster that left when its agent asks again.
+func TestInvitedWhileTheLastClusterIsStillThere(t *testing.T) {
+	t.Parallel()
+	first := newMember(t, nameOf(t)).ask("registration")
+	first.accept()
+	first.agent.Kill()
+	// A cluster that is not accepted is not deleted for leaving, which holds that moment.
+	hub.mustSpokectl(t, "deny", "--clusters", first.name)
+	first.await(clusterv1.ManagedClusterConditionHubAccepted, "False/HubClusterAdminDenied")
+	first.patch(`{"status": {"conditions": [{"type": "ManagedClusterJoined", "status": "False", "reason": "`+v1alpha1.ReasonClusterLeft+`",
+		"message": "", "lastTransitionTime": "2020-01-01T00:00:00Z"}]}}`, "status")
+
+	_, token := hub.newToken(t, "--cluster-name", first.name, "--auto-accept")
+	m := newMember(t, first.name).with(token)
+	m.assertWaits()
+	hub.kubectl(t, "", "delete", "managedcluster", m.name, "--wait=false")
+	m.await(availability, isAvailable)
 }

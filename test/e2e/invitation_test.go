@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"crypto"
 	"fmt"
 	"regexp"
 	"strings"
@@ -107,6 +108,15 @@ func TestInvitation(t *testing.T) {
 	hub.mustFail(t, []string{"accept", "--clusters", name}, "the name belongs to "+holder.user)
 	second.accept("--replace")
 	second.awaitRetired(holder)
+
+	// The key that the token was spent on gets no second use under a new agent name.
+	m.agent.Kill()
+	hub.mustSpokectl(t, "detach", name, "--yes")
+	standIn(t, hub, name)
+	again, err := auth.NewCSR(auth.Identity{Cluster: name, Agent: "renamed"}, holder.PrivateKey.(crypto.Signer))
+	require.NoError(t, err)
+	request := submitCSR(t, clientFor(t, hub.tokenConfig(token)), again)
+	eventually(t, func(c *assert.CollectT) { assert.Equal(c, "Denied/"+v1alpha1.ReasonNotInvited, verdictOf(c, request)) })
 }
 
 func TestBatchToken(t *testing.T) {

@@ -204,4 +204,8 @@ func TestAdmission(t *testing.T) {
 		_, err := kube.ManifestWorks.On(agent).In(m.name).Patch(t.Context(), m.name+"-app", types.JSONPatchType, []kube.Operation{{Op: "add", Path: path, Value: value}})
 		assert.True(t, apierrors.IsForbidden(err), "%s: %v", path, err)
 	}
+	work, err := kube.ManifestWorks.On(agent).In(m.name).Get(t.Context(), m.name+"-app")
+	require.NoError(t, err)
+	_, err = kube.ManifestWorks.On(agent).In(m.name).SetFinalizer(t.Context(), work, "example.com/hold", true)
+	require.ErrorContains(t, err, "any finalizer but its own")
 }

@@ -132,6 +132,13 @@ func TestMovedHub(t *testing.T) {
 	server, _ := m.hubEntry(t)
 	assert.Equal(t, second.URL, server)
 
+	t.Log("a CA that is given ahead of its use")
+	m.joinWith("--hub-apiserver", second.URL, "--hub-token", hub.joinToken(t), "--ca-file", tempFile(t, "both.crt", slices.Concat(hub.CA, spoke.CA)))
+	eventually(t, func(c *assert.CollectT) {
+		_, cas := m.hubEntry(c)
+		assert.Equal(c, string(hub.CA)+string(spoke.CA), cas)
+	})
+
 	t.Log("to another address, with one step")
 	m.joinWith("--hub-apiserver", third.URL, "--hub-token", hub.joinToken(t), "--ca-file", ca)
 	second.Close()

@@ -20,9 +20,11 @@ spec:
         object.metadata.generation == oldObject.metadata.generation &&
         object.metadata.?labels.orValue({}) == oldObject.metadata.?labels.orValue({}) &&
         object.metadata.?annotations.orValue({}) == oldObject.metadata.?annotations.orValue({}) &&
-        object.metadata.?ownerReferences.orValue([]) == oldObject.metadata.?ownerReferences.orValue([])
+        object.metadata.?ownerReferences.orValue([]) == oldObject.metadata.?ownerReferences.orValue([]) &&
+        object.metadata.?finalizers.orValue([]).filter(f, f != 'cluster.open-cluster-management.io/manifest-work-cleanup') ==
+        oldObject.metadata.?finalizers.orValue([]).filter(f, f != 'cluster.open-cluster-management.io/manifest-work-cleanup')
       reason: Forbidden
-      message: an agent may not change a work's spec, labels, annotations or ownerReferences
+      message: an agent may not change a work's spec, labels, annotations or ownerReferences, nor any finalizer but its own
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding

@@ -27,7 +27,15 @@ func (o owned[T]) ensure(ctx context.Context, want T, present bool) error {
 	api, stored := o.api.In(want.GetNamespace()), o.cache.Get(want.GetNamespace(), want.GetName())
 	switch {
 	case present && (stored == none || !o.same(stored, want)):
-		written, _, err := api.Apply(ctx, want.GetName(), want, kube.ApplyOptions{FieldManager: "spokelet-hub", Force: true})
+		// A create costs the server far less than an apply.
+		var written T
+		var err error
+		if stored == none {
+			written, err = api.Create(ctx, want)
+		}
+		if stored != none || apierrors.IsAlreadyExists(err) {
+			written, _, err = api.Apply(ctx, want.GetName(), want, kube.ApplyOptions{FieldManager: "spokelet-hub", Force: true})
+		}
 		if err != nil {
 			return fmt.Errorf("write %s %s: %w", api.Kind, want.GetName(), err)
 		}

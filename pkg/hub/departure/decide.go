@@ -39,7 +39,7 @@ func next(work *state.Work, cluster *clusterv1.ManagedCluster) step {
 	switch {
 	case work.DeletionTimestamp != nil:
 		return finish
-	case purges(cluster):
+	case purges(cluster) && listening(cluster):
 		return remove
 	case option == nil || option.PropagationPolicy != workv1.DeletePropagationPolicyTypeOrphan:
 		return orphan
@@ -56,8 +56,11 @@ func orphaned(work *state.Work) bool {
 	switch {
 	case applied == nil:
 		return len(work.Finalizers) == 0 // no agent has taken it up
-	case ready != nil && ready.Reason != "ConditionRulesAggregated" && ready.ObservedGeneration == applied.ObservedGeneration:
-		return true // only our agent writes this, and it goes by the latest deleteOption
+	case ready == nil || ready.Reason == "ConditionRulesAggregated":
+	case ready.ObservedGeneration == work.Generation:
+		return true // only our agent writes this
+	case applied.Status == metav1.ConditionTrue && applied.Message == "":
+		return true // still ours, since a stock agent gives a message, and ours goes by the latest deleteOption
 	}
 	// A stock agent applies nothing of a complete work.
 	return applied.Status == metav1.ConditionTrue && applied.ObservedGeneration == work.Generation && !meta.IsStatusConditionTrue(conditions, workv1.WorkComplete)

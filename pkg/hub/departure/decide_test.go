@@ -18,15 +18,21 @@ func TestNext(t *testing.T) {
 	deleted := metav1.Now()
 	cluster := func(purgeAgo ...time.Duration) *clusterv1.ManagedCluster {
 		c := &clusterv1.ManagedCluster{ObjectMeta: metav1.ObjectMeta{DeletionTimestamp: &deleted}}
+		c.Spec.HubAcceptsClient = true
+		for _, kind := range []string{clusterv1.ManagedClusterConditionHubAccepted, clusterv1.ManagedClusterConditionAvailable} {
+			c.Status.Conditions = append(c.Status.Conditions, metav1.Condition{Type: kind, Status: metav1.ConditionTrue})
+		}
 		for _, ago := range purgeAgo {
 			c.Annotations = map[string]string{v1alpha1.AnnotationPurge: deleted.Add(-ago).Format(time.RFC3339)}
 		}
 		return c
 	}
+	denied := cluster(time.Second)
+	denied.Spec.HubAcceptsClient = false
 	orphans := func(conditions string) string {
 		return "metadata: {generation: 2, finalizers: [f]}\nspec: {deleteOption: {propagationPolicy: Orphan}}\nstatus: {conditions: [" + conditions + "]}"
 	}
-	const old, now = "{type: Applied, status: 'True', observedGeneration: 1}", "{type: Applied, status: 'True', observedGeneration: 2}"
+	const old, now = "{type: Applied, status: 'True', observedGeneration: 1, message: stock}", "{type: Applied, status: 'True', observedGeneration: 2, message: stock}"
 	for _, test := range []struct {
 		work    string
 		cluster *clusterv1.ManagedCluster
@@ -44,9 +50,12 @@ func TestNext(t *testing.T) {
 		{orphans(now), cluster(), remove},
 		{orphans("{type: Applied, status: 'False', observedGeneration: 2}"), cluster(), confirm},
 		{orphans(now + ", {type: Complete, status: 'True'}"), cluster(), confirm},
-		{orphans(old + ", {type: Ready, observedGeneration: 1}"), cluster(), remove},
-		{orphans(old + ", {type: Ready, observedGeneration: 1, reason: ConditionRulesAggregated}"), cluster(), confirm},
-		{orphans(old + ", {type: Ready, observedGeneration: 0}"), cluster(), confirm},
+		{orphans("{type: Applied, status: 'True', observedGeneration: 1}, {type: Ready, observedGeneration: 1}"), cluster(), remove},
+		{orphans("{type: Applied, status: 'False', observedGeneration: 2}, {type: Ready, observedGeneration: 2}"), cluster(), remove},
+		{orphans(old + ", {type: Ready, observedGeneration: 2, reason: ConditionRulesAggregated}"), cluster(), confirm},
+		// A stock agent has taken the place of ours.
+		{orphans(old + ", {type: Ready, observedGeneration: 1}"), cluster(), confirm},
+		{"{}", denied, orphan},
 	} {
 		var work state.Work
 		require.NoError(t, yaml.Unmarshal([]byte(test.work), &work))

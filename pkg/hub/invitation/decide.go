@@ -62,7 +62,7 @@ func (n name) decide(request auth.Request, token *invite.Record) (_ ground, deni
 }
 
 func claimOf(request auth.Request) invite.Claim {
-	return invite.Claim{Cluster: request.Cluster, Key: request.Key}
+	return invite.Claim{User: request.User(), Key: request.Key}
 }
 
 // vacant reports whether nobody else has, or is about to have, a certificate for the name.

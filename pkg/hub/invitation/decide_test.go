@@ -60,6 +60,7 @@ func TestDecide(t *testing.T) {
 		"used up":              {free, spent, none, "used up"},
 		"used up, its holder":  {func(n *name) { n.identity.User = own.User() }, spent, none, ""},
 		"spent before a crash": {func(n *name) { n.cluster.Spec.HubAcceptsClient = true }, halfDone, byName, ""},
+		"its key, a new name":  {free, &invite.Record{Terms: named.Terms, Used: 1, Claims: []invite.Claim{{User: rival.User(), Key: own.Key}}}, none, "used up"},
 		"batch":                {free, batch, byBatch, ""},
 		"no cluster":           {func(n *name) { n.cluster = nil }, named, none, ""},
 		"being deleted":        {func(n *name) { n.cluster.DeletionTimestamp = &metav1.Time{} }, named, none, ""},
