@@ -28,14 +28,15 @@ func (c *controller) bindIdentity(ctx context.Context, name string, cached *clus
 	if err != nil {
 		return before.User, cached, err
 	}
-	cluster, next := cached, onThisHub(hub, before, cached, requests)
-	// Retiring cannot be undone, and a name that is used again has another UID, so a cache that may lag is not enough.
-	if len(next.Retired) > len(before.Retired) || len(before.Retired) > 0 && next.User != before.User {
-		if cluster, err = kube.ManagedClusters.On(c.hub.Client).Get(ctx, name); err != nil && !apierrors.IsNotFound(err) {
-			return before.User, cached, fmt.Errorf("read cluster: %w", err)
-		}
-		next = onThisHub(hub, before, cluster, requests)
+	if equality.Semantic.DeepEqual(onThisHub(hub, before, cached, requests), before) {
+		return before.User, cached, nil
 	}
+	// Retiring cannot be undone, so a cache that may lag is not enough.
+	cluster, err := kube.ManagedClusters.On(c.hub.Client).Get(ctx, name)
+	if err != nil && !apierrors.IsNotFound(err) {
+		return before.User, cached, fmt.Errorf("read cluster: %w", err)
+	}
+	next := onThisHub(hub, before, cluster, requests)
 	if equality.Semantic.DeepEqual(next, before) {
 		return before.User, cluster, nil
 	}
