@@ -9,6 +9,8 @@ import (
 	"sync"
 
 	"github.com/spf13/cobra"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	clusterv1 "open-cluster-management.io/api/cluster/v1"
 
@@ -65,14 +67,22 @@ func setAccepted(ctx context.Context, c call, cluster *clusterv1.ManagedCluster,
 	if cluster.Spec.HubAcceptsClient == accepted {
 		return nil
 	}
-	var patch struct {
-		Metadata struct {
-			UID types.UID `json:"uid"`
-		} `json:"metadata"`
-		Spec clusterv1.ManagedClusterSpec `json:"spec"`
+	write := func(metadata metav1.ObjectMeta) error {
+		_, err := kube.ManagedClusters.On(c.client).Patch(ctx, cluster.Name, types.MergePatchType, struct {
+			Metadata metav1.ObjectMeta            `json:"metadata"`
+			Spec     clusterv1.ManagedClusterSpec `json:"spec"`
+		}{metadata, clusterv1.ManagedClusterSpec{HubAcceptsClient: accepted}})
+		return err
 	}
-	patch.Metadata.UID, patch.Spec.HubAcceptsClient = cluster.UID, accepted
-	if _, err := kube.ManagedClusters.On(c.client).Patch(ctx, cluster.Name, types.MergePatchType, patch); err != nil {
+	metadata := metav1.ObjectMeta{UID: cluster.UID}
+	if accepted {
+		metadata.ResourceVersion, metadata.Finalizers = cluster.ResourceVersion, ocm.AcceptedFinalizers(cluster)
+	}
+	err := write(metadata)
+	if apierrors.IsConflict(err) {
+		err = write(metav1.ObjectMeta{UID: cluster.UID}) // the hub adds the finalizer
+	}
+	if err != nil {
 		return fmt.Errorf("set hubAcceptsClient: %w", err)
 	}
 	return nil

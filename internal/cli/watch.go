@@ -6,10 +6,15 @@ import (
 	"errors"
 	"fmt"
 	"sync"
+	"sync/atomic"
+	"time"
 
 	"github.com/spokelet/spokelet/internal/diagnose"
 	"github.com/spokelet/spokelet/internal/kube"
+	"github.com/spokelet/spokelet/internal/retry"
 )
+
+const pacePerWaiter = 200 * time.Microsecond
 
 // notYet is the error of a check that may pass once something changes.
 type notYet struct {
@@ -33,6 +38,7 @@ type watcher struct {
 	ctx     context.Context
 	cancel  context.CancelFunc
 	running sync.WaitGroup
+	waiters atomic.Int64
 
 	mu      sync.Mutex
 	changed chan struct{}    // closed and replaced at each change
@@ -77,6 +83,8 @@ func (w *watcher) next() <-chan struct{} {
 // until returns the first result of check that is not a notYet, and passes
 // each new step to show.
 func (w *watcher) until(ctx context.Context, show func(step string), check func() error) error {
+	w.waiters.Add(1)
+	defer w.waiters.Add(-1)
 	for shown := ""; ; {
 		changed := w.next()
 		err := check()
@@ -90,6 +98,8 @@ func (w *watcher) until(ctx context.Context, show func(step string), check func(
 		}
 		select {
 		case <-changed:
+			// Each change wakes every waiter, so hundreds of them take changes in batches.
+			retry.Sleep(ctx, time.Duration(w.waiters.Load()-1)*pacePerWaiter)
 		case <-ctx.Done():
 			return w.gaveUp(pending)
 		}

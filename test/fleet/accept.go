@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"crypto/ecdsa"
 	"crypto/elliptic"
@@ -21,6 +22,30 @@ import (
 // settle lets a controller finish what it put off, and return its memory.
 const settle = 5 * time.Second
 
+func isAccepted(c *clusterState) bool {
+	return meta.IsStatusConditionTrue(c.Status.Conditions, clusterv1.ManagedClusterConditionHubAccepted)
+}
+
+// createAll creates clusters that are accepted from the start, and have no
+// request. Our hub then binds no rights, since there is nobody to bind them to.
+func (t *trial) createAll(ctx context.Context) error {
+	clusters := follow(ctx, t, clusterStates, kube.CacheOptions[*clusterState]{})
+	c, err := t.measure(ctx, "create", func() error {
+		var group errgroup.Group
+		for i := range t.size {
+			group.Go(func() error {
+				_, err := kube.ManagedClusters.On(t.client).Create(ctx, &clusterv1.ManagedCluster{
+					ObjectMeta: metav1.ObjectMeta{Name: clusterName(i)}, Spec: clusterv1.ManagedClusterSpec{HubAcceptsClient: true},
+				})
+				return err
+			})
+		}
+		return cmp.Or(group.Wait(), await(ctx, t, clusters, t.size, "clusters accepted", isAccepted))
+	})
+	t.note("Create them accepted, with no requests, s", c.seconds)
+	return err
+}
+
 // acceptAll measures the hub alone: the requests are there, but no agent runs.
 // It ends when every cluster is marked accepted and has its rights.
 func (t *trial) acceptAll(ctx context.Context) error {
@@ -37,9 +62,7 @@ func (t *trial) acceptAll(ctx context.Context) error {
 		if err := await(ctx, t, bindings, 2*t.size, "RoleBindings", func(*metav1.PartialObjectMetadata) bool { return true }); err != nil {
 			return err
 		}
-		return await(ctx, t, clusters, t.size, "clusters accepted", func(c *clusterState) bool {
-			return meta.IsStatusConditionTrue(c.Status.Conditions, clusterv1.ManagedClusterConditionHubAccepted)
-		})
+		return await(ctx, t, clusters, t.size, "clusters accepted", isAccepted)
 	})
 	if err != nil {
 		return err

@@ -91,6 +91,7 @@ func run(ctx context.Context, args []string) (err error) {
 	for i := range b.acceptRuns * len(subjects) {
 		subject := subjects[(i+i/len(subjects))%len(subjects)]
 		err = errors.Join(err, b.play(ctx, subject, b.accept, accepts.column(subject), (*trial).acceptAll))
+		err = errors.Join(err, b.play(ctx, subject, b.accept, accepts.column(subject), (*trial).createAll))
 	}
 	for _, size := range sizes {
 		err = errors.Join(err, b.play(ctx, ours, size, fleets.column(fmt.Sprint(size, " clusters")), (*trial).live))

@@ -133,6 +133,7 @@ func (c *controller) admit(ctx context.Context, n name, request auth.Request, by
 			Spec     clusterv1.ManagedClusterSpec `json:"spec"`
 		}
 		patch.Metadata, patch.Spec.HubAcceptsClient = metav1.ObjectMeta{ResourceVersion: n.cluster.ResourceVersion, Labels: token.Labels}, true
+		patch.Metadata.Finalizers = ocm.AcceptedFinalizers(n.cluster)
 		if _, err := kube.ManagedClusters.On(c.hub.Client).Patch(ctx, request.Cluster, types.MergePatchType, patch); err != nil {
 			return false, fmt.Errorf("accept the cluster: %w", err)
 		}
