@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/spokelet/spokelet/pkg/apis/v1alpha1"
 	"github.com/spokelet/spokelet/pkg/bundle"
 )
 
@@ -75,6 +76,39 @@ func (p *planner) leave(from *draft, obj bundle.Object) (keep bool, hold string,
 	return keep, hold, nil
 }
 
+// tooEarlyToKeep holds back a new orphaning rule while the agent has yet to take
+// the object out of a work that it has moved from. A stock agent answers the rule
+// by dropping this work's ownership, and would then delete the object for the other.
+func (p *planner) tooEarlyToKeep(drafts []*draft) (wait *Wait, err error) {
+	var kept []bundle.Object
+	for _, d := range drafts {
+		if d.old != nil {
+			kept = append(kept, d.newlyKept(d.spec().DeleteOption)...)
+		}
+	}
+	for _, work := range p.Works {
+		if len(kept) == 0 || OwnerOf(work.Labels) != p.Owner || LeftBehind(work) || work.DeletionTimestamp == nil && (Holding{work}).Applied() {
+			continue
+		}
+		other, err := p.read(work)
+		if err != nil {
+			return nil, err
+		}
+		for _, obj := range kept {
+			_, had := other.reported[idOf(obj)]
+			has := work.DeletionTimestamp == nil && (contains(other.own, obj) || contains(other.held, obj))
+			if had && !has {
+				return &Wait{v1alpha1.StateWaiting, fmt.Sprintf("%s is to be kept, and has not left the work %s yet", nameOf(obj), work.Name)}, nil
+			}
+		}
+	}
+	return wait, nil
+}
+
+func contains(objects []bundle.Object, obj bundle.Object) bool {
+	return slices.ContainsFunc(objects, func(other bundle.Object) bool { return idOf(other) == idOf(obj) })
+}
+
 // secures reports whether a wanted bundle has the object in a work that is applied as it is now.
 func (p *planner) secures(want Want, obj bundle.Object) (bool, error) {
 	for _, work := range p.holdings[want.Name].Whole(want.Input) {
@@ -82,7 +116,7 @@ func (p *planner) secures(want Want, obj bundle.Object) (bool, error) {
 		if err != nil {
 			return false, err
 		}
-		if s.applied() && slices.ContainsFunc(s.own, func(own bundle.Object) bool { return idOf(own) == idOf(obj) }) {
+		if s.applied() && contains(s.own, obj) {
 			return true, nil
 		}
 	}

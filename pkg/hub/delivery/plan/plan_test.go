@@ -141,6 +141,21 @@ func TestKeepResourcesSetWithTheDeletion(t *testing.T) {
 	}
 }
 
+func TestKeptJustAfterAMove(t *testing.T) {
+	w := newWorld(t, true)
+	w.deleted = func(object string) { t.Errorf("%s is deleted", object) }
+	w.items = map[string]item{"a": {bundle: "old"}, "b": {bundle: "old"}}
+	w.settle()
+	w.items["a"] = item{bundle: "new"}
+	w.hub(always)
+	w.agent("new")
+	w.hub(always)
+	w.items["a"] = item{bundle: "new", keep: true}
+	assert.Contains(t, w.hub(always).Waits["new"].Reason, "has not left the work old")
+	w.settle()
+	assert.True(t, v1alpha1.Orphans(w.works["new"].Spec.DeleteOption, ruleFor("a")))
+}
+
 func TestOthersWorksAreLeftAlone(t *testing.T) {
 	w := newWorld(t, false)
 	w.items["a"] = item{bundle: "app"}

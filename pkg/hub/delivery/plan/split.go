@@ -51,6 +51,11 @@ func (p *planner) revise(name, input string, content *bundle.Content, holding Ho
 		return err
 	}
 	drafts, wait := p.fill(name, drafts, content, homes)
+	if wait == nil {
+		if wait, err = p.tooEarlyToKeep(drafts); err != nil {
+			return err
+		}
+	}
 	if wait != nil {
 		p.Waits[name] = *wait
 		return nil
@@ -149,7 +154,7 @@ func (p *planner) fill(name string, drafts []*draft, content *bundle.Content, ho
 	for i, obj := range content.Objects {
 		if given[i] == nil {
 			room := slices.IndexFunc(drafts, func(d *draft) bool {
-				return d.size+len(obj.Manifest) <= maxBytes && !slices.ContainsFunc(d.held, func(held bundle.Object) bool { return idOf(held) == idOf(obj) })
+				return d.size+len(obj.Manifest) <= maxBytes && !contains(d.held, obj)
 			})
 			if room < 0 {
 				next, wait := p.newWork(name, drafts)

@@ -173,6 +173,12 @@ func (w *world) agent(name string) {
 	}
 	w.inventory[name], work.Finalizers = declared, []string{workv1.ManifestWorkFinalizer}
 	work.Status.Conditions = []metav1.Condition{{Type: workv1.WorkApplied, Status: metav1.ConditionTrue, ObservedGeneration: work.Generation}}
+	work.Status.ResourceStatus.Manifests = nil
+	for _, object := range sets.List(declared) {
+		work.Status.ResourceStatus.Manifests = append(work.Status.ResourceStatus.Manifests, workv1.ManifestCondition{
+			ResourceMeta: workv1.ManifestResourceMeta{Group: "a.test", Kind: "Mouse", Resource: "mice", Namespace: "n", Name: object},
+		})
+	}
 	if work.DeletionTimestamp != nil {
 		delete(w.works, name)
 	}

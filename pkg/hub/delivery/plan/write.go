@@ -41,7 +41,9 @@ func (p *planner) write(name string, d *draft, written v1alpha1.Written) error {
 		if written.Generation = d.old.Generation; !same {
 			written.Generation++
 		}
-		written.RulesFrom = d.rulesFrom(work.Spec.DeleteOption, written.Generation)
+		if written.RulesFrom = d.old.rulesFrom(); len(d.newlyKept(work.Spec.DeleteOption)) > 0 {
+			written.RulesFrom = written.Generation
+		}
 	}
 	for key, value := range p.Owner.Labels() {
 		metav1.SetMetaDataLabel(&work.ObjectMeta, key, value)
@@ -155,12 +157,9 @@ func (d *draft) rules() []workv1.OrphaningRule {
 	})
 }
 
-// rulesFrom returns v1alpha1.Written.RulesFrom for an existing work.
-func (d *draft) rulesFrom(option *workv1.DeleteOption, generation int64) int64 {
-	for _, obj := range slices.Concat(d.old.own, d.old.held) {
-		if v1alpha1.Orphans(option, identifier(obj)) && !v1alpha1.Orphans(d.old.Spec.DeleteOption, identifier(obj)) {
-			return generation
-		}
-	}
-	return d.old.rulesFrom()
+// newlyKept returns the objects that the work already has, and that option is the first to orphan.
+func (d *draft) newlyKept(option *workv1.DeleteOption) []bundle.Object {
+	return slices.DeleteFunc(slices.Concat(d.old.own, d.old.held), func(obj bundle.Object) bool {
+		return !v1alpha1.Orphans(option, identifier(obj)) || v1alpha1.Orphans(d.old.Spec.DeleteOption, identifier(obj))
+	})
 }
