@@ -61,12 +61,12 @@ func (t Targets) Doubt(all All) error {
 	return nil
 }
 
-// Through returns the groups by whose labels the cluster is selected. Once one
-// is deleted, nothing else shows that a target meant it.
+// Through returns the groups through which the cluster is selected. Once one
+// is deleted, nothing else shows that the cluster was in it.
 func (t Targets) Through(cluster bundle.Cluster) (groups []string) {
 	member := cluster.Groups
 	for i, target := range t.targets {
-		if target.ClusterGroupSelector == nil {
+		if target.ClusterGroup == "" && target.ClusterGroupSelector == nil {
 			continue
 		}
 		for name, groupLabels := range member {
@@ -81,8 +81,10 @@ func (t Targets) Through(cluster bundle.Cluster) (groups []string) {
 
 // DoubtThrough is Doubt for a cluster that Through once gave these groups for.
 func (t Targets) DoubtThrough(all All, groups []string) error {
-	if slices.ContainsFunc(t.targets, func(target v1alpha1.Target) bool { return target.ClusterGroupSelector != nil }) {
-		for _, name := range groups {
+	for _, name := range groups {
+		if slices.ContainsFunc(t.targets, func(target v1alpha1.Target) bool {
+			return target.ClusterGroup == name || target.ClusterGroupSelector != nil
+		}) {
 			if err := all.check(name); err != nil {
 				return err
 			}

@@ -143,6 +143,30 @@ func TestClusterFaults(t *testing.T) {
 	assert.True(t, o.declares(t, m, "$N-chart", "south"))
 }
 
+func TestGroupOfAFleetFileIsDeleted(t *testing.T) {
+	t.Parallel()
+	o := newOrderRig(t, hub)
+	m := o.puppet("one")
+	o.run("group create $N -l $N=yes")
+	o.commit(map[string]string{
+		"only/fleet.yaml": "overrideTargets: [{clusterGroup: $N}]", "only/a.yaml": orderMap("a", "one"),
+		"more/fleet.yaml": "targetCustomizations: [{clusterGroup: never-made, doNotDeploy: true}, {clusterGroup: $N, yaml: {overlays: [extra]}}]",
+		"more/b.yaml":     orderMap("b", "one"), "more/overlays/extra/c.yaml": orderMap("c", "one"),
+	})
+	o.follow("")
+	o.awaitWork(m, "$N-only", "one")
+	o.awaitWork(m, "$N-more", `"$N-c"`)
+
+	mark := hub.AuditNow()
+	o.run("group delete $N")
+	o.await(v1alpha1.ReasonClustersFailed, "its works stay, because the group")
+	assert.Empty(t, o.hubWrites(mark, "manifestworks"))
+
+	o.run("group create $N -l $N=no")
+	o.awaitNoWork(m, "$N-only")
+	eventually(t, func(c *assert.CollectT) { assert.False(c, o.declares(c, m, "$N-more", `"$N-c"`)) })
+}
+
 func TestDependsOnAndRollout(t *testing.T) {
 	t.Parallel()
 	o := newOrderRig(t, hub)

@@ -20,6 +20,6 @@ type Written struct {
 	RulesFrom int64 `json:"rulesFrom,omitempty"`
 	// Plurals has, by Kind.group, the resources that apimachinery does not guess.
 	Plurals map[string]string `json:"plurals,omitempty"`
-	// Through lists the groups by whose labels the cluster was selected.
+	// Through lists the groups by which the owner or the bundle chose the cluster.
 	Through []string `json:"through,omitempty"`
 }

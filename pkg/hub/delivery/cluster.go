@@ -81,13 +81,13 @@ func (s *step) take(ctx context.Context) (outcome, error) {
 		return s.asItStands(holdings, "the repository is paused"), nil
 	case !targeted:
 		if doubt := s.doubt(holdings); doubt != nil {
-			return outcome{state: v1alpha1.StateFailed, reason: "its works stay, because " + doubt.Error()}, nil
+			return outcome{state: v1alpha1.StateFailed, reason: staysBecause(doubt)}, nil
 		}
 		return s.provide(ctx, nil)
 	}
 	wants, known, err := s.source.Wants(s.facts)
 	if known {
-		return s.provide(ctx, wants)
+		return s.provide(ctx, s.undoubted(wants, holdings))
 	}
 	result := s.asItStands(holdings, "its content is not known yet")
 	if result.undecided = err == nil; err != nil {
@@ -96,27 +96,9 @@ func (s *step) take(ctx context.Context) (outcome, error) {
 	return result, nil
 }
 
-// doubt says why a cluster that is not selected may have been meant to be.
-func (s *step) doubt(holdings map[string]plan.Holding) error {
-	if s.deleting {
-		return nil
-	}
-	var through []string
-	for _, holding := range holdings {
-		for _, work := range holding {
-			through = append(through, work.Written.Through...)
-		}
-	}
-	if err := s.targets.Doubt(*s.order.groups); err != nil {
-		return err
-	}
-	slices.Sort(through)
-	return s.targets.DoubtThrough(*s.order.groups, through)
-}
-
 func (s *step) provide(ctx context.Context, wants []plan.Want) (outcome, error) {
 	next, err := plan.Make(plan.Situation{
-		Owner: s.owner.id, Cluster: s.cluster.Name, Wants: wants, Keeps: s.keeps, Through: s.targets.Through(s.facts),
+		Owner: s.owner.id, Cluster: s.cluster.Name, Wants: wants, Keeps: s.keeps, Through: s.through(),
 		Offline: s.standing == offline, Works: s.works.In(s.cluster.Name),
 		Read:    func(work *state.Work) (*workv1.ManifestWork, error) { return s.read(ctx, work) },
 		Content: func(input string) *bundle.Content { return s.source.Content(s.facts, input) },

@@ -14,6 +14,7 @@ import (
 	"github.com/spokelet/spokelet/internal/kube"
 	"github.com/spokelet/spokelet/pkg/apis/v1alpha1"
 	"github.com/spokelet/spokelet/pkg/bundle"
+	"github.com/spokelet/spokelet/pkg/group"
 	"github.com/spokelet/spokelet/pkg/hub/delivery/plan"
 	"github.com/spokelet/spokelet/pkg/hub/delivery/repos"
 	"github.com/spokelet/spokelet/pkg/workstate"
@@ -79,6 +80,8 @@ func (in *inline) Content(bundle.Cluster, string) *bundle.Content {
 	}
 	return content
 }
+
+func (*inline) Picks(string) group.Targets { return group.Targets{} }
 
 func (in *inline) Report() repos.Report {
 	if in.err != nil {

@@ -137,7 +137,9 @@ func (l *ledger) record(cluster string, under *order, now outcome) (e effect) {
 		l.outcomes[cluster] = now
 	}
 	e.clusters = len(l.outcomes)
-	e.answer = before.decided != now.decided || !slices.Equal(before.wants, now.wants)
+	e.answer = before.decided != now.decided || !slices.EqualFunc(before.wants, now.wants, func(a, b plan.Want) bool {
+		return a.Name == b.Name && a.Input == b.Input
+	})
 	e.status = before.state != now.state || before.bundle != now.bundle || before.reason != now.reason ||
 		before.applied != now.applied || before.undecided != now.undecided
 	if under == l.order && l.pending.Has(cluster) {

@@ -25,6 +25,8 @@ type source interface {
 	Wants(bundle.Cluster) (wants []plan.Want, known bool, err error)
 	// Content is nil if it is not at hand. The cluster is visited again once it is.
 	Content(cluster bundle.Cluster, input string) *bundle.Content
+	// Picks returns the targets by which a bundle itself tells groups apart.
+	Picks(bundle string) group.Targets
 	Report() repos.Report
 }
 

@@ -22,9 +22,6 @@ import (
 	"github.com/spokelet/spokelet/pkg/hub/state"
 )
 
-// delay merges a burst of changes into one write.
-const delay = 250 * time.Millisecond
-
 var builtIn = map[string]clusterv1beta2.ManagedClusterSelector{
 	group.Default: {SelectorType: clusterv1beta2.ExclusiveClusterSetLabel},
 	group.Global:  {SelectorType: clusterv1beta2.LabelSelector, LabelSelector: &metav1.LabelSelector{}},
@@ -79,7 +76,7 @@ func (j *job) observe(change kube.Change[*clusterv1.ManagedCluster]) {
 		default:
 			r.members.Delete(cluster.Name)
 		}
-		j.loop.AddAfter(name, delay)
+		j.loop.Add(name)
 	}
 }
 
@@ -100,10 +97,14 @@ func (j *job) reconcile(ctx context.Context, name string) (time.Duration, error)
 		}
 		return 0, nil
 	}
-	next := set.DeepCopy()
-	if !meta.SetStatusCondition(&next.Status.Conditions, j.emptiness(set)) {
+	// A stock hub words the condition otherwise, and gives it no generation.
+	condition := j.emptiness(set)
+	if old := meta.FindStatusCondition(set.Status.Conditions, condition.Type); old != nil && old.Status == condition.Status &&
+		(old.ObservedGeneration == 0 || old.ObservedGeneration == set.Generation) {
 		return 0, nil
 	}
+	next := set.DeepCopy()
+	meta.SetStatusCondition(&next.Status.Conditions, condition)
 	if _, err := j.api.Update(ctx, next, "status"); err != nil {
 		return 0, fmt.Errorf("write the group's status: %w", err)
 	}
@@ -124,14 +125,13 @@ func (j *job) emptiness(set *clusterv1beta2.ManagedClusterSet) metav1.Condition 
 		j.rolls[set.Name] = r
 	}
 	condition := metav1.Condition{
-		Type: clusterv1beta2.ManagedClusterSetConditionEmpty, Status: metav1.ConditionTrue,
+		Type: clusterv1beta2.ManagedClusterSetConditionEmpty, Status: metav1.ConditionTrue, ObservedGeneration: set.Generation,
 		Reason: "NoClusterMatched", Message: "no cluster is selected",
 	}
 	if r.Err != nil {
 		condition.Message = "the selector is invalid: " + r.Err.Error()
-	} else if n := r.members.Len(); n > 0 {
-		condition.Status, condition.Reason = metav1.ConditionFalse, "ClustersSelected"
-		condition.Message = fmt.Sprint("clusters selected: ", n)
+	} else if r.members.Len() > 0 {
+		condition.Status, condition.Reason, condition.Message = metav1.ConditionFalse, "ClustersSelected", "some cluster is selected"
 	}
 	return condition
 }

@@ -66,9 +66,17 @@ func (h Holding) Whole(input string) Holding {
 	return nil
 }
 
-// carries reports whether the cluster has been given the input, even if not all of it is still there.
-func (h Holding) carries(input string) bool {
+// Carries reports whether the cluster has been given the input, even if not all of it is still there.
+func (h Holding) Carries(input string) bool {
 	return slices.ContainsFunc(h, func(work *state.Work) bool { return work.Written.Input == input })
+}
+
+// Through lists the groups through which the cluster came by the works.
+func (h Holding) Through() (groups []string) {
+	for _, work := range h {
+		groups = append(groups, work.Written.Through...)
+	}
+	return groups
 }
 
 // Applied reports whether there are works, and the agent has applied each as it is now.

@@ -31,9 +31,8 @@ type Situation struct {
 	Cluster string
 	// Wants is complete: a bundle that it lacks is removed.
 	Wants []Want
-	// Keeps is the owner's keepResources, and Through is for v1alpha1.Written.
-	Keeps   bool
-	Through []string
+	// Keeps is the owner's keepResources.
+	Keeps bool
 	// Offline clusters lose no work that their agent has seen.
 	Offline bool
 	// Works are all of the cluster's, whoever owns them.
@@ -43,6 +42,8 @@ type Situation struct {
 	Read func(*state.Work) (*workv1.ManifestWork, error)
 	// Content returns nil if an input's content is not at hand.
 	Content func(input string) *bundle.Content
+	// Through returns v1alpha1.Written.Through for a bundle.
+	Through func(bundle string) []string
 	// Gate says why the cluster may not move on to a bundle's input yet, or returns nil.
 	Gate func(Want, Holding) *Wait
 }
@@ -108,10 +109,10 @@ func (p *planner) provide(want Want) error {
 		p.Waits[want.Name] = Wait{v1alpha1.StateFailed, want.Err}
 		return nil
 	}
-	if p.settled(holding, want.Input) {
+	if p.settled(want, holding) {
 		return nil
 	}
-	if !holding.carries(want.Input) {
+	if !holding.Carries(want.Input) {
 		if wait := p.Gate(want, holding); wait != nil {
 			p.Waits[want.Name] = *wait
 			return nil
@@ -128,12 +129,12 @@ func (p *planner) provide(want Want) error {
 	return p.revise(want.Name, want.Input, content, holding)
 }
 
-func (p *planner) settled(holding Holding, input string) bool {
-	whole := holding.Whole(input)
+func (p *planner) settled(want Want, holding Holding) bool {
+	whole, through := holding.Whole(want.Input), p.Through(want.Name)
 	return whole != nil && !slices.ContainsFunc(holding, func(work *state.Work) bool {
 		written := work.Written
 		return work.DeletionTimestamp == nil &&
-			(!slices.Contains(whole, work) || written.Held > 0 || written.OwnerKeeps != p.Keeps || !slices.Equal(written.Through, p.Through))
+			(!slices.Contains(whole, work) || written.Held > 0 || written.OwnerKeeps != p.Keeps || !slices.Equal(written.Through, through))
 	})
 }
 

@@ -60,7 +60,7 @@ func (p *planner) revise(name, input string, content *bundle.Content, holding Ho
 		p.Waits[name] = *wait
 		return nil
 	}
-	written := v1alpha1.Written{Input: input, ContentKeeps: content.KeepResources, OwnerKeeps: p.Keeps, Through: p.Through}
+	written := v1alpha1.Written{Input: input, ContentKeeps: content.KeepResources, OwnerKeeps: p.Keeps, Through: p.Through(name)}
 	if whole != nil {
 		written.Parts, written.Layout = len(whole), whole[0].Written.Layout
 	} else {

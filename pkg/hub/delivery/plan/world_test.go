@@ -88,6 +88,7 @@ func (w *world) situation() Situation {
 		require.NoError(w.t, kube.Unmarshal(data, &view))
 		s.Works = append(s.Works, view)
 	}
+	s.Through = func(string) []string { return nil }
 	s.Read = func(view *state.Work) (*workv1.ManifestWork, error) { return w.works[view.Name].DeepCopy(), nil }
 	s.Content = func(input string) *bundle.Content {
 		if w.forgetful {

@@ -27,7 +27,7 @@ func (p *planner) write(name string, d *draft, written v1alpha1.Written) error {
 		return nil
 	}
 	if len(d.own) == 0 {
-		written = v1alpha1.Written{Through: written.Through}
+		written = v1alpha1.Written{}
 	}
 	work := &workv1.ManifestWork{ObjectMeta: metav1.ObjectMeta{Namespace: p.Cluster, Name: d.name}}
 	written.Generation, written.Held, written.Plurals = 1, len(d.held), d.correctPlurals()

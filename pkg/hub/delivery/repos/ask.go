@@ -3,6 +3,7 @@ package repos
 import (
 	"context"
 	"errors"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -16,6 +17,7 @@ import (
 	"github.com/spokelet/spokelet/internal/task"
 	"github.com/spokelet/spokelet/pkg/apis/v1alpha1"
 	"github.com/spokelet/spokelet/pkg/bundle"
+	"github.com/spokelet/spokelet/pkg/group"
 	"github.com/spokelet/spokelet/pkg/hub/delivery/plan"
 )
 
@@ -45,7 +47,7 @@ func (f *Follower) render(ctx context.Context, repo *v1alpha1.GitRepo, from *tre
 	if err != nil {
 		return nil, err
 	}
-	s := &snapshot{tree: from, answers: map[string]answer{}}
+	s := &snapshot{tree: from, answers: map[string]answer{}, paths: map[string]string{}}
 	notes := sets.New[string]()
 	// With no clusters, one run still finds the repository's own faults.
 	for size, first := firstBatch, true; first || len(clusters) > 0; first = false {
@@ -63,6 +65,7 @@ func (f *Follower) render(ctx context.Context, repo *v1alpha1.GitRepo, from *tre
 		}
 		for _, b := range result.Bundles {
 			notes.Insert(b.Notes...)
+			s.paths[b.Path] = b.Name
 		}
 		f.enter(s, request.Clusters, result.Bundles, needed)
 		growth := min(8, float64(renderLimits.Time/4)/float64(time.Since(started)), batchContents/float64(len(result.Contents)+1))
@@ -140,6 +143,15 @@ func (f *Follower) enter(s *snapshot, clusters []bundle.Cluster, bundles []bundl
 		a := answer{facts: digestOf(cluster), wants: last}
 		s.answers[cluster.Name], s.faulty = a, s.faulty || a.faulty()
 	}
+}
+
+func (f *Follower) findPicks(ctx context.Context, s *snapshot) error {
+	picks, err := run(ctx, f.pool, bundle.GroupPicks, bundle.Request{Dir: s.tree.dir, Paths: slices.Sorted(maps.Keys(s.paths))}, renderLimits)
+	s.picks = map[string]group.Targets{}
+	for path, targets := range picks {
+		s.picks[s.paths[path]] = group.NewTargets(targets)
+	}
+	return err
 }
 
 func (f *Follower) charts() string { return filepath.Join(f.dir, "charts") }

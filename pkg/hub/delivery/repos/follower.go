@@ -16,6 +16,7 @@ import (
 	"github.com/spokelet/spokelet/internal/reconcile"
 	"github.com/spokelet/spokelet/pkg/apis/v1alpha1"
 	"github.com/spokelet/spokelet/pkg/bundle"
+	"github.com/spokelet/spokelet/pkg/group"
 	"github.com/spokelet/spokelet/pkg/hub/delivery/plan"
 )
 
@@ -159,6 +160,16 @@ func (f *Follower) Wants(cluster bundle.Cluster) (wants []plan.Want, known bool,
 		return nil, false, nil
 	}
 	return a.wants, a.err == nil, a.err
+}
+
+// Picks returns the targets in a bundle's fleet.yaml that go by a group.
+func (f *Follower) Picks(bundle string) group.Targets {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if f.good == nil {
+		return group.Targets{}
+	}
+	return f.good.picks[bundle]
 }
 
 // Content returns what was rendered from an input. If that is not at hand, it is rendered for the cluster.

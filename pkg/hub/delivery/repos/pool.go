@@ -97,22 +97,34 @@ func (p *Pool) prepare() error {
 	return nil
 }
 
-// run runs a task once the pool has room for it.
-func run[In, Out any](ctx context.Context, p *Pool, kind task.Kind[In, Out], in In, limits task.Limits) (out Out, err error) {
+// enter waits until there is room for one more task.
+func (p *Pool) enter(ctx context.Context) (leave func(), err error) {
 	select {
 	case p.all <- struct{}{}:
-		defer func() { <-p.all }()
 	case <-ctx.Done():
-		return out, ctx.Err()
+		return nil, ctx.Err()
 	}
 	select {
 	case p.quick <- struct{}{}:
 	case <-ctx.Done():
-		return out, ctx.Err()
+		<-p.all
+		return nil, ctx.Err()
 	}
 	yield := sync.OnceFunc(func() { <-p.quick })
-	defer yield()
-	defer time.AfterFunc(patience, yield).Stop()
+	timer := time.AfterFunc(patience, yield)
+	return func() {
+		timer.Stop()
+		yield()
+		<-p.all
+	}, nil
+}
+
+func run[In, Out any](ctx context.Context, p *Pool, kind task.Kind[In, Out], in In, limits task.Limits) (out Out, err error) {
+	leave, err := p.enter(ctx)
+	if err != nil {
+		return out, err
+	}
+	defer leave()
 	return kind.Run(ctx, in, limits)
 }
 

@@ -12,6 +12,7 @@ import (
 
 	"github.com/spokelet/spokelet/pkg/apis/v1alpha1"
 	"github.com/spokelet/spokelet/pkg/bundle"
+	"github.com/spokelet/spokelet/pkg/group"
 	"github.com/spokelet/spokelet/pkg/hub/delivery/plan"
 )
 
@@ -20,6 +21,9 @@ type snapshot struct {
 	tree    *tree
 	answers map[string]answer
 	notes   []string
+	// paths has the bundles' names by path, and picks, by name, their targets that go by a group.
+	paths map[string]string
+	picks map[string]group.Targets
 	// faulty says that some answer has an error.
 	faulty bool
 }
@@ -77,6 +81,9 @@ func (f *Follower) renderLatest(ctx context.Context, repo *v1alpha1.GitRepo, ret
 	}
 	f.dropOldCharts(tried.tree == nil || tried.tree.sync != fetched.tree.sync)
 	next, err := f.render(ctx, repo, fetched.tree, f.fleet.Targeted(repo.Spec.Targets), nil)
+	if err == nil {
+		err = f.findPicks(ctx, next)
+	}
 
 	f.mu.Lock()
 	defer f.mu.Unlock()
