@@ -25,6 +25,7 @@ import (
 type options struct {
 	subjects, rows          string
 	runs, slowRuns, works   int
+	apps, clusters          int
 	idle, limit, timeout    time.Duration
 	floorWrites, agentFlags string
 	jsonFile                string
@@ -38,6 +39,8 @@ func (o *options) bind(flags *flag.FlagSet) {
 	flags.IntVar(&o.runs, "runs", 3, "runs to take the median of")
 	flags.IntVar(&o.slowRuns, "slow-runs", 1, "the most runs of the slow rows, and of stock at its defaults")
 	flags.IntVar(&o.works, "works", 500, "works in a burst")
+	flags.IntVar(&o.apps, "apps", 50, "applications in the Git repository")
+	flags.IntVar(&o.clusters, "clusters", 200, "clusters that follow the Git repository; all but one are stand-ins with no agent")
 	flags.DurationVar(&o.idle, "idle", 30*time.Second, "how long to count an idle agent's requests")
 	flags.DurationVar(&o.limit, "limit", time.Minute, "how long to wait for a repair, for feedback or for quiet; stock repairs within 6m")
 	flags.DurationVar(&o.timeout, "timeout", 30*time.Minute, "fail a step that takes longer")
@@ -50,8 +53,8 @@ func (o *options) bind(flags *flag.FlagSet) {
 
 func (o *options) validate() error {
 	switch {
-	case o.runs < 1 || o.slowRuns < 1 || o.works < 1:
-		return errors.New("-runs, -slow-runs and -works must be at least 1")
+	case o.runs < 1 || o.slowRuns < 1 || o.works < 1 || o.apps < 1 || o.clusters < 1:
+		return errors.New("-runs, -slow-runs, -works, -apps and -clusters must be at least 1")
 	case o.idle <= 0 || o.limit <= 0 || o.timeout <= 0:
 		return errors.New("-idle, -limit and -timeout must be positive, such as 30s")
 	case o.floorWrites != plainWrites && o.floorWrites != applyWrites:

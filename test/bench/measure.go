@@ -75,8 +75,10 @@ func (t *trial) agentCPU() (float64, error) {
 	return stat.CPUTime(), err
 }
 
-func (t *trial) agentMemory() (float64, error) {
-	proc, err := procfs.NewProc(t.agent.Pid())
+func (t *trial) agentMemory() (float64, error) { return memoryOf(t.agent.Pid()) }
+
+func memoryOf(pid int) (float64, error) {
+	proc, err := procfs.NewProc(pid)
 	if err != nil {
 		return 0, err
 	}

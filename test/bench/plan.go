@@ -37,6 +37,7 @@ func plan(o *options) []scene {
 		{name: "far", roundTrip: farRoundTrip, steps: []step{farSmallWork(), farBurst(o)}},
 		{name: "crowded", steps: []step{memoryInACrowd()}},
 		{name: "tenfold", steps: []step{tenfoldBurst(o), restart(o)}},
+		{name: "git", steps: []step{gitDelivery(o)}},
 	}
 }
 

@@ -23,6 +23,7 @@ const (
 	crdYouth = 5 * time.Second
 	// agentAccount is the account that `spokectl join` gives rights to, and every subject uses.
 	agentAccount = "system:serviceaccount:" + ocm.AgentNamespace + ":spokelet"
+	hubAccount   = "system:serviceaccount:" + ocm.HubNamespace + ":spokelet-hub"
 )
 
 // plane is a control plane with an administrator's client.
@@ -98,7 +99,7 @@ func (t *trial) installHub(ctx context.Context) error {
 	if _, err := t.spokectl(ctx, t.hub, "init", "--external", gateway); err != nil {
 		return err
 	}
-	kubeconfig, err := t.hub.KubeconfigFor("system:serviceaccount:" + ocm.HubNamespace + ":spokelet-hub")
+	kubeconfig, err := t.hub.KubeconfigFor(hubAccount)
 	if err != nil {
 		return err
 	}
@@ -106,6 +107,7 @@ func (t *trial) installHub(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	t.hubDaemon = daemon
 	t.supervise("spokelet-hub", daemon.Process)
 	return nil
 }

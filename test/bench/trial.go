@@ -12,6 +12,7 @@ import (
 
 	"github.com/spokelet/spokelet/internal/retry"
 	"github.com/spokelet/spokelet/internal/sandbox"
+	"github.com/spokelet/spokelet/test/harness"
 )
 
 const (
@@ -30,6 +31,7 @@ type trial struct {
 	dir     string
 
 	hub, cluster *plane
+	hubDaemon    *harness.Daemon
 	// hubURL is the address at which the agent reaches the hub.
 	hubURL string
 	// agentKubeconfig is the agent's credential for the cluster.
