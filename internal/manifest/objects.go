@@ -32,7 +32,24 @@ func (c *Reader) addValue(v Value) error {
 	return nil
 }
 
-func isKubernetes(value any) bool { return has(value, "apiVersion") || has(value, "kind") }
+// isKubernetes also holds for an object whose type is misspelled or missing.
+// To skip that would be to take it off its clusters.
+func isKubernetes(value any) bool {
+	fields, _ := value.(map[string]any)
+	_, numbered := fields["apiVersion"].(int64) // as in Grafana's files
+	named := has(fields["metadata"], "name")
+	return has(fields, "kind") || has(fields, "apiVersion") && !numbered || named && slices.ContainsFunc(signs, func(sign string) bool {
+		for key := range fields {
+			if strings.EqualFold(key, sign) {
+				return true
+			}
+		}
+		return false
+	})
+}
+
+// signs are the keys that, beside metadata.name, mark an object.
+var signs = []string{"apiVersion", "kind", "spec", "data", "stringData"}
 
 func has(value any, key string) bool {
 	fields, _ := value.(map[string]any)

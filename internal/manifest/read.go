@@ -95,12 +95,12 @@ func (c *Reader) readPath(name string, stdin io.Reader) error {
 	}
 	file, err := os.Open(name)
 	if err != nil {
-		return fileError(name, err)
+		return FileError(name, err)
 	}
 	defer func() { _ = file.Close() }()
 	info, err := file.Stat()
 	if err != nil {
-		return fileError(name, err)
+		return FileError(name, err)
 	}
 	if info.IsDir() {
 		return c.walk(name)
@@ -115,7 +115,7 @@ func (c *Reader) readPath(name string, stdin io.Reader) error {
 func (c *Reader) walk(dir string) error {
 	entries, err := os.ReadDir(dir)
 	if err != nil {
-		return fileError(dir, err)
+		return FileError(dir, err)
 	}
 	if slices.ContainsFunc(entries, func(e fs.DirEntry) bool { return IsChart(e.Name()) || IsKustomization(e.Name()) }) {
 		c.result.Unrendered = append(c.result.Unrendered, filepath.Clean(dir))
@@ -135,7 +135,7 @@ func (c *Reader) walk(dir string) error {
 		case !IsManifest(name):
 			continue
 		case err != nil:
-			err = fileError(name, err)
+			err = FileError(name, err)
 		case !info.Mode().IsRegular():
 			err = fmt.Errorf("%s: not a regular file; move it out of the folder", name)
 		default:
@@ -148,8 +148,8 @@ func (c *Reader) walk(dir string) error {
 	return nil
 }
 
-// fileError names the file as the user knows it, and only once.
-func fileError(name string, err error) error {
+// FileError names the file as the user knows it, and only once.
+func FileError(name string, err error) error {
 	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
 		err = pathErr.Err
 	}

@@ -41,7 +41,7 @@ func (c *Reader) decode(name string, r io.Reader) error { return c.eachValue(nam
 func (c *Reader) eachValue(name string, r io.Reader, visit func(Value) error) error {
 	data, err := io.ReadAll(io.LimitReader(r, maxFileBytes+1))
 	if err != nil {
-		return fileError(name, err)
+		return FileError(name, err)
 	}
 	if len(data) > maxFileBytes {
 		return fmt.Errorf("%s: larger than %d MiB; split it into several files", name, maxFileBytes/mib)
@@ -83,7 +83,7 @@ func Text(name string, data []byte) (string, error) {
 func toText(name string, data []byte) (document, error) {
 	data, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), data)
 	if err != nil {
-		return document{}, fileError(name, err)
+		return document{}, FileError(name, err)
 	}
 	// A mark at the start of a later line comes from concatenating files.
 	text := strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(string(data))

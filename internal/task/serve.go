@@ -9,6 +9,7 @@ import (
 	"runtime/debug"
 	"runtime/metrics"
 	"strconv"
+	"strings"
 	"time"
 )
 
@@ -52,13 +53,24 @@ func Serve(args []string, handlers ...Handler) int {
 		answer := os.Stdout
 		os.Stdout = os.Stderr
 		if err := handler.run(context.Background(), os.Stdin, answer); err != nil {
-			fmt.Fprint(answer, err)
+			fmt.Fprint(answer, Brief(err))
 			return exitFailed
 		}
 		return 0
 	}
 	fmt.Fprintf(os.Stderr, "%s is run by a spokelet-hub of the same version\n", Program)
 	return 2
+}
+
+// Brief is an error's text, less the middle of a long one. A template can fail
+// with any amount of text, and the hub would have to hold it.
+func Brief(err error) string {
+	const half = 1000
+	text := err.Error()
+	if len(text) <= 2*half {
+		return text
+	}
+	return strings.ToValidUTF8(text[:half]+" ... "+text[len(text)-half:], "")
 }
 
 func watchMemory(limit uint64) {

@@ -39,18 +39,29 @@ type app struct {
 }
 
 // discover returns a bundle for each path, and for each folder below one that has a fleet.yaml.
-func discover(tree *source.Tree, name string, paths []string) ([]*app, error) {
+// Its notes name the bundles that a .fleetignore leaves out.
+func discover(tree *source.Tree, name string, paths []string) (apps []*app, notes []string, err error) {
 	if len(paths) == 0 {
 		paths = []string{"."}
 	}
-	var dirs []string
+	var dirs, ignored []string
 	for _, given := range paths {
-		found, err := bundleFolders(tree, given)
+		found, left, err := bundleFolders(tree, given)
 		if err != nil {
-			return nil, fmt.Errorf("path %q: %w", given, err)
+			return nil, nil, fmt.Errorf("path %q: %w", given, err)
 		}
-		dirs = append(dirs, found...)
+		dirs, ignored = append(dirs, found...), append(ignored, left...)
 	}
+	for _, dir := range ignored {
+		if !slices.Contains(dirs, dir) {
+			notes = append(notes, dir+": the bundle is not delivered, because a .fleetignore above it leaves it out")
+		}
+	}
+	apps, err = readBundles(tree, name, dirs)
+	return apps, notes, err
+}
+
+func readBundles(tree *source.Tree, name string, dirs []string) ([]*app, error) {
 	slices.Sort(dirs)
 	if dirs = slices.Compact(dirs); len(dirs) > maxBundles {
 		return nil, fmt.Errorf("the paths hold %d bundles, and a repository may have %d: deliver fewer paths", len(dirs), maxBundles)
@@ -77,31 +88,42 @@ func discover(tree *source.Tree, name string, paths []string) ([]*app, error) {
 	return apps, nil
 }
 
-func bundleFolders(tree *source.Tree, given string) ([]string, error) {
+func bundleFolders(tree *source.Tree, given string) (dirs, ignored []string, err error) {
 	// As in Fleet, a leading slash stands for the repository's top.
 	glob, err := tree.Join(".", strings.TrimLeft(given, "/"))
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	roots, err := tree.Folders(glob)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	} else if len(roots) == 0 {
-		return nil, errors.New("it matches no folder")
+		return nil, nil, errors.New("it matches no folder")
 	}
-	dirs := slices.Clone(roots)
 	for _, root := range roots {
-		entries, err := tree.Walk(".", root, source.Entry.Hidden)
+		found, left, err := tree.Survey(".", root, source.Entry.Hidden)
 		if err != nil {
-			return nil, err
+			return nil, nil, err
 		}
-		for _, entry := range entries {
-			if !entry.IsDir() && fleet.IsFile(entry.Name()) {
-				dirs = append(dirs, path.Dir(entry.Path))
+		// A line such as *.yaml is about a bundle's files, and does not hide its fleet.yaml.
+		dirs = append(dirs, withFleetFile(append(found, left...))...)
+		for _, entry := range left {
+			if entry.IsDir() && !entry.Hidden() {
+				below, _ := tree.Walk(entry.Path, entry.Path, source.Entry.Hidden) // what is ignored may be broken
+				ignored = append(ignored, withFleetFile(below)...)
 			}
 		}
 	}
-	return dirs, nil
+	return append(dirs, roots...), ignored, nil
+}
+
+func withFleetFile(entries []source.Entry) (dirs []string) {
+	for _, entry := range entries {
+		if !entry.IsDir() && fleet.IsFile(entry.Name()) {
+			dirs = append(dirs, path.Dir(entry.Path))
+		}
+	}
+	return dirs
 }
 
 // bundleName gives the name that Fleet would, because dependsOn refers to it,

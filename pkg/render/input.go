@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/spokelet/spokelet/internal/task"
 	"github.com/spokelet/spokelet/pkg/bundle"
 	"github.com/spokelet/spokelet/pkg/render/chart"
 	"github.com/spokelet/spokelet/pkg/render/funcs"
@@ -50,7 +51,7 @@ func (r *run) plan(ctx context.Context, a *app) error {
 		}
 		in, err := v.inputFor(cluster)
 		if err != nil {
-			a.Errors[cluster.Name] = err.Error()
+			a.Errors[cluster.Name] = task.Brief(err)
 			continue
 		}
 		if inputs[in.id] == nil {
@@ -172,7 +173,11 @@ func (r *run) blame(ctx context.Context, in *input) error {
 	a, empty := in.app, errors.Is(in.failure, errEmpty)
 	switch {
 	case empty && in.plain != nil && !a.file.Varies() && r.holdsOthers(a):
-		a.hollow.Store(true)
+		if remains := in.remains(); remains != "" {
+			in.failure = fmt.Errorf("%s, and %w", remains, in.failure)
+		} else {
+			a.hollow.Store(true)
+		}
 		return nil
 	case empty && a.file.Varies(), errors.Is(in.failure, chart.ErrKubeVersion):
 		return nil

@@ -31,7 +31,7 @@ targetCustomizations:
 		}
 		assert.NotContains(t, result.Bundles[0].Inputs, "off")
 		assert.Empty(t, result.Bundles[0].Errors)
-		assert.Empty(t, notesOf(result))
+		assert.Regexp(t, `^fleet.yaml:4: targetCustomizations\[0\] has no effect: it selects no cluster.*$`, notesOf(result))
 	}
 	result := answer(t, tree{"a.yaml": configMap("a"), "fleet.yaml": "overrideTargets: [{clusterGroup: edge}]"}.request(t, cluster("plain"), edge))
 	assert.Empty(t, namesOf(t, result, "plain"))

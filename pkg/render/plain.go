@@ -40,6 +40,7 @@ func (r *run) loadPlain(v *variant) (parts []string, err error) {
 			return nil, overlay.Wrap(err)
 		}
 	}
+	r.noteUnusedOverlays(v)
 	if err := r.loadNested(v, nested); err != nil {
 		return nil, err
 	}
@@ -63,10 +64,10 @@ func (r *run) manifests(v *variant, dir string) (files []*plainFile, nested []st
 	var failed error
 	entries, err := r.tree.Walk(".", dir, func(entry source.Entry) bool {
 		switch {
-		case entry.Hidden(), entry.Path == path.Join(v.app.Path, "overlays"), r.bundleAt[entry.Path]:
+		case r.isForeign(v, entry):
 			return true
 		case !entry.IsDir():
-			return fleet.IsFile(entry.Name()) || v.app.file.IsValuesFile(v.app.Path, entry.Path)
+			return false
 		}
 		hasChart, hasKustomization, err := styleOf(r.tree, entry.Path)
 		if failed = cmp.Or(failed, err); hasChart {
@@ -152,6 +153,9 @@ func (p *pile) addPlain(folder *plain) error {
 		read, err := reader.Decode(file.name, bytes.NewReader(file.data))
 		if err != nil {
 			return err
+		}
+		if len(read.Objects)+len(read.Skipped) == 0 {
+			read.Skipped = []string{file.name + ": the file holds nothing"}
 		}
 		for _, patch := range file.patches {
 			if err := patch.applyTo(read.Objects); err != nil {

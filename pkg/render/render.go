@@ -16,6 +16,7 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/spokelet/spokelet/internal/task"
 	"github.com/spokelet/spokelet/pkg/bundle"
 	"github.com/spokelet/spokelet/pkg/render/chart"
 	"github.com/spokelet/spokelet/pkg/render/download"
@@ -33,10 +34,12 @@ type run struct {
 	cache     *memo.Disk
 	downloads *download.Client
 	apps      []*app
-	bundleAt  map[string]bool
-	known     map[string]bool
-	bases     func() map[string]bool
-	checks    memo.Map[*chart.Chart, struct{}]
+	// notes belong to no bundle, and go with the first.
+	notes    []string
+	bundleAt map[string]bool
+	known    map[string]bool
+	bases    func() map[string]bool
+	checks   memo.Map[*chart.Chart, struct{}]
 }
 
 // Render answers a request. It cannot stop a template that never ends: its caller must bound time and memory.
@@ -87,7 +90,7 @@ func newRun(root *os.Root, request bundle.Request) (r *run, err error) {
 	if r.tree, err = source.Within(root); err != nil {
 		return nil, err
 	}
-	r.apps, err = discover(r.tree, request.Name, request.Paths)
+	r.apps, r.notes, err = discover(r.tree, request.Name, request.Paths)
 	for _, a := range r.apps {
 		r.bundleAt[a.Path] = true
 	}
@@ -128,14 +131,14 @@ func (r *run) gatherNotes(ctx context.Context, v *variant) error {
 
 func (r *run) result() bundle.Result {
 	result := bundle.Result{Contents: map[string]bundle.Content{}}
-	var homeless []string
+	homeless := r.notes
 	for _, a := range r.apps {
 		for _, v := range a.variants {
 			a.Notes = append(a.Notes, v.notes...)
 			for _, in := range v.inputs {
 				for _, cluster := range in.clusters {
 					if in.failure != nil {
-						a.Errors[cluster] = in.failure.Error()
+						a.Errors[cluster] = task.Brief(in.failure)
 					} else {
 						a.Inputs[cluster] = in.id
 					}

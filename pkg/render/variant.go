@@ -103,6 +103,9 @@ func (r *run) load(ctx context.Context, v *variant) (parts []string, err error) 
 	if overlays := v.options.YAML.Overlays; len(overlays) > 0 {
 		v.notes = append(v.notes, overlays[0].At+": yaml.overlays has no effect on a chart or a kustomization")
 	}
+	if !hasChart && v.kustomization == nil {
+		return parts, r.noteBesideChart(v)
+	}
 	return parts, nil
 }
 

@@ -78,10 +78,18 @@ func (c *Client) Chart(ctx context.Context, ref Ref) ([]byte, error) {
 			data, err = fetch(ctx, ref)
 		}
 		if err != nil {
-			return nil, fmt.Errorf("get the chart from %s: %w", origin.Redacted(), err)
+			if failed, ok := errors.AsType[*url.Error](err); ok {
+				err = failed.Err // without the URL, which may be a signed one
+			}
+			return nil, fmt.Errorf("get the chart from %s: %w", public(origin), err)
 		}
 		return data, nil
 	})
+}
+
+// public leaves out the parts of an address in which people put a token.
+func public(address *url.URL) *url.URL {
+	return &url.URL{Scheme: address.Scheme, Host: address.Host, Path: address.Path}
 }
 
 // cached has the credentials in its key, so that one repository never gets another's private chart.

@@ -43,7 +43,8 @@ func (s *session) fromRegistry(ctx context.Context, ref Ref) ([]byte, error) {
 		data, err = s.pull(ctx, repository, ref.Version)
 	}
 	if refusal, ok := errors.AsType[*errcode.ErrorResponse](err); ok {
-		err = fmt.Errorf("%w%s", err, s.hint(refusal.StatusCode))
+		refusal.URL = public(refusal.URL)
+		err = fmt.Errorf("%w%s", refusal, s.hint(refusal.StatusCode))
 	} else if errors.Is(err, auth.ErrBasicCredentialNotFound) {
 		err = fmt.Errorf("%w%s", err, s.hint(http.StatusUnauthorized))
 	}

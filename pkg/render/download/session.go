@@ -72,6 +72,7 @@ func (s *session) trusts(address *url.URL) bool {
 // RoundTrip implements http.RoundTripper.
 func (s *session) RoundTrip(request *http.Request) (*http.Response, error) {
 	request = request.Clone(request.Context())
+	request.Header.Del("Referer") // it would carry a token in the query to the host of a redirect
 	to, redirected := request.URL, request.Response != nil
 	if redirected && request.Response.Request.URL.Scheme == "https" && to.Scheme != "https" {
 		return nil, errors.New("a redirect from HTTPS to plain HTTP is refused")

@@ -14,11 +14,12 @@ import (
 	"k8s.io/apimachinery/pkg/util/intstr"
 
 	"github.com/spokelet/spokelet/internal/manifest"
-	"github.com/spokelet/spokelet/pkg/apis/v1alpha1"
 	"github.com/spokelet/spokelet/pkg/bundle"
 )
 
 const deleteAdvice = `annotate the object with spokelet.io/delete: "true" instead`
+
+var errVague = errors.New("it selects no cluster; give clusterName, clusterSelector, clusterGroup or clusterGroupSelector")
 
 // advice says, by key, what to do without a field that is not supported.
 var advice = map[string]string{
@@ -63,6 +64,9 @@ func (f *File) decode(v manifest.Value, to reflect.Value, name string) error {
 		}
 		if err := complete(field); err != nil {
 			return v.Errorf("%s: %w", name, err)
+		}
+		if custom, ok := field.(*Customization); ok && custom.vague() {
+			f.note(v, name+" has no effect: "+errVague.Error())
 		}
 	}
 	return nil
@@ -143,6 +147,10 @@ func (f *File) decodeMapping(v manifest.Value, to reflect.Value, name string) er
 		}
 		field, known := to.Type().FieldByNameFunc(func(field string) bool { return strings.EqualFold(field, key) })
 		if !known || !field.IsExported() || field.Anonymous {
+			if meant := meantBy(key, to.Type()); meant != "" {
+				// Without the field, objects could move or go.
+				return value.Errorf("%s is not known, and looks like a misspelling of %s: correct it, or remove it", full, meant)
+			}
 			unknown = append(unknown, key)
 			f.note(value, unsupported(full, "and has no effect"))
 			continue
@@ -167,7 +175,7 @@ func misdirects(decoded any) bool {
 	case metav1.LabelSelector, metav1.LabelSelectorRequirement, Target:
 		return true
 	case Customization:
-		return decoded.Target.Target == v1alpha1.Target{Name: decoded.Name}
+		return decoded.vague()
 	}
 	return false
 }
@@ -176,9 +184,12 @@ func misdirects(decoded any) bool {
 func complete(field any) (err error) {
 	switch field := field.(type) {
 	case *Customization:
-		return complete(&field.Target)
+		return field.compile()
 	case *Target:
-		field.matches, err = bundle.Matcher(field.Target)
+		if field.vague() {
+			return errVague // it would take the bundle off every cluster
+		}
+		return field.compile()
 	case *ComparePatch:
 		err = field.complete()
 	case *bundle.Dependency:

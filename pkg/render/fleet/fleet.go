@@ -35,6 +35,7 @@ type File struct {
 	TargetRestrictions Hold
 
 	notes []string
+	empty bool
 }
 
 // Target selects clusters.
@@ -42,6 +43,14 @@ type Target struct {
 	v1alpha1.Target
 	matches func(bundle.Cluster) bool
 }
+
+func (t *Target) compile() (err error) {
+	t.matches, err = bundle.Matcher(t.Target)
+	return err
+}
+
+// vague reports whether the target has no criterion, and so selects no cluster.
+func (t Target) vague() bool { return t.Target == v1alpha1.Target{Name: t.Name} }
 
 // Customization changes the options for the clusters that it selects.
 type Customization struct {
@@ -111,7 +120,7 @@ func Read(tree *source.Tree, dir string) (*File, error) {
 		return f, err
 	}
 	documents, err := tree.Values(name)
-	if err != nil || len(documents) == 0 {
+	if f.empty = len(documents) == 0; err != nil || f.empty {
 		return f, err
 	}
 	if len(documents) > 1 {
@@ -132,6 +141,9 @@ func Read(tree *source.Tree, dir string) (*File, error) {
 
 // Notes name each field that is not supported, with its file and line.
 func (f *File) Notes() []string { return f.notes }
+
+// Empty reports whether there is a fleet.yaml, and nothing in it.
+func (f *File) Empty() bool { return f.empty }
 
 // Varies reports whether a customization changes what is rendered, beyond its namespace.
 func (f *File) Varies() bool {

@@ -100,11 +100,8 @@ func (k *Kustomization) Build(fromChart []*unstructured.Unstructured) (result ma
 // explain looks for a faulty object, because Kustomize's errors have no line.
 func (k *Kustomization) explain(failure error) error {
 	for _, name := range k.objectFiles {
-		read, err := manifest.Decode(name, bytes.NewReader(k.view.files[k.yamlFiles[name]]))
-		if err != nil {
+		if _, err := onlyObjects(name, k.view.files[k.yamlFiles[name]]); err != nil {
 			return err
-		} else if len(read.Skipped) > 0 {
-			return fmt.Errorf("%s; a kustomization's resources must all be objects", read.Skipped[0])
 		}
 	}
 	return fmt.Errorf("%s: %s", k.name, strings.Join(strings.Fields(failure.Error()), " "))
@@ -145,11 +142,19 @@ func checked(name string, text []byte) ([]byte, error) {
 	if !slices.ContainsFunc(documents, isList) && (len(documents) < 2 || path.Ext(manifest.Canonical(name)) != ".json") {
 		return text, nil
 	}
-	read, err := manifest.Decode(name, bytes.NewReader(text))
+	objects, err := onlyObjects(name, text)
 	if err != nil {
 		return nil, err
 	}
-	return stream(read.Objects)
+	return stream(objects)
+}
+
+func onlyObjects(name string, text []byte) ([]*unstructured.Unstructured, error) {
+	read, err := manifest.Decode(name, bytes.NewReader(text))
+	if len(read.Skipped) > 0 {
+		return nil, fmt.Errorf("%s; a kustomization's resources must all be objects", read.Skipped[0])
+	}
+	return read.Objects, err
 }
 
 func stream(objects []*unstructured.Unstructured) ([]byte, error) {

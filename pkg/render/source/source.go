@@ -3,7 +3,6 @@
 package source
 
 import (
-	"errors"
 	"fmt"
 	"io"
 	"io/fs"
@@ -15,6 +14,7 @@ import (
 	"sync/atomic"
 
 	"github.com/spokelet/spokelet/internal/manifest"
+	"github.com/spokelet/spokelet/internal/unfetched"
 	"github.com/spokelet/spokelet/pkg/render/memo"
 )
 
@@ -25,9 +25,10 @@ const (
 
 // Tree reads each file and folder once, for any number of goroutines.
 type Tree struct {
-	top  string // "" if the tree is not confined
-	open func(string) (*os.File, error)
-	stat func(string) (fs.FileInfo, error)
+	top      string // "" if the tree is not confined
+	open     func(string) (*os.File, error)
+	stat     func(string) (fs.FileInfo, error)
+	readlink func(string) (string, error)
 
 	files memo.Map[string, []byte]
 	lists memo.Map[string, []fs.FileInfo]
@@ -40,11 +41,11 @@ func Within(root *os.Root) (*Tree, error) {
 	if err == nil {
 		top, err = filepath.EvalSymlinks(top)
 	}
-	return &Tree{top: top, open: root.Open, stat: root.Stat}, err
+	return &Tree{top: top, open: root.Open, stat: root.Stat, readlink: root.Readlink}, err
 }
 
 // Anywhere returns a tree of the user's own files, with names as the user gives them.
-func Anywhere() *Tree { return &Tree{open: os.Open, stat: os.Stat} }
+func Anywhere() *Tree { return &Tree{open: os.Open, stat: os.Stat, readlink: os.Readlink} }
 
 // Join returns the name that a file in dir means by ref.
 func (t *Tree) Join(dir, ref string) (string, error) {
@@ -71,20 +72,39 @@ func (t *Tree) Resolve(name string) (string, fs.FileInfo, error) {
 	// This comes first, because it refuses to look outside.
 	info, err := t.stat(name)
 	if err != nil {
-		return "", nil, fileError(name, err)
+		return "", nil, t.unreachable(name, err)
 	}
 	resolved, err := filepath.EvalSymlinks(filepath.Join(t.top, name))
 	if err == nil && t.top != "" {
 		resolved, err = filepath.Rel(t.top, resolved)
 	}
 	if err != nil {
-		return "", nil, fileError(name, err)
+		return "", nil, manifest.FileError(name, err)
 	}
 	resolved = filepath.ToSlash(resolved)
 	if t.top != "" && slices.Contains(strings.Split(resolved, "/"), ".git") {
 		return "", nil, fmt.Errorf("%s: Git's own files cannot be read", name)
 	}
 	return resolved, info, nil
+}
+
+// unreachable says why name leads to nothing.
+func (t *Tree) unreachable(name string, err error) error {
+	for part := name; part != path.Dir(part); part = path.Dir(part) {
+		switch target, _ := t.readlink(part); target {
+		case unfetched.Submodule:
+			return fmt.Errorf("%s: a submodule is not fetched: copy its files into the repository", part)
+		case unfetched.LFS:
+			return fmt.Errorf("%s: a file in Git LFS is not fetched: commit the file itself", part)
+		}
+	}
+	return manifest.FileError(name, err)
+}
+
+// inLFS reports whether name is known to be a file, although it cannot be read.
+func (t *Tree) inLFS(name string) bool {
+	target, _ := t.readlink(name)
+	return target == unfetched.LFS
 }
 
 // Read returns a file's bytes, which the caller must not change.
@@ -103,12 +123,12 @@ func (t *Tree) Read(name string) ([]byte, error) {
 		}
 		file, err := t.open(name)
 		if err != nil {
-			return nil, fileError(name, err)
+			return nil, manifest.FileError(name, err)
 		}
 		defer func() { _ = file.Close() }()
 		data := make([]byte, info.Size())
 		if _, err := io.ReadFull(file, data); err != nil {
-			return nil, fileError(name, err)
+			return nil, manifest.FileError(name, err)
 		}
 		return data, nil
 	})
@@ -142,12 +162,12 @@ func (t *Tree) list(dir string) ([]fs.FileInfo, error) {
 		}
 		file, err := t.open(dir)
 		if err != nil {
-			return nil, fileError(dir, err)
+			return nil, manifest.FileError(dir, err)
 		}
 		defer func() { _ = file.Close() }()
 		entries, err := file.Readdir(-1)
 		if err != nil {
-			return nil, fileError(dir, err)
+			return nil, manifest.FileError(dir, err)
 		}
 		slices.SortFunc(entries, func(a, b fs.FileInfo) int { return strings.Compare(a.Name(), b.Name()) })
 		return entries, nil
@@ -168,12 +188,4 @@ func (t *Tree) Find(dir string, match func(base string) bool) (string, error) {
 		found = path.Join(dir, entry.Name())
 	}
 	return found, err
-}
-
-// fileError names the file as the repository does, and hides where that is kept.
-func fileError(name string, err error) error {
-	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
-		err = pathErr.Err
-	}
-	return fmt.Errorf("%s: %w", name, err)
 }

@@ -28,8 +28,14 @@ func (e Entry) Hidden() bool { return strings.HasPrefix(e.Name(), ".") }
 // Walk returns all below dir, in order of name, less what skip or a .fleetignore
 // leaves out. Of those above dir, the .fleetignore files from top down count.
 func (t *Tree) Walk(top, dir string, skip func(Entry) bool) ([]Entry, error) {
+	found, _, err := t.Survey(top, dir, skip)
+	return found, err
+}
+
+// Survey is Walk, and also returns what a .fleetignore leaves out, without what is below that.
+func (t *Tree) Survey(top, dir string, skip func(Entry) bool) (found, ignored []Entry, err error) {
 	if _, err := t.list(dir); err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	w := walker{tree: t, skip: skip}
 	var inherited []rule
@@ -37,12 +43,12 @@ func (t *Tree) Walk(top, dir string, skip func(Entry) bool) ([]Entry, error) {
 		above = path.Dir(above)
 		rules, err := t.rules(above)
 		if err != nil {
-			return nil, err
+			return nil, nil, err
 		}
 		inherited = append(inherited, rules...)
 	}
-	err := w.walk(dir, inherited, nil)
-	return w.found, err
+	err = w.walk(dir, inherited, nil)
+	return w.found, w.ignored, err
 }
 
 // Contains reports whether name is dir or lies below it.
@@ -59,10 +65,10 @@ func Below(dir, name string) string {
 }
 
 type walker struct {
-	tree  *Tree
-	skip  func(Entry) bool
-	found []Entry
-	seen  int
+	tree           *Tree
+	skip           func(Entry) bool
+	found, ignored []Entry
+	seen           int
 }
 
 func (w *walker) walk(dir string, inherited []rule, parents []fs.FileInfo) error {
@@ -81,17 +87,20 @@ func (w *walker) walk(dir string, inherited []rule, parents []fs.FileInfo) error
 	for _, info := range infos {
 		entry := Entry{path.Join(dir, info.Name()), info}
 		var broken error
-		if info.Mode()&fs.ModeSymlink != 0 {
+		if info.Mode()&fs.ModeSymlink != 0 && !w.tree.inLFS(entry.Path) {
 			if info, broken = w.tree.stat(entry.Path); broken == nil {
 				entry.FileInfo = info
 			}
 		}
 		switch {
-		case entry.Name() == ".git", slices.ContainsFunc(rules, entry.matches), w.skip(entry):
+		case slices.ContainsFunc(rules, entry.matches):
+			w.ignored = append(w.ignored, entry)
+			continue
+		case entry.Name() == ".git", w.skip(entry):
 			continue
 		case broken != nil:
 			// It may have led to a folder, whose objects would vanish without a word.
-			return fmt.Errorf("%w; a link must lead to something in the repository, or be listed in %s", fileError(entry.Path, broken), ignoreFile)
+			return fmt.Errorf("%w; to do without it, list it in %s", w.tree.unreachable(entry.Path, broken), ignoreFile)
 		}
 		w.found = append(w.found, entry)
 		if !entry.IsDir() {
@@ -156,7 +165,8 @@ func (e Entry) matches(r rule) bool {
 		name = Below(r.dir, e.Path)
 	}
 	matched, _ := path.Match(r.glob, name)
-	return matched && (e.IsDir() || !r.onlyFolders)
+	// A link that leads nowhere may stand for a folder, as that of a submodule does.
+	return matched && (!r.onlyFolders || !e.Mode().IsRegular())
 }
 
 // Folders returns the folders that a glob matches. A wildcard matches no hidden one.
@@ -178,10 +188,10 @@ func (t *Tree) Folders(glob string) ([]string, error) {
 				if err != nil {
 					return nil, err
 				}
-				if !matched || info.Name()[0] == '.' && part[0] != '.' || info.Mode().IsRegular() {
+				name := path.Join(dir, info.Name())
+				if !matched || info.Name()[0] == '.' && part[0] != '.' || info.Mode().IsRegular() || t.inLFS(name) {
 					continue
 				}
-				name := path.Join(dir, info.Name())
 				if _, target, err := t.Resolve(name); err != nil {
 					return nil, err
 				} else if target.IsDir() {

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"maps"
 	"os"
 	"slices"
@@ -15,9 +16,9 @@ import (
 )
 
 type limits struct {
-	// download bounds the pack, and unpacked the sum of its objects.
-	download, unpacked int64
-	objects            uint32
+	// pack bounds the download, and unpacked the sum of its objects.
+	pack, unpacked int64
+	objects        uint32
 	// file bounds one object, and bytes all that is written.
 	file, bytes int64
 	// entries counts files, links and folders.
@@ -25,7 +26,7 @@ type limits struct {
 }
 
 var standard = limits{
-	download: 128 << 20, unpacked: 1 << 30, objects: 250_000,
+	pack: 128 << 20, unpacked: 1 << 30, objects: 250_000,
 	file: 64 << 20, bytes: 256 << 20, entries: 50_000, depth: 64,
 }
 
@@ -52,19 +53,11 @@ func (l limits) run(ctx context.Context, req source.Request) (none source.Result
 	if err := os.Remove(spool.Name()); err != nil {
 		return none, err
 	}
-	err = wire.Talk(ctx, req.Remote.URL, req.Remote.Credentials, req.Remote.CA, func(c *wire.Conn) error {
-		wants, shallow, err := choose(c, req.Commit)
-		if err != nil {
-			return err
-		}
-		stream, err := c.Fetch(wants, shallow, l.download)
-		if _, refused := errors.AsType[wire.Refusal](err); refused {
-			return fmt.Errorf("%w (%w)", noCommit(req.Commit), err)
-		} else if err != nil {
-			return err
-		}
-		return l.receive(stream, spool)
-	})
+	refused, err := l.download(ctx, req, true, spool)
+	if refused {
+		// Git itself serves any commit in version 2. Other servers may serve only what a ref points at.
+		_, err = l.download(ctx, req, false, spool)
+	}
 	if err != nil {
 		return none, err
 	}
@@ -81,9 +74,26 @@ func (l limits) run(ctx context.Context, req source.Request) (none source.Result
 	return result, err
 }
 
+// download writes a pack to spool. With byID, it may ask for a commit at which no
+// ref points. If the server refuses what is asked for, nothing has been written.
+func (l limits) download(ctx context.Context, req source.Request, byID bool, spool io.Writer) (refused bool, err error) {
+	err = wire.Talk(ctx, req.Remote.URL, req.Remote.Credentials, req.Remote.CA, func(c *wire.Conn) error {
+		wants, shallow, err := choose(c, req.Commit, byID && wire.IsID(req.Commit))
+		if err != nil {
+			return err
+		}
+		stream, err := c.Fetch(wants, shallow, l.pack)
+		if _, refused = errors.AsType[wire.Refusal](err); err != nil {
+			return err
+		}
+		return l.receive(stream, spool)
+	})
+	return refused, err
+}
+
 // choose asks for the commit alone where it can, and else for all history.
-func choose(c *wire.Conn, commit string) (wants []string, shallow bool, err error) {
-	if c.Version2() && wire.IsID(commit) {
+func choose(c *wire.Conn, commit string, byID bool) (wants []string, shallow bool, err error) {
+	if c.Version2() && byID {
 		return []string{commit}, true, nil
 	}
 	tips := map[string]bool{}
@@ -101,7 +111,7 @@ func choose(c *wire.Conn, commit string) (wants []string, shallow bool, err erro
 		return nil, false, err
 	case tip != "":
 		return []string{tip}, true, nil
-	case c.ServesAnyCommit() && wire.IsID(commit):
+	case c.ServesAnyCommit() && byID:
 		return []string{commit}, true, nil
 	case len(tips) == 0:
 		return nil, false, noCommit(commit)

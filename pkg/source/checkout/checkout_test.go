@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/spokelet/spokelet/internal/gitserver"
+	"github.com/spokelet/spokelet/internal/unfetched"
 	"github.com/spokelet/spokelet/pkg/source"
 )
 
@@ -91,7 +92,7 @@ func TestHistoryIsLeftOnTheServer(t *testing.T) {
 	small := r.commit("main", files{"small": "1"})
 	r.commit("main", files{"small": "2"})
 	tight := standard
-	tight.download = 1 << 20
+	tight.pack = 1 << 20
 	old := r.version0()
 	for _, remote := range []source.Remote{r.remote(), {URL: old}, {URL: r.URL("r"), Revision: small}} {
 		_, _, err := tight.fetch(t, remote)
@@ -114,7 +115,7 @@ func TestWhatIsNotFetchedLeadsNowhere(t *testing.T) {
 		r.blob("../beside")+" 120000 link",
 		other+" 160000 module",
 	))
-	assert.Equal(t, files{"a": "content", "large.yaml": "-> " + lfsLink, "link": "-> ../beside", "module": "-> " + submoduleLink}, fetched(t, r.remote()))
+	assert.Equal(t, files{"a": "content", "large.yaml": "-> " + unfetched.LFS, "link": "-> ../beside", "module": "-> " + unfetched.Submodule}, fetched(t, r.remote()))
 }
 
 func TestBadTreesWriteNothing(t *testing.T) {

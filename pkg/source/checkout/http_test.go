@@ -121,3 +121,21 @@ func TestServersThatMisbehave(t *testing.T) {
 	})})
 	require.ErrorIs(t, err, context.Canceled)
 }
+
+func TestAServerThatServesOnlyWhatARefPointsAt(t *testing.T) {
+	t.Parallel()
+	r := newRepo(t, gitserver.Options{})
+	old := r.commit("main", files{"a": "1"})
+	r.commit("main", files{"a": "2"})
+	url := serve(t, func(w http.ResponseWriter, req *http.Request) {
+		body, _ := io.ReadAll(req.Body)
+		if strings.Contains(string(body), "want "+old) {
+			w.Header().Set("Content-Type", "application/x-git-upload-pack-result")
+			_, _ = io.WriteString(w, packet("ERR want "+old+" not valid"))
+			return
+		}
+		req.Body = io.NopCloser(strings.NewReader(string(body)))
+		r.ServeHTTP(w, req)
+	})
+	assert.Equal(t, files{"a": "1"}, fetched(t, source.Remote{URL: url + "/r.git", Revision: old}))
+}

@@ -13,13 +13,8 @@ import (
 	"github.com/go-git/go-git/v5/plumbing/filemode"
 	"github.com/go-git/go-git/v5/plumbing/object"
 
+	"github.com/spokelet/spokelet/internal/unfetched"
 	"github.com/spokelet/spokelet/pkg/source"
-)
-
-// What is not fetched becomes a link to one of these. No checkout has a .git, so they lead nowhere.
-const (
-	submoduleLink = ".git/submodules are not fetched"
-	lfsLink       = ".git/files in Git LFS are not fetched"
 )
 
 const (
@@ -113,7 +108,7 @@ func (p *plan) create(root *os.Root, entry object.TreeEntry) error {
 		return root.Mkdir(entry.Name, 0o700)
 	}
 	if entry.Mode == filemode.Submodule {
-		return root.Symlink(submoduleLink, entry.Name)
+		return root.Symlink(unfetched.Submodule, entry.Name)
 	}
 	blob, err := p.objects.blob(entry.Hash)
 	if err != nil {
@@ -132,7 +127,7 @@ func (p *plan) create(root *os.Root, entry object.TreeEntry) error {
 	case entry.Mode == filemode.Symlink:
 		return root.Symlink(string(start), entry.Name)
 	case blob.Size < maxPath && strings.HasPrefix(string(start), lfsPointer):
-		return root.Symlink(lfsLink, entry.Name)
+		return root.Symlink(unfetched.LFS, entry.Name)
 	}
 	file, err := root.OpenFile(entry.Name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
 	if err != nil {
