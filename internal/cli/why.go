@@ -1,0 +1,83 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/spokelet/spokelet/internal/why"
+)
+
+func whyCommand(t *target) *cobra.Command {
+	var timeout time.Duration
+	cmd := &cobra.Command{
+		Use: "why CLUSTER [WORK]", Short: "Say why something is not running on a cluster, and how to fix it",
+		Long: "Say why something is not running on a cluster, and how to fix it.\n\n" +
+			"It walks targeting, join, certificate, heartbeat, tunnel, apply and health, and fails at the first broken link.\n" +
+			"WORK names a work, a delivery, a repo or one of its bundles. Without it, all of the cluster's works are meant.",
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if len(args) < 1 || len(args) > 2 {
+				return fmt.Errorf("name a cluster, and at most one work: %s", cmd.UseLine())
+			}
+			cluster, work := args[0], strings.Join(args[1:], "")
+			if err := why.Validate(cluster, work); err != nil {
+				return err
+			}
+			return t.onHub(cmd, timeout, func(ctx context.Context, c call) error {
+				snapshot, err := why.Gather(ctx, c.client, cluster, work)
+				if err != nil {
+					return err
+				}
+				return c.answer(cluster, why.Explain(snapshot))
+			})
+		},
+	}
+	cmd.Flags().DurationVar(&timeout, "timeout", 30*time.Second, "give up after this long")
+	return cmd
+}
+
+func (p *printer) answer(cluster string, answer why.Answer) error {
+	var broken why.Finding
+	var unchecked []string
+	checked := false
+	for _, finding := range answer.Findings {
+		verdict := string(finding.Verdict)
+		switch finding.Verdict {
+		case why.Broken:
+			broken, verdict = finding, strings.ToUpper(verdict)
+		case why.Unchecked:
+			unchecked = append(unchecked, string(finding.Link))
+		case why.OK, why.Warning:
+			checked = true
+		case why.Skipped:
+		}
+		p.sayf("%-13s%-11s%s", finding.Link, verdict, printable(finding.Text))
+		for _, detail := range finding.Details {
+			p.sayf("%24s- %s", "", printable(detail))
+		}
+	}
+	p.sayf("")
+	if answer.Stale != "" {
+		p.sayf("Note: %s.", answer.Stale)
+	}
+	switch {
+	case answer.Broken != "":
+		if broken.Command == "" {
+			p.sayf("Fix: %s.", broken.Fix)
+		} else {
+			p.sayf("Fix: %s:\n  %s", broken.Fix, broken.Command)
+		}
+		return fmt.Errorf("%s: the broken link is %s", cluster, answer.Broken)
+	case !checked:
+		return errors.New("nothing could be checked: ask for the right to get managedclusters, and to list manifestworks in the namespace " + cluster)
+	case len(unchecked) > 0:
+		p.sayf("No broken link was found, but these could not be checked: %s.", strings.Join(unchecked, ", "))
+	default:
+		p.sayf("No link is broken.")
+	}
+	return nil
+}
