@@ -1,0 +1,141 @@
+package dashboard
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/spokelet/spokelet/internal/diagnose"
+	"github.com/spokelet/spokelet/internal/kube"
+	"github.com/spokelet/spokelet/internal/why"
+	infov1beta1 "github.com/spokelet/spokelet/pkg/apis/clusterinfo/v1beta1"
+	"github.com/spokelet/spokelet/pkg/hub/delivery/plan"
+	"github.com/spokelet/spokelet/pkg/workstate"
+)
+
+const (
+	maxDrifts = 20
+	maxCauses = 5
+	maxClaims = 30
+)
+
+// Inspection is one cluster's panel.
+type Inspection struct {
+	Why     why.Answer  `json:"why"`
+	Facts   [][2]string `json:"facts,omitempty"`
+	Expires int64       `json:"expires,omitempty"`
+	Works   []workLine  `json:"works,omitempty"`
+	Drifts  []driftLine `json:"drifts,omitempty"`
+	// Unread names the sections that the user may not read.
+	Unread []string `json:"unread,omitempty"`
+}
+
+type workLine struct {
+	Name    string   `json:"name"`
+	Owner   string   `json:"owner,omitempty"`
+	Health  health   `json:"health"`
+	Objects int      `json:"objects"`
+	Step    string   `json:"step,omitempty"`
+	Causes  []string `json:"causes,omitempty"`
+}
+
+type driftLine struct {
+	Work string `json:"work"`
+	Text string `json:"text"`
+	// At is zero for drift that is still there.
+	At int64 `json:"at,omitempty"`
+}
+
+// Inspect reads one cluster from the hub. work narrows the answer of why, if set.
+func Inspect(ctx context.Context, hub *kube.Client, cluster, work string) (*Inspection, error) {
+	var (
+		snapshot *why.Snapshot
+		info     why.Read[*infov1beta1.ManagedClusterInfo]
+		events   why.Read[[]*corev1.Event]
+	)
+	group, ctx := errgroup.WithContext(ctx)
+	group.Go(func() (err error) {
+		snapshot, err = why.Gather(ctx, hub, cluster, work)
+		return err
+	})
+	group.Go(func() error { return info.Set(kube.ClusterInfos.On(hub).In(cluster).Get(ctx, cluster)) })
+	group.Go(func() error { return events.Set(kube.Events.On(hub).In(cluster).List(ctx, driftEvents)) })
+	if err := group.Wait(); err != nil {
+		return nil, diagnose.Hub(hub.Host(), err)
+	}
+	return inspect(snapshot, info.Value, events), nil
+}
+
+func inspect(s *why.Snapshot, info *infov1beta1.ManagedClusterInfo, events why.Read[[]*corev1.Event]) *Inspection {
+	in := &Inspection{Why: why.Explain(s), Expires: unix(s.Expires())}
+	in.addFacts(s, info)
+	if s.Works.Forbidden {
+		in.Unread = append(in.Unread, "works")
+	}
+	if events.Forbidden {
+		in.Unread = append(in.Unread, "drifts")
+	}
+	for _, work := range s.Works.Value {
+		state, short := healthOf(workstate.Of(work), work.Status.Conditions)
+		line := workLine{Name: work.Name, Health: state, Objects: len(work.Spec.Workload.Manifests)}
+		if owner := plan.OwnerOf(work.Labels); owner != (plan.Owner{}) {
+			line.Owner = owner.String()
+		}
+		if short != nil {
+			line.Step = short.Step
+			for _, cause := range short.Causes[:min(len(short.Causes), maxCauses)] {
+				line.Causes = append(line.Causes, workstate.Clip(cause, maxText))
+			}
+		}
+		in.Works = append(in.Works, line)
+		if drift := workstate.Drift(work.Status.Conditions); drift != nil {
+			in.Drifts = append(in.Drifts, driftLine{Work: work.Name, Text: workstate.Clip(drift.Causes[0], maxText)})
+		}
+	}
+	slices.SortStableFunc(in.Works, func(a, b workLine) int {
+		return cmp.Compare(slices.Index(worstFirst, a.Health), slices.Index(worstFirst, b.Health))
+	})
+	slices.SortFunc(events.Value, func(a, b *corev1.Event) int { return b.CreationTimestamp.Compare(a.CreationTimestamp.Time) })
+	for _, event := range events.Value[:min(len(events.Value), maxDrifts)] {
+		in.Drifts = append(in.Drifts, driftLine{
+			Work: workstate.Clip(event.InvolvedObject.Name, maxWord), Text: workstate.Clip(event.Message, maxText), At: unix(event.CreationTimestamp.Time),
+		})
+	}
+	return in
+}
+
+func (in *Inspection) addFacts(s *why.Snapshot, info *infov1beta1.ManagedClusterInfo) {
+	cluster := s.Cluster.Value
+	if cluster == nil {
+		return
+	}
+	add := func(name, value string) {
+		if value != "" {
+			in.Facts = append(in.Facts, [2]string{workstate.Clip(name, maxWord), workstate.Clip(value, maxText)})
+		}
+	}
+	add("Kubernetes", cluster.Status.Version.Kubernetes)
+	if info != nil && info.Status.Version != "" {
+		add("Distribution", info.Status.KubeVendor)
+		add("Cloud", info.Status.CloudVendor)
+		add("Nodes", fmt.Sprintf("%d of %d ready", info.Status.ReadyNodeCount, info.Status.NodeCount))
+		add("Agent", info.Status.AgentVersion)
+	}
+	if cpu, ok := cluster.Status.Capacity["cpu"]; ok {
+		memory := cluster.Status.Capacity["memory"]
+		add("Capacity", fmt.Sprintf("%s CPUs, %.1f GiB", cpu.String(), memory.AsApproximateFloat64()/(1<<30)))
+	}
+	if configs := cluster.Spec.ManagedClusterClientConfigs; len(configs) > 0 {
+		add("Address", configs[0].URL)
+	}
+	add("On the hub since", cluster.CreationTimestamp.UTC().Format(time.DateOnly))
+	for _, claim := range cluster.Status.ClusterClaims[:min(len(cluster.Status.ClusterClaims), maxClaims)] {
+		// The prefix keeps a claim from passing for one of the facts above.
+		add("Claim "+claim.Name, claim.Value)
+	}
+}

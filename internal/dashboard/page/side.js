@@ -1,0 +1,80 @@
+// The side column: requests that wait for an answer, and the progress of deliveries.
+
+import {$, button, el, fill, number, prose, redraw, sign, when} from './text.js';
+import {call} from './server.js';
+import {open} from './panel.js';
+
+const mostRequests = 5;
+
+export function drawRequests(rows) {
+  const all = rows.flatMap(row => row.requests ?? []).sort((a, b) => a.at - b.at);
+  const first = all.slice(0, mostRequests);
+  $('requests').hidden = !all.length;
+  redraw($('requests'), [all.length, first], () => [
+    el('h3', 'Waiting for acceptance ', el('span.tag', number(all.length))),
+    first.map(request => el('div.card.request',
+      el('div.line', button('.link.name', () => open(request.shown.cluster), request.shown.cluster), el('span.muted', when(request.at)),
+        el('span.end'), !request.displaces && button('.primary.accept', () => confirm('accept', request), 'Accept'),
+        button('.deny', () => confirm('deny', request), 'Deny')),
+      el('p', el('span.muted', 'Key '), el('code', request.shown.key)),
+      request.displaces && el('p.caution', prose('Another agent holds this name. Only `spokectl accept --replace` hands it over.')))),
+    all.length > first.length && el('p.muted', `${number(all.length - first.length)} more wait. The filter finds them.`),
+  ]);
+}
+
+// confirm holds one request still, since the list can move under the pointer.
+function confirm(verb, request) {
+  const dialog = $('confirm');
+  const {cluster, csr, key, agent} = request.shown;
+  const label = verb === 'accept' ? 'Accept' : 'Deny';
+  const result = el('p.result');
+  const cancel = Object.assign(button('.cancel', () => dialog.close(), 'Cancel'), {autofocus: true});
+  const go = button('.primary.go', async () => {
+    go.disabled = true;
+    result.textContent = 'Asking the hub…';
+    try {
+      result.textContent = await (await call(verb, {method: 'POST', body: JSON.stringify(request.shown)})).text();
+    } catch (error) {
+      result.textContent = error.message;
+      result.classList.add('caution');
+    }
+    go.remove();
+    cancel.textContent = 'Close';
+  }, label);
+  fill(dialog, Object.assign(el('h2', `${label} this request for ${cluster}?`), {id: 'confirm-title'}),
+    el('dl', [['Key', el('code', key)], ['Request', csr], ['Agent', agent], ['Sent by', request.from]].map(([name, value]) => [el('dt', name), el('dd', value)])),
+    el('p.muted', verb === 'accept' ? prose('Compare the key with the one that `spokectl join --wait` printed on the cluster.') : 'Only this request is denied. An agent that holds the name keeps it.'),
+    result, el('div.line', el('span.end'), cancel, go));
+  dialog.showModal();
+}
+
+// Each count of a rollout, with the health that it is drawn as.
+const parts = new Map([
+  ['ready', 'ready'], ['progressing', 'progressing'], ['waiting', 'unaccepted'], ['removing', 'drifted'], ['stale', 'offline'], ['failed', 'failing'],
+]);
+const faults = new Set(['FetchFailed', 'BadContent', 'BadTargets', 'Paused', 'Stale']);
+
+export function drawOrders(orders) {
+  redraw($('orders'), orders, () => [
+    el('h3', 'Deliveries ', el('span.tag', number(orders.length))),
+    orders.map(drawOrder),
+    !orders.length && el('p.muted', prose('None yet. `spokectl apply --group` and `spokectl repo add` make one.')),
+  ]);
+}
+
+function drawOrder({name, repo, commit, state, message, clusters, examples = []}) {
+  const present = [...parts].filter(([part]) => clusters[part]);
+  return el('div.card.order',
+    el('div.line', el('b', name), el('span.muted', repo && 'Git ', el('code', commit?.slice(0, 7))),
+      el('span.end', state.replace(/(?<=[a-z])[A-Z]/g, letter => ' ' + letter.toLowerCase()))),
+    el('div.bar', present.map(([part, health]) => {
+      const piece = el('i.' + health);
+      piece.style.flexGrow = clusters[part];
+      return piece;
+    })),
+    el('p.muted.counts', [`${number(clusters.ready)} of ${number(clusters.total)} ready`,
+      ...present.filter(([part]) => part !== 'ready').map(([part]) => `${number(clusters[part])} ${part}`)].join(' · ')),
+    faults.has(state) && el('p.caution', message),
+    examples.slice(0, 3).map(example => Object.assign(el('p.example', sign(parts.get(example.state.toLowerCase()) ?? 'offline'),
+      button('.link', () => open(example.cluster, name), example.cluster), el('span.muted', example.reason)), {title: example.reason})));
+}

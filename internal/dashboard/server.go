@@ -1,0 +1,141 @@
+package dashboard
+
+import (
+	"context"
+	"crypto/rand"
+	"embed"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"strconv"
+	"time"
+
+	"github.com/spokelet/spokelet/internal/why"
+)
+
+const (
+	// mergeWindow gathers the changes that follow an update into the next.
+	mergeWindow = 250 * time.Millisecond
+	// keepalive is how long a stream may be silent. The page gives up after three times that.
+	keepalive = 5 * time.Second
+	// hubPatience bounds what one request of the page does on the hub.
+	hubPatience = 30 * time.Second
+	maxBody     = 16 << 10
+)
+
+//go:embed page
+var page embed.FS
+
+// Desk acts on the hub for the page. Accept and Deny return what they did, in words.
+type Desk interface {
+	Inspect(ctx context.Context, cluster, work string) (*Inspection, error)
+	Accept(context.Context, Shown) (string, error)
+	Deny(context.Context, Shown) (string, error)
+}
+
+// Server serves one fleet to whoever has its URL.
+type Server struct {
+	fleet    *Fleet
+	desk     Desk
+	listener net.Listener
+	port     string
+	secret   string
+}
+
+// Listen takes a port on loopback, or any free one for 0.
+func Listen(ctx context.Context, port uint16, fleet *Fleet, desk Desk) (*Server, error) {
+	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", fmt.Sprint("127.0.0.1:", port))
+	if err != nil {
+		return nil, fmt.Errorf("%w: give another --port, or none", err)
+	}
+	return &Server{fleet: fleet, desk: desk, listener: listener, port: strconv.Itoa(listener.Addr().(*net.TCPAddr).Port), secret: rand.Text()}, nil
+}
+
+// URL has the secret in its fragment, which a browser sends nowhere.
+func (s *Server) URL() string { return "http://127.0.0.1:" + s.port + "/#" + s.secret }
+
+// Serve returns nil once ctx ends.
+func (s *Server) Serve(ctx context.Context) error {
+	api := http.NewServeMux()
+	api.HandleFunc("GET /api/fleet", s.stream)
+	api.HandleFunc("GET /api/cluster", s.inspect)
+	api.HandleFunc("POST /api/accept", answer(s.desk.Accept))
+	api.HandleFunc("POST /api/deny", answer(s.desk.Deny))
+	all := http.NewServeMux()
+	all.Handle("/api/", s.private(api))
+	all.Handle("/page/", http.FileServerFS(page))
+	all.HandleFunc("/{$}", func(w http.ResponseWriter, r *http.Request) { http.ServeFileFS(w, r, page, "page/index.html") })
+
+	server := &http.Server{Handler: s.guard(all), ReadHeaderTimeout: 10 * time.Second, IdleTimeout: time.Minute, MaxHeaderBytes: 64 << 10}
+	defer context.AfterFunc(ctx, func() { _ = server.Close() })()
+	if err := server.Serve(s.listener); !errors.Is(err, http.ErrServerClosed) {
+		return err
+	}
+	return nil
+}
+
+// stream sends the whole fleet and then its changes, as lines of JSON. A slow
+// page gets fewer and larger updates, and nothing queues for it.
+func (s *Server) stream(w http.ResponseWriter, r *http.Request) {
+	w.Header().Set("Content-Type", "application/x-ndjson")
+	encoder, control := json.NewEncoder(w), http.NewResponseController(w)
+	for sent := (&view{rows: map[string]*row{}}); ; {
+		next, changed := s.fleet.catchUp(sent)
+		if encoder.Encode(next) != nil || control.Flush() != nil {
+			return
+		}
+		time.Sleep(mergeWindow)
+		select {
+		case <-changed:
+		case <-time.After(keepalive):
+		case <-r.Context().Done():
+			return
+		}
+	}
+}
+
+func (s *Server) inspect(w http.ResponseWriter, r *http.Request) {
+	cluster, work := r.FormValue("name"), r.FormValue("work")
+	if err := why.Validate(cluster, work); err != nil {
+		http.Error(w, err.Error(), http.StatusBadRequest)
+		return
+	}
+	ctx, cancel := context.WithTimeout(r.Context(), hubPatience)
+	defer cancel()
+	inspection, err := s.desk.Inspect(ctx, cluster, work)
+	if err != nil {
+		http.Error(w, err.Error(), http.StatusBadGateway)
+		return
+	}
+	w.Header().Set("Content-Type", "application/json")
+	_ = json.NewEncoder(w).Encode(inspection) // the page has gone
+}
+
+func answer(do func(context.Context, Shown) (string, error)) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		var shown Shown
+		err := json.NewDecoder(http.MaxBytesReader(w, r.Body, maxBody)).Decode(&shown)
+		if err == nil && (shown.CSR == "" || shown.Key == "") {
+			err = errors.New("name the request and its key")
+		}
+		if err == nil {
+			err = why.Validate(shown.Cluster, "")
+		}
+		if err != nil {
+			http.Error(w, err.Error(), http.StatusBadRequest)
+			return
+		}
+		// Closing the page must not leave a cluster approved but not accepted.
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(r.Context()), hubPatience)
+		defer cancel()
+		did, err := do(ctx, shown)
+		if err != nil {
+			http.Error(w, did+"\n"+err.Error(), http.StatusConflict)
+			return
+		}
+		w.Header().Set("Content-Type", "text/plain; charset=utf-8")
+		fmt.Fprint(w, did)
+	}
+}
