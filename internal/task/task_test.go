@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 	"time"
 
@@ -24,6 +25,8 @@ func TestMain(m *testing.M) {
 		switch what {
 		case "fail":
 			return nil, errors.New("values.yaml:3: bad")
+		case "ramble":
+			return nil, errors.New("start" + strings.Repeat("x", 1<<20) + "end")
 		case "hang":
 			time.Sleep(time.Hour)
 		case "grow":
@@ -53,9 +56,10 @@ func TestRun(t *testing.T) {
 	assert.Equal(t, []string{"echo", ""}, out)
 
 	for what, want := range map[string]string{
-		"fail":  "values.yaml:3: bad",
-		"grow":  "probe needs more than its limit of 32 MiB of memory",
-		"crash": "spokelet-task probe: exit status 2: noise\npanic: broken",
+		"fail":   "values.yaml:3: bad",
+		"ramble": "start" + strings.Repeat("x", 995) + " ... " + strings.Repeat("x", 997) + "end",
+		"grow":   "probe needs more than its limit of 32 MiB of memory",
+		"crash":  "spokelet-task probe: exit status 2: noise\npanic: broken",
 	} {
 		_, err = probe.Run(t.Context(), what, limits)
 		require.EqualError(t, err, want)

@@ -84,12 +84,28 @@ func TestASlipOfTheHandRemovesNothing(t *testing.T) {
 		"fleet.yaml:2: overrideTargets[0]: it selects no cluster":               {"fleet.yaml": "overrideTargets:\n- clusterSelector:\n"},
 		"b.yaml:1: the object has no kind":                                      {"b.yaml": "ApiVersion: v1\nKind: Namespace\nmetadata: {name: b}"},
 		"c.yaml:1: the object has no kind":                                      {"c.yaml": "metadata: {name: b}\nspec: {}"},
+		"b.yaml:1: kind Deploymnet looks like a misspelling of Deployment":      {"b.yaml": object("apps/v1", "Deploymnet", "b")},
+		"kind namespace looks like a misspelling of Namespace":                  {"b.yaml": object("v1", "namespace", "b")},
+		"misspelling of CustomResourceDefinition":                               {"b.yaml": object("apiextensions.k8s.io/v1", "CustomResourceDefinitions", "b")},
+		"apiVersion app/v1 has no kind Deployment":                              {"b.yaml": object("app/v1", "Deployment", "b")},
+		"apiVersion v1 has no kind StatefulSet":                                 {"b.yaml": object("v1", "StatefulSet", "b")},
+		"apiVersion networking.k8.io/v1 has no kind Ingress":                    {"b.yaml": object("networking.k8.io/v1", "Ingress", "b")},
+		"b.yaml:1: kind \"Pod.\" must be one word":                              {"kustomization.yaml": "resources: [b.yaml]", "b.yaml": object("v1", "Pod.", "b")},
+		"d.yaml:1: the object has no kind":                                      {"kustomization.yaml": "resources: [d.yaml]", "d.yaml": "apiVersion: v1\nmetadata: {name: d}"},
 		"l.yaml:2: not a Kubernetes object: it has no apiVersion and no kind; a k": {
 			"kustomization.yaml": "resources: [a.yaml, l.yaml]", "l.yaml": "---\ndata: {}\n---\n{apiVersion: v1, kind: List, items: []}",
 		},
 	} {
 		assert.Contains(t, refusal(t, files.with(tree{"a.yaml": configMap("a")}).request(t)), want)
 	}
+}
+
+func TestOtherKindsPassForNoMisspelling(t *testing.T) {
+	result := answer(t, tree{"a.yaml": strings.Join([]string{
+		object("serving.knative.dev/v1", "Service", "a"), object("longhorn.io/v1beta2", "Node", "a"), object("policy/v1beta1", "PodSecurityPolicy", "a"),
+		object("extensions/v1beta1", "Ingress", "a"), object("apps/v1", "KindOfALaterVersion", "a"), object("apiregistration.k8s.io/v1", "APIService", "a"),
+	}, "---\n")}.request(t))
+	assert.Len(t, objectsOf(t, result, "a"), 6)
 }
 
 func TestAClustersErrorIsShort(t *testing.T) {

@@ -72,6 +72,9 @@ func (p *pile) content(o *fleet.Options) (bundle.Content, error) {
 	if len(p.Objects) == 0 {
 		return bundle.Content{}, errEmpty
 	}
+	if err := p.checkSpelling(); err != nil {
+		return bundle.Content{}, err
+	}
 	forced, home := o.Namespace.Value, namespaceOf(o)
 	p.provide(home, o)
 	objects, err := p.finish(func(obj *unstructured.Unstructured, namespaced bool) (string, error) {
