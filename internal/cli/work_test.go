@@ -19,7 +19,7 @@ func TestApplyRefusals(t *testing.T) {
 	}
 	for _, test := range []struct{ args, input, want string }{
 		{"app --cluster c", "", "no Kubernetes object"},
-		{"app --cluster c", bare + "---\n" + bare, "in the input twice"},
+		{"app --cluster c", bare + "---\n" + bare, "is also at stdin:1"},
 		{"app --cluster c", sized("a", 300000) + sized("b", 300000), "a work holds at most 512000"},
 		{"app --group g", sized("a", 512000), "ConfigMap default/a takes"},
 		{"app --group g", sized("a", 500000) + sized("b", 500000) + sized("c", 500000), "a delivery holds at most"},

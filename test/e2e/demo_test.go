@@ -33,7 +33,7 @@ func TestDemo(t *testing.T) {
 		assertNothingLeft(t, dir)
 	})
 
-	t.Run("interrupt, on a machine without git", func(t *testing.T) {
+	t.Run("interrupt without git", func(t *testing.T) {
 		dir := t.TempDir()
 		demo, err := sandbox.StartProcess(filepath.Join(t.TempDir(), "demo.log"), []string{"TMPDIR=" + dir, "PATH=" + t.TempDir(), "SPOKELET_KUBE_BIN=" + kubeBin}, programs.Path("spokectl"), "demo")
 		require.NoError(t, err)
