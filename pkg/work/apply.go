@@ -60,6 +60,7 @@ func (r *run) apply(ctx context.Context, it *item) (err error) {
 		enforced = &fields.Owner{Manager: it.applyOptions().FieldManager, Applied: true, Fields: it.fields}
 	}
 	it.enforced.Store(enforced)
+	it.interrupted.Store(interruption(err))
 	it.finished.Store(it.completed != nil)
 	return err
 }

@@ -35,12 +35,14 @@ func (r *run) deliver(ctx context.Context) error {
 
 	r.resolve(ctx)
 	r.watchItems(ctx)
+	r.desire.heldUp.Store(true)
 	if err := r.begin(ctx); err != nil {
 		if !apierrors.IsConflict(err) && ctx.Err() == nil {
 			r.refuse(err)
 		}
 		return err
 	}
+	r.desire.heldUp.Store(false)
 	r.applyAll(ctx)
 	r.desire.tried.Store(true)
 	together(slices.DeleteFunc(slices.Clone(r.items), r.readAtOnce), func(it *item) { r.read(ctx, it) })

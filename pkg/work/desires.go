@@ -5,6 +5,7 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
@@ -42,6 +43,8 @@ type desire struct {
 	saved *workv1.ManifestWork
 	// tried says that every manifest has been applied or has failed.
 	tried atomic.Bool
+	// heldUp says that the work cannot go on until its finalizer or inventory is stored.
+	heldUp atomic.Bool
 }
 
 // claim is one manifest's naming of an object. The flags are for other works to read.
@@ -59,6 +62,10 @@ type claim struct {
 	// enforced is the work's entry in managedFields while the object has all
 	// of the manifest's fields. It is nil unless the work keeps them so.
 	enforced atomic.Pointer[fields.Owner]
+	// interrupted says that the last try failed through no fault of the manifest.
+	interrupted atomic.Bool
+	// awaited is since when another work has waited to hand the object over.
+	awaited atomic.Pointer[time.Time]
 	// If wantsBody, last is the latest state seen of the object, even once it is deleted.
 	wantsBody atomic.Bool
 	last      atomic.Pointer[observed]

@@ -134,6 +134,7 @@ func (r *run) resolve(ctx context.Context) {
 		case errors.Is(f.err, kube.ErrUnserved):
 			r.fail(it, fmt.Errorf("kind %s of %s is %w: install its CRD, or correct the apiVersion", it.Kind, it.GroupVersion(), f.err))
 		case f.err != nil:
+			it.interrupted.Store(interruption(f.err))
 			r.fail(it, f.err)
 		default:
 			r.fail(it, r.bind(ctx, it, f.api))

@@ -1,12 +1,18 @@
 package work
 
 import (
+	"cmp"
 	"context"
+	"errors"
+	"io"
+	"net"
+	"net/http"
 	"slices"
 	"time"
 
 	"go.uber.org/zap"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 
@@ -31,7 +37,8 @@ const (
 // successors says who takes the object over, or how long to wait before asking again.
 func (r *run) successors(d departure, live *observed) (taken succession, wait time.Duration) {
 	holders := r.ledger.holders(d.uid)
-	for _, c := range r.desires.claimsOn(d.api, d.objectID) {
+	claims := r.desires.claimsOn(d.api, d.objectID)
+	for _, c := range claims {
 		switch enforced := c.enforced.Load(); {
 		case c.of == r.desire:
 		case c.of.key == r.key, !c.of.tried.Load():
@@ -42,14 +49,38 @@ func (r *run) successors(d departure, live *observed) (taken succession, wait ti
 			return byNone, maxRetryDelay
 		case enforced != nil && slices.Contains(live.owners, *enforced):
 			taken = byEnforcer
-		case enforced != nil && time.Since(r.planned) < handOverTimeout:
+		case !d.keep && (c.interrupted.Load() || c.of.heldUp.Load()):
+			// Released now, it would keep for good the fields that only this work declared.
+			c.awaited.Store(nil)
+			return byNone, 5 * handOverDelay
+		case enforced != nil && c.awaitedFor() < handOverTimeout:
 			r.loop.Add(c.of.key) // it may be backing off from a fight with this work
 			return byNone, handOverDelay
 		default:
 			taken = max(taken, byAnother)
 		}
 	}
+	for _, c := range claims {
+		c.awaited.Store(nil)
+	}
 	return taken, 0
+}
+
+// awaitedFor returns how long others have waited for the claim's work to win back its fields.
+func (c *claim) awaitedFor() time.Duration {
+	now := time.Now()
+	c.awaited.CompareAndSwap(nil, &now)
+	return now.Sub(*cmp.Or(c.awaited.Load(), &now))
+}
+
+// interruption reports a failure that says nothing of the manifest: of the network, the server, or a race.
+func interruption(err error) bool {
+	if status, answered := errors.AsType[*apierrors.StatusError](err); answered {
+		return status.ErrStatus.Code >= http.StatusInternalServerError || apierrors.IsUnauthorized(err) || apierrors.IsTooManyRequests(err) ||
+			apierrors.IsConflict(err) && !apierrors.HasStatusCause(err, metav1.CauseTypeFieldManagerConflict)
+	}
+	_, network := errors.AsType[net.Error](err)
+	return network || errors.Is(err, io.ErrUnexpectedEOF)
 }
 
 // release takes the work's marks off an object that stays. If withdraw, the

@@ -45,10 +45,9 @@ type state struct {
 	watches       map[watchKey]*watch
 	condition     workState
 
-	desire  *desire
-	planned time.Time
-	items   []*item
-	byID    map[objectID]*item
+	desire *desire
+	items  []*item
+	byID   map[objectID]*item
 	// earlier is the progress of the previous revision, for this one to carry on.
 	earlier map[objectID]*progress
 }
@@ -128,7 +127,7 @@ func (r *run) plan(d *desire) {
 			r.earlier[id] = it.progress
 		}
 	}
-	r.desire, r.planned, r.items, r.byID = d, time.Now(), nil, map[objectID]*item{}
+	r.desire, r.items, r.byID = d, nil, map[objectID]*item{}
 	if d != nil {
 		r.items = make([]*item, len(d.claims))
 		for i := range d.claims {

@@ -120,6 +120,7 @@ func (s *storm) converge() {
 		require.InDelta(c, 1, s.sum(c, "spokelet_leader")["the hub's replicas"], 0, "leaders")
 	})
 	s.tell("converged")
+	s.t.Logf("converged after %d changes, at %s", s.wants.changes, time.Now().Format(time.TimeOnly))
 	s.assertNoMistake()
 	for _, c := range s.clusters {
 		c.witness.locked(func() { clear(c.witness.excused) })

@@ -127,3 +127,23 @@ func TestCrashAndThenAnOutage(t *testing.T) {
 	r.awaitDeleted("w")
 	assert.Nil(t, r.find(t, configMap("new", "")))
 }
+
+func TestMoveWaitsForAnInterruptedSuccessor(t *testing.T) {
+	r, proxy := faultyRig(t)
+	r.deliver("w", "", configMap("old", ""), configMap("moved", "both: before, only: before"))
+	var written, refused atomic.Bool
+	proxy.Intercept(func(req *http.Request) harness.Answer {
+		if req.URL.Query().Get("fieldManager") == "spokelet/"+r.workName("next") && written.Swap(true) {
+			refused.Store(true)
+			return serverError
+		}
+		return passedOn
+	})
+	// The old work repairs what the next one has written, whose own repair then fails.
+	r.submit("next", "", configMap("moved", "both: after"))
+	awaitFlag(t, &refused)
+	r.deliver("w", "", configMap("old", ""))
+	time.Sleep(2 * lull) // longer than it waits for a work that does not win its fields back
+	proxy.Intercept(nil)
+	r.awaitField(configMap("moved", ""), "data", "{both: after}")
+}
