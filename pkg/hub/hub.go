@@ -19,17 +19,22 @@ import (
 	"github.com/spokelet/spokelet/pkg/hub/expiry"
 	"github.com/spokelet/spokelet/pkg/hub/gateway"
 	"github.com/spokelet/spokelet/pkg/hub/groups"
+	"github.com/spokelet/spokelet/pkg/hub/importer"
+	"github.com/spokelet/spokelet/pkg/hub/invitation"
 	"github.com/spokelet/spokelet/pkg/hub/liveness"
 	"github.com/spokelet/spokelet/pkg/hub/state"
 )
 
 var jobs = map[string]func(*state.Hub) *reconcile.Loop{
-	"acceptance": acceptance.New,
-	"approval":   approval.New,
-	"census":     census.New,
-	"expiry":     expiry.New,
-	"groups":     groups.New,
-	"liveness":   liveness.New,
+	"acceptance":  acceptance.New,
+	"approval":    approval.New,
+	"census":      census.New,
+	"cluster-api": importer.NewClusterAPI,
+	"expiry":      expiry.New,
+	"groups":      groups.New,
+	"import":      importer.New,
+	"invitation":  invitation.New,
+	"liveness":    liveness.New,
 }
 
 // crews are the jobs of several loops, which have something to clear away at their end.

@@ -28,9 +28,9 @@ func TestNode(t *testing.T) {
 		name string
 		run  func(*testing.T)
 	}{
-		{"QuickStart", n.quickStart}, {"Logs", n.logs}, {"Streams", n.streams}, {"Prometheus", n.prometheus},
+		{"QuickStart", n.quickStart}, {"Logs", n.logs}, {"Streams", n.streams}, {"Prometheus", n.prometheus}, {"Git", n.git},
 		{"RestartedLeader", n.restartedLeader}, {"UpgradeWithoutHub", n.upgradeWithoutHub}, {"Takeover", n.takeover},
-		{"DaemonSet", n.daemonSet}, {"Split", n.split}, {"HelmUninstall", n.helmUninstall},
+		{"DaemonSet", n.daemonSet}, {"UnjoinAndImport", n.unjoinAndImport}, {"Split", n.split}, {"HelmUninstall", n.helmUninstall},
 	} {
 		if !t.Run(step.name, step.run) {
 			n.describe(t)

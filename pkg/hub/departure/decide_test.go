@@ -10,6 +10,7 @@ import (
 	clusterv1 "open-cluster-management.io/api/cluster/v1"
 	"sigs.k8s.io/yaml"
 
+	"github.com/spokelet/spokelet/internal/kube"
 	"github.com/spokelet/spokelet/pkg/apis/v1alpha1"
 	"github.com/spokelet/spokelet/pkg/hub/state"
 )
@@ -58,7 +59,9 @@ func TestNext(t *testing.T) {
 		{"{}", denied, orphan},
 	} {
 		var work state.Work
-		require.NoError(t, yaml.Unmarshal([]byte(test.work), &work))
+		data, err := yaml.YAMLToJSON([]byte(test.work))
+		require.NoError(t, err)
+		require.NoError(t, kube.Unmarshal(data, &work), "as the hub's watch reads it")
 		assert.Equal(t, test.want, next(&work, test.cluster), test.work)
 	}
 }

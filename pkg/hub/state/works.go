@@ -44,7 +44,8 @@ func (w *Work) UnmarshalJSONFrom(decoder *jsontext.Decoder) error {
 	}
 	for i := range w.Status.Conditions {
 		switch condition := &w.Status.Conditions[i]; condition.Type {
-		case workv1.WorkApplied, workv1.WorkAvailable, v1alpha1.ConditionReady:
+		// The message of Applied stays: by it, a departure tells a stock agent from ours.
+		case workv1.WorkAvailable, v1alpha1.ConditionReady:
 			if condition.Status == metav1.ConditionTrue {
 				condition.Message = ""
 			}

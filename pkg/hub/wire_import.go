@@ -1,5 +1,0 @@
-package hub
-
-import "github.com/spokelet/spokelet/pkg/hub/importer"
-
-func init() { jobs["import"], jobs["cluster-api"] = importer.New, importer.NewClusterAPI }
