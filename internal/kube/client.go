@@ -45,6 +45,7 @@ type Client struct {
 	dialer      *connrotation.Dialer
 	slots       chan struct{}
 	impersonate string
+	gate        *Gate
 }
 
 // Options adjust a Client. The zero value is ready to use.

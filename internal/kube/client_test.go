@@ -12,7 +12,10 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/client-go/rest"
+
+	"github.com/spokelet/spokelet/internal/reconcile"
 )
 
 func clientOf(t *testing.T, opts Options, handler http.HandlerFunc) *Client {
@@ -85,4 +88,20 @@ func TestABusyServerIsTriedMoreOften(t *testing.T) {
 	})
 	require.NoError(t, client.GetPath(t.Context(), "/", nil))
 	assert.EqualValues(t, 3, tries.Load())
+}
+
+func TestGateHoldsBackRetries(t *testing.T) {
+	var requests atomic.Int32
+	client := clientOf(t, Options{}, func(w http.ResponseWriter, _ *http.Request) {
+		requests.Add(1)
+		w.WriteHeader(http.StatusForbidden)
+	})
+	gate := NewGate()
+	cache := NewCache(ConfigMaps.On(client.Behind(gate)), CacheOptions[*corev1.ConfigMap]{})
+	defer reconcile.Start(t.Context(), cache.Run)()
+
+	require.Error(t, cache.Wait(t.Context()))
+	assert.Never(t, func() bool { return requests.Load() > 1 }, 200*time.Millisecond, 10*time.Millisecond)
+	gate.Set(true)
+	assert.Eventually(t, func() bool { return requests.Load() > 2 }, time.Minute, time.Millisecond)
 }

@@ -23,6 +23,7 @@ const (
 	shortWatch = time.Second
 	// A resource that is not served seldom appears, so it is asked for less often.
 	unservedRetry = 30 * time.Second
+	refusedRetry  = 30 * time.Second
 	optionalRetry = 10 * time.Minute
 )
 
@@ -33,24 +34,30 @@ const (
 // was restored to an earlier resource version.
 func (c *Cache[T]) Run(ctx context.Context) {
 	backoff := retry.Backoff{Max: 4 * time.Second}
+	var failingSince time.Time
 	for {
-		started := time.Now()
-		err := c.listAndWatch(ctx)
+		started, current := time.Now(), false
+		err := c.listAndWatch(ctx, func() { current = true })
 		if ctx.Err() != nil {
 			return
 		}
-		if time.Since(started) > 10*shortWatch {
+		took := time.Since(started)
+		if current && took > 10*shortWatch {
 			backoff.Reset()
+		}
+		if current || failingSince.IsZero() {
+			failingSince = time.Now()
 		}
 		delay := backoff.Next()
 		if err != nil {
 			c.fail(err)
-			switch {
-			case !backoff.AtMax():
-			case c.opts.Optional && (apierrors.IsNotFound(err) || apierrors.IsForbidden(err)):
+			switch refused := apierrors.IsForbidden(err); {
+			case backoff.AtMax() && c.opts.Optional && (refused || apierrors.IsNotFound(err)):
 				delay = optionalRetry
-			case apierrors.IsNotFound(err):
+			case backoff.AtMax() && apierrors.IsNotFound(err):
 				delay = unservedRetry
+			case refused && !current:
+				delay = max(delay, afterRefusal(took, time.Since(failingSince)))
 			}
 		}
 		select {
@@ -60,18 +67,26 @@ func (c *Cache[T]) Run(ctx context.Context) {
 		case <-c.poked:
 			backoff.Reset()
 		}
+		c.resource.client.AwaitGate(ctx)
 	}
+}
+
+// afterRefusal waits the longer, the busier the server is and the longer it has
+// refused. Rights come from a controller that needs the same server's time.
+func afterRefusal(took, refusedFor time.Duration) time.Duration {
+	return wait.Jitter(min(max(8*took, refusedFor/4), refusedRetry), 0.25)
 }
 
 // Poke ends the wait before the next try, for a caller who knows that it will work now.
 func (c *Cache[T]) Poke() { c.poked.Notify() }
 
 // listAndWatch returns nil when all that is needed is a new list.
-func (c *Cache[T]) listAndWatch(ctx context.Context) error {
+func (c *Cache[T]) listAndWatch(ctx context.Context, listed func()) error {
 	items, version, err := c.resource.list(ctx, c.opts.Selector)
 	if err != nil {
 		return err
 	}
+	listed()
 	c.replace(items, version)
 	for {
 		started, from := time.Now(), c.position()

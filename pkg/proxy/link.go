@@ -98,6 +98,7 @@ func (l *link) persist(ctx context.Context, api string, wake reconcile.Signal, t
 			backoff.Reset()
 			since = time.Now()
 		}
+		l.client.AwaitGate(ctx)
 	}
 }
 

@@ -37,6 +37,7 @@ const (
 // link is the agent's presence on a hub under one identity.
 type link struct {
 	client     *kube.Client
+	gate       *kube.Gate // open while the hub accepts the cluster
 	credential atomic.Pointer[credential]
 	// since is when the certificate came into use. Only the agent's loop touches it.
 	since time.Time
@@ -72,7 +73,7 @@ func newLink(c *credential, facts *facts, changed func()) (*link, error) {
 	if err != nil {
 		return nil, err
 	}
-	l := &link{name: c.Cluster, facts: facts, changed: changed}
+	l := &link{name: c.Cluster, facts: facts, changed: changed, gate: kube.NewGate()}
 	l.statusPace = flowcontrol.NewTokenBucketPassiveRateLimiter(float32(1/statusPeriod.Seconds()), statusBurst)
 	l.use(c)
 	l.client, err = kube.New(config, kube.Options{Certificate: &transport.GetCertHolder{
@@ -83,6 +84,7 @@ func newLink(c *credential, facts *facts, changed func()) (*link, error) {
 	}
 	l.loop = reconcile.New(reconcile.Options{Name: "heartbeat"}, l.reconcile)
 	l.cluster = watchNamed(kube.ManagedClusters.On(l.client), l.name, l.wake)
+	l.client = l.client.Behind(l.gate)
 	l.public = kube.NewCache(kube.ConfigMaps.On(l.client).In(metav1.NamespacePublic), kube.CacheOptions[*corev1.ConfigMap]{
 		Optional: true, Trim: onlyCAs, OnChange: func(kube.Change[*corev1.ConfigMap]) { changed() },
 	})
@@ -143,6 +145,7 @@ func (l *link) setRenewalFails(fails bool) {
 
 func (l *link) reconcile(ctx context.Context, _ string) (time.Duration, error) {
 	cluster, err := l.standing(ctx)
+	l.gate.Set(err == nil)
 	again := time.Duration(0)
 	if err == nil && l.facts != nil {
 		again, err = l.attend(ctx, cluster)

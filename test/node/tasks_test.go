@@ -30,7 +30,7 @@ func (n *node) git(t *testing.T) {
 	server.Start()
 	defer server.Close()
 
-	spokectl(t, "repo", "add", "apps", "--url", server.URL+"/apps.git", "--group", "global", "--wait")
+	spokectl(t, "repo", "add", "apps", server.URL+"/apps.git", "--group", "global", "--wait")
 	assert.Equal(t, "HELLO", kubectl(t, "get", "configmap", "greeting", "-o", "jsonpath={.data.text}"))
 	spokectl(t, "repo", "delete", "apps", "--wait")
 	assert.Empty(t, kubectl(t, "get", "configmap", "greeting", "--ignore-not-found"))
@@ -43,7 +43,7 @@ func (n *node) unjoinAndImport(t *testing.T) {
 	n.awaitPods(t, ocm.AgentNamespace, 0)
 	eventually(t, func(c *assert.CollectT) { assert.Empty(c, kubectl(c, "get", "managedclusters", "-o", "name")) })
 
-	server := "https://" + hubIP + ":" + kubectl(t, "config", "view", "-o", "jsonpath={.clusters[0].cluster.server}")[len("https://"+hubIP+":"):]
+	server := kubectl(t, "config", "view", "-o", "jsonpath={.clusters[0].cluster.server}")
 	spokectl(t, "init", "--image", image, "--set", "import.hubAPIServer="+server)
 	kubectl(t, "create", "secret", "generic", "access", "--from-file=kubeconfig="+os.Getenv("KUBECONFIG"))
 	_, err := try(`{apiVersion: spokelet.io/v1alpha1, kind: ClusterImport, metadata: {name: `+cluster+`}, spec: {kubeconfigSecret: access}}`, kubeBin+"/kubectl", "create", "-f", "-")

@@ -1,0 +1,58 @@
+package kube
+
+import (
+	"context"
+	"sync"
+	"time"
+)
+
+// longestHold covers a gate whose keeper has a trouble that is its alone.
+const longestHold = time.Minute
+
+// Gate holds back a client's retries while one watch, its keeper, finds that
+// the server is away or refuses the client. A fleet then knocks with one
+// request each, and leaves the server the strength to answer. It starts closed.
+type Gate struct {
+	mu     sync.Mutex
+	isOpen bool
+	opened chan struct{}
+}
+
+// NewGate returns a closed gate.
+func NewGate() *Gate { return &Gate{opened: make(chan struct{})} }
+
+// Set opens or closes the gate.
+func (g *Gate) Set(open bool) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	switch {
+	case open == g.isOpen:
+	case open:
+		close(g.opened)
+	default:
+		g.opened = make(chan struct{})
+	}
+	g.isOpen = open
+}
+
+// Behind returns a client whose retries wait for gate, on the same connections.
+func (c *Client) Behind(gate *Gate) *Client {
+	behind := *c
+	behind.gate = gate
+	return &behind
+}
+
+// AwaitGate returns when another try is worth making.
+func (c *Client) AwaitGate(ctx context.Context) {
+	if c.gate == nil {
+		return
+	}
+	c.gate.mu.Lock()
+	opened := c.gate.opened
+	c.gate.mu.Unlock()
+	select {
+	case <-opened:
+	case <-ctx.Done():
+	case <-time.After(longestHold):
+	}
+}
