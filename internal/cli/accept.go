@@ -29,8 +29,10 @@ const (
 
 type acceptOptions struct {
 	writeFlags
-	clusters      clusterNames
-	csr           string
+	clusters clusterNames
+	csr      string
+	// only, if set, passes the CSRs that may be approved.
+	only          func(*certificatesv1.CertificateSigningRequest) bool
 	wait, replace bool
 	signTimeout   time.Duration
 }
@@ -130,6 +132,9 @@ func (a acceptance) accept(ctx context.Context, name string) error {
 		}
 	}
 	for _, request := range plan.approve {
+		if a.only != nil && !a.only(request.CSR) {
+			return fmt.Errorf("CSR %s has changed, so it was not approved", csrName(request.CSR.Name))
+		}
 		if !a.dryRun {
 			if err := a.approve(ctx, request.CSR); err != nil {
 				return fmt.Errorf("approve CSR %s: %w", csrName(request.CSR.Name), err)

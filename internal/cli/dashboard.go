@@ -58,6 +58,7 @@ func (d desk) Inspect(ctx context.Context, cluster, work string) (*dashboard.Ins
 func (d desk) Accept(ctx context.Context, shown dashboard.Shown) (string, error) {
 	return d.answer(ctx, shown, func(c call) error {
 		o := acceptOptions{clusters: clusterNames{shown.Cluster}, csr: shown.CSR, signTimeout: 15 * time.Second}
+		o.only = func(csr *certificatesv1.CertificateSigningRequest) bool { return waitsAsShown(csr, shown) }
 		return o.run(ctx, c)
 	})
 }

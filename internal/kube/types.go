@@ -42,6 +42,9 @@ var (
 	Klusterlets = Type[*metav1.PartialObjectMetadata]{
 		Group: "operator.open-cluster-management.io", Version: "v1", Kind: "Klusterlet", Resource: "klusterlets", MetadataOnly: true,
 	}
+	ClusterTunnels = Type[*v1alpha1.ClusterTunnel]{
+		Group: v1alpha1.Group, Version: "v1alpha1", Kind: "ClusterTunnel", Resource: "clustertunnels",
+	}
 	ClusterIdentities = Type[*v1alpha1.ClusterIdentity]{
 		Group: v1alpha1.Group, Version: "v1alpha1", Kind: "ClusterIdentity", Resource: "clusteridentities",
 	}

@@ -98,18 +98,20 @@ func (l *Loop) Run(ctx context.Context, ready ...<-chan struct{}) {
 			return
 		}
 	}
-	for range max(l.opts.Workers, 1) {
+	context.AfterFunc(ctx, l.queue.ShutDown)
+	// A worker lives for one key, so an idle loop holds no stacks.
+	busy := make(chan struct{}, max(l.opts.Workers, 1))
+	for {
+		busy <- struct{}{}
+		key, stopped := l.queue.Get()
+		if stopped || ctx.Err() != nil {
+			return
+		}
 		workers.Go(func() {
-			for {
-				key, stopped := l.queue.Get()
-				if stopped || ctx.Err() != nil {
-					return
-				}
-				l.reconcile(ctx, key)
-			}
+			defer func() { <-busy }()
+			l.reconcile(ctx, key)
 		})
 	}
-	<-ctx.Done()
 }
 
 func (l *Loop) reconcile(ctx context.Context, key string) {

@@ -26,8 +26,6 @@ import (
 // gatewayPatience keeps a gateway that hangs from holding up the answer.
 const gatewayPatience = 5 * time.Second
 
-var tunnels = kube.Type[*v1alpha1.ClusterTunnel]{Group: v1alpha1.Group, Version: "v1alpha1", Kind: "ClusterTunnel", Resource: "clustertunnels"}
-
 // Read is the hub's answer to one request. Value is zero for what does not exist.
 type Read[T any] struct {
 	Value T
@@ -83,7 +81,7 @@ func Gather(ctx context.Context, hub *kube.Client, name, work string) (*Snapshot
 		return s.CSRs.Set(kube.CSRs.On(hub).List(ctx, kube.Selector{Labels: clusterv1.ClusterNameLabelKey + "=" + name}))
 	})
 	group.Go(func() error { return s.Lease.Set(kube.Leases.On(hub).In(name).Get(ctx, ocm.LeaseName)) })
-	group.Go(func() error { return s.Tunnel.Set(tunnels.On(hub).Get(ctx, name)) })
+	group.Go(func() error { return s.Tunnel.Set(kube.ClusterTunnels.On(hub).Get(ctx, name)) })
 	group.Go(func() error { return s.Works.Set(kube.ManifestWorks.On(hub).In(name).List(ctx, kube.Selector{})) })
 	group.Go(func() error {
 		ctx, cancel := context.WithTimeout(ctx, gatewayPatience)

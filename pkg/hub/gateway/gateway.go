@@ -132,7 +132,7 @@ func (g *gateway) watch() {
 	g.secret = follow(g, kube.Secrets.On(g.client).In(ocm.HubNamespace), kube.Named(proxyapi.Gateway), setUp)
 	g.delegation = follow(g, kube.ConfigMaps.On(g.client).In(metav1.NamespaceSystem), kube.Named(delegationName), setUp)
 	g.apiService = follow(g, apiServices.On(g.client), kube.Named(apiServiceName), setUp)
-	g.records = follow(g, clusterTunnels.On(g.client), kube.Selector{}, g.recordLoop.Add)
+	g.records = follow(g, kube.ClusterTunnels.On(g.client), kube.Selector{}, g.recordLoop.Add)
 	g.infos = follow(g, clusterInfos.On(g.client), kube.Selector{}, g.infoLoop.Add)
 
 	g.identities.OnChange(func(c kube.Change[*v1alpha1.ClusterIdentity]) { g.review(c.New.Name) })

@@ -15,8 +15,6 @@ import (
 	"github.com/spokelet/spokelet/pkg/auth"
 )
 
-var clusterTunnels = kube.Type[*v1alpha1.ClusterTunnel]{Group: v1alpha1.Group, Version: "v1alpha1", Kind: "ClusterTunnel", Resource: "clustertunnels"}
-
 // record keeps a cluster's ClusterTunnel true of this replica. The replica
 // that claimed it last holds the tunnel, so no clocks are compared.
 func (g *gateway) record(ctx context.Context, name string) (time.Duration, error) {
@@ -54,7 +52,7 @@ func (g *gateway) recordLoss(ctx context.Context, stored *v1alpha1.ClusterTunnel
 
 func (g *gateway) writeRecord(ctx context.Context, record v1alpha1.ClusterTunnel) (err error) {
 	var written *v1alpha1.ClusterTunnel
-	if api := clusterTunnels.On(g.client); record.ResourceVersion == "" {
+	if api := kube.ClusterTunnels.On(g.client); record.ResourceVersion == "" {
 		written, err = api.Create(ctx, &record)
 	} else {
 		written, err = api.Update(ctx, &record)
