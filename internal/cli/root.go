@@ -27,24 +27,40 @@ func New() *cobra.Command {
 		Use:   "spokectl",
 		Short: "Join clusters to a hub, and deliver manifests to them",
 		Long: "Join clusters to a hub, and deliver manifests to them.\n\n" +
-			"join, unjoin and prune act on a managed cluster; every other command acts on the hub.",
+			"join, unjoin and prune act on a managed cluster; render and demo need no cluster; the rest act on the hub.",
 		SilenceUsage: true, SilenceErrors: true,
 	}
 	t.Bind(root.PersistentFlags(), "the cluster to act on")
-	root.AddCommand(
-		initCommand(t), tokensCommand(t), joinCommand(t), acceptCommand(t), denyCommand(t), detachCommand(t), unjoinCommand(t), importCommand(t), applyCommand(t),
-		group("create", "Create a cluster beforehand", createClusterCommand(t)),
-		group("get", "Show clusters, works or a join token", getClustersCommand(t), getWorksCommand(t), tokenCommand(t), getCAsCommand(t), getImportsCommand(t)),
-		group("delete", "Delete a work", deleteWorkCommand(t)),
-		infoCommand(t), logsCommand(t), kubeconfigCommand(t), pruneCommand(t), demoCommand(),
-	)
-	for _, add := range more {
-		add(root, t)
+	for _, section := range []struct {
+		title    string
+		commands []*cobra.Command
+	}{
+		{"Join and leave", []*cobra.Command{
+			initCommand(t), tokensCommand(t), joinCommand(t), importCommand(t), acceptCommand(t), denyCommand(t), detachCommand(t), unjoinCommand(t),
+			group("create", "Create a cluster beforehand", createClusterCommand(t)),
+		}},
+		{"Deliver", []*cobra.Command{
+			applyCommand(t), repoCommand(t), renderCommand(), pruneCommand(t),
+			group("group", "Create or delete a group of clusters", createGroupCommand(t), deleteGroupCommand(t)),
+			group("label", "Set or remove a cluster's labels", labelClusterCommand(t)),
+			group("delete", "Delete a work or a delivery", deleteWorkCommand(t), deleteDeliveryCommand(t)),
+		}},
+		{"Look", []*cobra.Command{
+			group("get", "List clusters, works, groups, deliveries, repos, imports or CAs, or get a join token",
+				getClustersCommand(t), getWorksCommand(t), getGroupsCommand(t), getDeliveriesCommand(t), getReposCommand(t),
+				getImportsCommand(t), getCAsCommand(t), tokenCommand(t)),
+			whyCommand(t), dashboardCommand(t), infoCommand(t), logsCommand(t), kubeconfigCommand(t),
+		}},
+	} {
+		root.AddGroup(&cobra.Group{ID: section.title, Title: section.title + ":"})
+		for _, cmd := range section.commands {
+			cmd.GroupID = section.title
+			root.AddCommand(cmd)
+		}
 	}
+	root.AddCommand(demoCommand())
 	return root
 }
-
-var more []func(root *cobra.Command, t *target)
 
 // Quiet drops client-go's log lines, which repeat errors that commands report with their cause.
 func Quiet() { klog.SetLogger(logr.Discard()) }
