@@ -54,9 +54,10 @@ func (o *options) besideProxy(env daemon.Env, connect link, tenants ...registrat
 }
 
 func (o *options) ownCredential(env daemon.Env, tenants ...registration.Tenant) (job, error) {
-	o.registration.Tenants = append(tenants, addon.Tenant(env, addon.Options{
+	tenants = append(tenants, addon.Tenant(env, addon.Options{
 		CertificateLifetime: o.registration.CertificateLifetime, RenewAfter: o.registration.RenewAfter,
 	}))
+	o.registration.Tenants = tenants
 	agent, err := registration.New(env, o.registration)
 	if err != nil {
 		return nil, err

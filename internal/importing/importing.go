@@ -22,7 +22,7 @@ import (
 const (
 	// TokenLife is how long an installed agent has to join.
 	TokenLife = time.Hour
-	// AnnotationClusterName, on the bootstrap Secret, is the name of a cluster
+	// AnnotationClusterName is, on the bootstrap Secret, the name of a cluster
 	// whose agent is installed and may not have run yet.
 	AnnotationClusterName = "spokelet.io/imported-as"
 

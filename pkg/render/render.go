@@ -155,7 +155,7 @@ func (r *run) result() bundle.Result {
 		}
 	}
 	for i := range result.Bundles {
-		notes := append(result.Bundles[i].Notes, homeless...) //nolint:gocritic // stored below
+		notes := slices.Concat(result.Bundles[i].Notes, homeless)
 		slices.Sort(notes)
 		result.Bundles[i].Notes, homeless = slices.Compact(notes), nil
 	}

@@ -25,9 +25,9 @@ import (
 	"github.com/spokelet/spokelet/pkg/apis/ocm"
 )
 
-func addOnMember(t *testing.T, args ...string) *member {
+func addOnMember(t *testing.T) *member {
 	t.Helper()
-	m := newMember(t, nameOf(t)).ask("registration", args...)
+	m := newMember(t, nameOf(t)).ask("registration")
 	m.accept()
 	return m
 }

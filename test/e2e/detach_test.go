@@ -28,7 +28,7 @@ func TestDetach(t *testing.T) {
 	t.Parallel()
 	m := joinedMember(t)
 	m.deliver("one")
-	uid, old := m.uidOf("app"), m.certificate(t)
+	uid, old := m.appUID(), m.certificate(t)
 	assert.Contains(t, hub.mustSpokectl(t, "detach", m.name, "--dry-run"), "work "+m.name+"-app: its 1 objects stay")
 	hub.mustFail(t, []string{"detach", m.name}, "--yes")
 	hub.mustFail(t, []string{"detach", "never-was", "--yes"}, "has no cluster")
@@ -39,7 +39,7 @@ func TestDetach(t *testing.T) {
 	hub.kubectl(t, "", "delete", "managedcluster", m.name)
 	assert.Empty(t, m.works(t))
 	m.awaitRetired(old)
-	assert.Equal(t, uid, m.uidOf("app"))
+	assert.Equal(t, uid, m.appUID())
 	assert.NotContains(t, spoke.kubectl(t, "", "get", "configmap", m.name+"-app", "-o", "yaml"), v1alpha1.LabelDelivered, "it was released in good order")
 	assert.Contains(t, hub.mustSpokectl(t, "detach", m.name, "--yes"), "is no longer on the hub")
 

@@ -87,9 +87,9 @@ func TestBadCommits(t *testing.T) {
 
 	mark := hub.AuditNow()
 	for want, files := range map[string]map[string]string{
-		"b/b.yaml:2": {"a/a.yaml": orderMap("a", "bad"), "b/b.yaml": "kind: a\nkind: b\n"},
-		`"b"`:        {"a/a.yaml": orderMap("a", "bad")},
-		"b: ":        {"a/a.yaml": orderMap("a", "bad"), "b/b.yaml": "# nothing\n"},
+		"b/b.yaml:2":                       {"a/a.yaml": orderMap("a", "bad"), "b/b.yaml": "kind: a\nkind: b\n"},
+		`"b"`:                              {"a/a.yaml": orderMap("a", "bad")},
+		"b: it gives no Kubernetes object": {"a/a.yaml": orderMap("a", "bad"), "b/b.yaml": "# nothing\n"},
 	} {
 		bad := o.commit(files)
 		hub.mustFail(t, o.args("repo sync $N --wait"), "BadContent", want)

@@ -64,9 +64,9 @@ func (m *member) hubEntry(t require.TestingT) (server, cas string) {
 	return entry.Server, string(entry.CertificateAuthorityData)
 }
 
-func (m *member) uidOf(work string) types.UID {
+func (m *member) appUID() types.UID {
 	m.t.Helper()
-	configMap, err := kube.ConfigMaps.On(m.spoke.client).In("default").Get(m.t.Context(), m.name+"-"+work)
+	configMap, err := kube.ConfigMaps.On(m.spoke.client).In("default").Get(m.t.Context(), m.name+"-app")
 	require.NoError(m.t, err)
 	return configMap.UID
 }
@@ -90,7 +90,7 @@ func TestExpiredCertificateIsRegained(t *testing.T) {
 	m := newMember(t, nameOf(t))
 	m.start("agent").with(token).await(availability, isAvailable)
 	m.deliver("before")
-	uid := m.uidOf("app")
+	uid := m.appUID()
 
 	expired := m.expire()
 	assert.Equal(t, expired.user, m.awaitRenewal(expired).user)
@@ -102,7 +102,7 @@ func TestExpiredCertificateIsRegained(t *testing.T) {
 	m.with(token)
 	assert.Equal(t, expired.user, m.awaitRenewal(expired).user)
 	m.deliver("later")
-	assert.Equal(t, uid, m.uidOf("app"))
+	assert.Equal(t, uid, m.appUID())
 	assert.Empty(t, m.identity(t).Retired)
 
 	// A deleted cluster does not come back this way, though its token would accept it.
@@ -124,7 +124,7 @@ func TestMovedHub(t *testing.T) {
 	m.start("agent", "--hub-failover-after", "2s").accept()
 	m.deliver("one")
 	hub.mustSpokectl(t, "token", "revoke", id)
-	issued, uid := m.certificate(t), m.uidOf("app")
+	issued, uid := m.certificate(t), m.appUID()
 
 	t.Log("to the next address of a list, with no step")
 	m.relay.Close()
@@ -144,7 +144,7 @@ func TestMovedHub(t *testing.T) {
 	second.Close()
 	m.deliver("three")
 	assert.Equal(t, issued.Leaf, m.certificate(t).Leaf)
-	assert.Equal(t, uid, m.uidOf("app"))
+	assert.Equal(t, uid, m.appUID())
 	assert.Len(t, m.csrs(t), 1)
 	hub.mustSpokectl(t, "delete", "work", m.name+"-app", "--cluster", m.name, "--wait")
 	assert.Empty(t, m.received(t, "app"), "the work still knows that it created the object")
@@ -168,7 +168,7 @@ func TestAnotherHub(t *testing.T) {
 	for _, m := range members {
 		m.accept()
 		m.deliver("one")
-		users[m], uids[m] = m.certificate(t).user, m.uidOf("app")
+		users[m], uids[m] = m.certificate(t).user, m.appUID()
 	}
 
 	t.Log("a restore, in which every object gets a new UID")
@@ -191,7 +191,7 @@ func TestAnotherHub(t *testing.T) {
 	for _, m := range members {
 		m.deliver("two")
 		assert.Equal(t, users[m], m.certificate(t).user)
-		assert.Equal(t, uids[m], m.uidOf("app"))
+		assert.Equal(t, uids[m], m.appUID())
 		assert.Equal(t, "not in the backup", m.received(t, "later"))
 		_, err := m.secrets().Delete(t.Context(), ocm.BootstrapSecret, "")
 		require.NoError(t, err)
@@ -227,7 +227,7 @@ func TestAnotherHub(t *testing.T) {
 	awaitTrust(p.CA)
 	for _, m := range members {
 		m.deliver("three")
-		assert.Equal(t, uids[m], m.uidOf("app"))
+		assert.Equal(t, uids[m], m.appUID())
 	}
 
 	t.Log("an operator publishes a bundle without the CA that the hub still uses")

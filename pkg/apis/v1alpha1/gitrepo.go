@@ -5,7 +5,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 )
 
-// AnnotationFetch, on a GitRepo, has the repository fetched whenever its value changes.
+// AnnotationFetch has a GitRepo fetched whenever its value changes.
 const AnnotationFetch = "spokelet.io/fetch"
 
 // GitRepo delivers what a Git repository holds to the clusters that its targets

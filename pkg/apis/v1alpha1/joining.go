@@ -8,7 +8,7 @@ const (
 	KeyClientID = "client-id"
 )
 
-// AnnotationBootstrap, on the hub Secret, is the digest of the last bootstrap
+// AnnotationBootstrap is, on the hub Secret, the digest of the last bootstrap
 // kubeconfig that the credential has answered for. Only another makes a retired agent join anew.
 const AnnotationBootstrap = "spokelet.io/bootstrap"
 

@@ -23,7 +23,7 @@ const (
 	Finalizer = "spokelet.io/gce-instance"
 	// LabelMachine has a machine's UID, on the ManagedCluster and the works that it brought.
 	LabelMachine = "spokelet.io/gce-machine"
-	// AnnotationDestroyWorkloads, set to "true", lets a control plane go although its cluster has works.
+	// AnnotationDestroyWorkloads set to "true" lets a control plane go although its cluster has works.
 	AnnotationDestroyWorkloads = "spokelet.io/destroy-workloads"
 	// ConditionReady is True while the instance runs and has joined.
 	ConditionReady = "Ready"

@@ -129,7 +129,7 @@ func Read(tree *source.Tree, dir string) (*File, error) {
 	if err := f.decode(documents[0], reflect.ValueOf(f).Elem(), ""); err != nil {
 		return nil, err
 	}
-	f.TargetCustomizations = append(f.Targets, f.TargetCustomizations...) //nolint:gocritic // Targets is not used again
+	f.TargetCustomizations = slices.Concat(f.Targets, f.TargetCustomizations)
 	if mode := f.TargetCustomizationMode; !slices.Contains([]string{"", "FirstMatch", "AllMatches"}, mode.Value) {
 		return nil, mode.Wrap(fmt.Errorf("targetCustomizationMode %q must be FirstMatch or AllMatches", mode.Value))
 	}

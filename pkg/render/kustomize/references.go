@@ -54,9 +54,9 @@ func pathsIn(k types.Kustomization) []reference {
 		references(asResource, slices.Concat(k.Resources, k.Components)...),
 		references(asYAML, slices.Concat(k.Crds, k.Configurations)...),
 		references(asText, k.OpenAPI["path"]),
-		mergePatches(k.PatchesStrategicMerge),
+		mergePatches(k.PatchesStrategicMerge), //nolint:staticcheck // repositories still use it
 	)
-	for _, patch := range slices.Concat(k.Patches, k.PatchesJson6902) {
+	for _, patch := range slices.Concat(k.Patches, k.PatchesJson6902) { //nolint:staticcheck // repositories still use it
 		refs = append(refs, references(asYAML, patch.Path)...)
 	}
 	for _, replacement := range k.Replacements {

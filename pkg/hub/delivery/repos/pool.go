@@ -26,7 +26,7 @@ import (
 )
 
 const (
-	// SeedSecret, in the hub's namespace, is what the random values of charts follow from.
+	// SeedSecret is, in the hub's namespace, what the random values of charts follow from.
 	SeedSecret = "spokelet-seed"
 	seedKey    = "seed"
 
