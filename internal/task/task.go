@@ -27,6 +27,9 @@ const (
 	exitTooSlow = 4
 )
 
+// ErrTooBig is in the error of a task that passed its limit of memory.
+var ErrTooBig = errors.New("needs more than its limit")
+
 // Kind is one kind of task. Its input and output travel as JSON.
 type Kind[In, Out any] struct{ Name string }
 
@@ -50,24 +53,44 @@ func (k Kind[In, Out]) Run(ctx context.Context, in In, limits Limits) (out Out, 
 	// The task keeps the time itself, so that it also ends if this process is killed.
 	bounded, cancel := context.WithTimeout(ctx, limits.Time+time.Second)
 	defer cancel()
-	var stdout, stderr bytes.Buffer
+	// The answer waits in a file, so that the hub takes memory for it only once the task has given its own back.
+	stdout, err := os.CreateTemp("", "spokelet-answer-")
+	if err != nil {
+		return out, fmt.Errorf("the hub needs a writable temporary folder: %w", err)
+	}
+	defer func() { _ = stdout.Close() }()
+	_ = os.Remove(stdout.Name())
+	var stderr bytes.Buffer
 	cmd := exec.CommandContext(bounded, program, k.Name, limits.Time.String(), strconv.Itoa(limits.MemoryMiB))
-	cmd.Stdin, cmd.Stdout, cmd.Stderr, cmd.Env = bytes.NewReader(input), &stdout, &stderr, environment()
+	cmd.Stdin, cmd.Stdout, cmd.Stderr, cmd.Env = bytes.NewReader(input), stdout, &stderr, environment()
 	err = cmd.Run()
+	answer, unread := readBack(stdout)
 	switch code := cmd.ProcessState.ExitCode(); {
+	case unread != nil:
+		return out, fmt.Errorf("read the answer of %s: %w", k.Name, unread)
 	case err == nil:
-		return out, json.Unmarshal(stdout.Bytes(), &out)
+		return out, json.Unmarshal(answer, &out)
 	case ctx.Err() != nil:
 		return out, ctx.Err()
 	case code == exitFailed:
-		return out, errors.New(stdout.String())
+		return out, errors.New(string(answer))
 	case code == exitTooBig:
-		return out, fmt.Errorf("%s needs more than its limit of %d MiB of memory", k.Name, limits.MemoryMiB)
+		return out, fmt.Errorf("%s %w of %d MiB of memory", k.Name, ErrTooBig, limits.MemoryMiB)
 	case code == exitTooSlow, bounded.Err() != nil:
 		return out, fmt.Errorf("%s takes longer than its limit of %s", k.Name, limits.Time)
 	}
 	cause, _, _ := strings.Cut(stderr.String(), "\n\n") // a panic's stack follows a blank line
 	return out, fmt.Errorf("%s %s: %w: %.500s", Program, k.Name, err, strings.TrimSpace(cause))
+}
+
+func readBack(file *os.File) ([]byte, error) {
+	info, err := file.Stat()
+	if err != nil {
+		return nil, err
+	}
+	data := make([]byte, info.Size())
+	_, err = file.ReadAt(data, 0)
+	return data, err
 }
 
 func find() (string, error) {

@@ -12,6 +12,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"k8s.io/apimachinery/pkg/api/resource"
+	"sigs.k8s.io/yaml"
 )
 
 var probe = Kind[string, []string]{Name: "probe"}
@@ -63,7 +65,20 @@ func TestRun(t *testing.T) {
 	} {
 		_, err = probe.Run(t.Context(), what, limits)
 		require.EqualError(t, err, want)
+		assert.Equal(t, what == "grow", errors.Is(err, ErrTooBig))
 	}
 	_, err = probe.Run(t.Context(), "hang", Limits{Time: 50 * time.Millisecond, MemoryMiB: 32})
 	assert.EqualError(t, err, "probe takes longer than its limit of 50ms")
+}
+
+func TestBudgetFitsTheHubsPod(t *testing.T) {
+	data, err := os.ReadFile("../../manifests/hub/values.yaml")
+	require.NoError(t, err)
+	var values struct {
+		Resources struct {
+			Limits struct{ Memory resource.Quantity }
+		}
+	}
+	require.NoError(t, yaml.Unmarshal(data, &values))
+	assert.GreaterOrEqual(t, values.Resources.Limits.Memory.Value()>>20, int64(BudgetMiB+1024))
 }

@@ -50,10 +50,11 @@ extraEnv: []
 log:
   level: info
   format: console
-# There is no CPU limit, which would only slow a burst down.
+# There is no CPU limit, which would only slow a burst down. Of the memory,
+# checkouts, renders and imports may take up to 2Gi together.
 resources:
   requests: {cpu: 20m, memory: 64Mi}
-  limits: {memory: 1Gi}
+  limits: {memory: 3Gi}
 
 monitoring:
   # These two need the CRDs of the Prometheus Operator.

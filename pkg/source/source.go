@@ -46,7 +46,7 @@ type Result struct {
 var Checkout = task.Kind[Request, Result]{Name: "checkout"}
 
 // CheckoutLimits bound a run of Checkout.
-var CheckoutLimits = task.Limits{Time: 2 * time.Minute, MemoryMiB: 512}
+var CheckoutLimits = task.Limits{Time: 2 * time.Minute, MemoryMiB: task.LargeMiB}
 
 // badRef matches what git check-ref-format refuses.
 var badRef = regexp.MustCompile(`[\x00-\x20\x7f~^:?*\[\\]|\.\.|@\{|//|^[-/.]|/\.|[/.]$|\.lock(/|$)|^@$`)

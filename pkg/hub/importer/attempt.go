@@ -25,7 +25,7 @@ const (
 	maxMessage   = 1000
 )
 
-var limits = task.Limits{Time: 2 * time.Minute, MemoryMiB: 192}
+var limits = task.Limits{Time: 2 * time.Minute, MemoryMiB: task.ImportMiB}
 
 // waiting is a cause that is nobody's mistake.
 type waiting string

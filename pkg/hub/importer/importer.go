@@ -16,12 +16,10 @@ import (
 	"github.com/spokelet/spokelet/internal/importing"
 	"github.com/spokelet/spokelet/internal/kube"
 	"github.com/spokelet/spokelet/internal/reconcile"
+	"github.com/spokelet/spokelet/internal/task"
 	"github.com/spokelet/spokelet/pkg/apis/v1alpha1"
 	"github.com/spokelet/spokelet/pkg/hub/state"
 )
-
-// taskSlots bounds the installations at once, each of which is a process.
-const taskSlots = 4
 
 type importer struct {
 	hub        *state.Hub
@@ -45,7 +43,7 @@ type importer struct {
 func New(hub *state.Hub) *reconcile.Loop {
 	m := &importer{
 		hub: hub, imports: watchImports(hub), clusters: hub.Clusters(), identities: hub.Identities(), requests: hub.Requests(),
-		slots: make(chan struct{}, taskSlots), attempts: map[string]*attempt{}, awaited: map[string]string{}, claims: map[string]bool{},
+		slots: make(chan struct{}, task.ImportTasks), attempts: map[string]*attempt{}, awaited: map[string]string{}, claims: map[string]bool{},
 	}
 	m.loop = reconcile.New(reconcile.Options{Name: "import", Workers: 4, Log: hub.Log}, m.reconcile)
 	m.imports.OnChange(func(c kube.Change[*v1alpha1.ClusterImport]) { m.loop.Add(keyOf(c.New)) })

@@ -29,7 +29,7 @@ const (
 	chartLife = 24 * time.Hour
 )
 
-var renderLimits = task.Limits{Time: time.Minute, MemoryMiB: 512}
+var renderLimits = task.Limits{Time: time.Minute, MemoryMiB: task.LargeMiB}
 
 var (
 	renders = promauto.NewCounter(prometheus.CounterOpts{
@@ -95,8 +95,16 @@ func (f *Follower) request(ctx context.Context, repo *v1alpha1.GitRepo, from *tr
 	return request, os.MkdirAll(request.ChartCache, 0o700)
 }
 
+func runRenderer[Out any](ctx context.Context, p *Pool, kind task.Kind[bundle.Request, Out], request bundle.Request) (out Out, err error) {
+	err = p.run(ctx, renderLimits, func(limits task.Limits) (err error) {
+		out, err = kind.Run(ctx, request, limits)
+		return err
+	})
+	return out, err
+}
+
 func (f *Follower) ask(ctx context.Context, request bundle.Request) (bundle.Result, error) {
-	result, err := run(ctx, f.pool, bundle.Render, request, renderLimits)
+	result, err := runRenderer(ctx, f.pool, bundle.Render, request)
 	if err == nil && len(result.Bundles) == 0 {
 		err = errors.New("the paths hold nothing to deliver: to remove everything, delete the GitRepo")
 	}
@@ -146,7 +154,7 @@ func (f *Follower) enter(s *snapshot, clusters []bundle.Cluster, bundles []bundl
 }
 
 func (f *Follower) findPicks(ctx context.Context, s *snapshot) error {
-	picks, err := run(ctx, f.pool, bundle.GroupPicks, bundle.Request{Dir: s.tree.dir, Paths: slices.Sorted(maps.Keys(s.paths))}, renderLimits)
+	picks, err := runRenderer(ctx, f.pool, bundle.GroupPicks, bundle.Request{Dir: s.tree.dir, Paths: slices.Sorted(maps.Keys(s.paths))})
 	s.picks = map[string]group.Targets{}
 	for path, targets := range picks {
 		s.picks[s.paths[path]] = group.NewTargets(targets)

@@ -12,6 +12,7 @@ import (
 	"go.uber.org/zap"
 	"k8s.io/apimachinery/pkg/util/wait"
 
+	"github.com/spokelet/spokelet/internal/task"
 	"github.com/spokelet/spokelet/pkg/apis/v1alpha1"
 	"github.com/spokelet/spokelet/pkg/source"
 )
@@ -140,13 +141,18 @@ func (f *Follower) checkout(ctx context.Context, remote source.Remote, wanted or
 	if err := os.MkdirAll(f.dir, 0o700); err != nil {
 		return nil, err
 	}
-	dir, err := os.MkdirTemp(f.dir, "tree-")
-	if err != nil {
-		return nil, err
-	}
-	result, err := run(ctx, f.pool, source.Checkout, source.Request{Remote: remote, Commit: wanted.resolved, Dir: dir}, source.CheckoutLimits)
-	if err != nil {
-		return nil, errors.Join(err, os.RemoveAll(dir))
-	}
-	return &tree{origin: wanted, commit: result.Commit, dir: dir}, nil
+	var fetched *tree
+	err := f.pool.run(ctx, source.CheckoutLimits, func(limits task.Limits) error {
+		dir, err := os.MkdirTemp(f.dir, "tree-")
+		if err != nil {
+			return err
+		}
+		result, err := source.Checkout.Run(ctx, source.Request{Remote: remote, Commit: wanted.resolved, Dir: dir}, limits)
+		if err != nil {
+			return errors.Join(err, os.RemoveAll(dir))
+		}
+		fetched = &tree{origin: wanted, commit: result.Commit, dir: dir}
+		return nil
+	})
+	return fetched, err
 }

@@ -20,7 +20,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/spokelet/spokelet/internal/kube"
-	"github.com/spokelet/spokelet/internal/task"
 	"github.com/spokelet/spokelet/pkg/apis/ocm"
 	"github.com/spokelet/spokelet/pkg/apis/v1alpha1"
 )
@@ -31,19 +30,15 @@ const (
 	seedKey    = "seed"
 
 	dirPrefix = "spokelet-repos-"
-
-	// A task that outlasts its patience gives up its place among the quick, so slow ones hold up nobody.
-	quickTasks, allTasks = 3, 12
-	patience             = 2 * time.Second
 )
 
 // Pool is what the followers of one hub share.
 type Pool struct {
-	client     *kube.Client
-	log        *zap.Logger
-	dir        string
-	quick, all chan struct{}
-	followers  sync.WaitGroup
+	client *kube.Client
+	log    *zap.Logger
+	dir    string
+	lanes
+	followers sync.WaitGroup
 
 	mu   sync.Mutex
 	lock *flock.Flock // on dir, once that exists
@@ -54,7 +49,7 @@ type Pool struct {
 func NewPool(client *kube.Client, log *zap.Logger) *Pool {
 	return &Pool{
 		client: client, log: log, dir: filepath.Join(os.TempDir(), dirPrefix+rand.Text()),
-		quick: make(chan struct{}, quickTasks), all: make(chan struct{}, allTasks),
+		lanes: newLanes(),
 	}
 }
 
@@ -95,37 +90,6 @@ func (p *Pool) prepare() error {
 	}
 	p.lock = lock
 	return nil
-}
-
-// enter waits until there is room for one more task.
-func (p *Pool) enter(ctx context.Context) (leave func(), err error) {
-	select {
-	case p.all <- struct{}{}:
-	case <-ctx.Done():
-		return nil, ctx.Err()
-	}
-	select {
-	case p.quick <- struct{}{}:
-	case <-ctx.Done():
-		<-p.all
-		return nil, ctx.Err()
-	}
-	yield := sync.OnceFunc(func() { <-p.quick })
-	timer := time.AfterFunc(patience, yield)
-	return func() {
-		timer.Stop()
-		yield()
-		<-p.all
-	}, nil
-}
-
-func run[In, Out any](ctx context.Context, p *Pool, kind task.Kind[In, Out], in In, limits task.Limits) (out Out, err error) {
-	leave, err := p.enter(ctx)
-	if err != nil {
-		return out, err
-	}
-	defer leave()
-	return kind.Run(ctx, in, limits)
 }
 
 // seedFor gives each repository a seed of its own, so that none can work out another's passwords.

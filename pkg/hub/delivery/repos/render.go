@@ -10,6 +10,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"github.com/spokelet/spokelet/internal/reconcile"
 	"github.com/spokelet/spokelet/pkg/apis/v1alpha1"
 	"github.com/spokelet/spokelet/pkg/bundle"
 	"github.com/spokelet/spokelet/pkg/group"
@@ -80,10 +81,12 @@ func (f *Follower) renderLatest(ctx context.Context, repo *v1alpha1.GitRepo, ret
 		return false
 	}
 	f.dropOldCharts(tried.tree == nil || tried.tree.sync != fetched.tree.sync)
+	stopAnswering := f.answerMeanwhile(ctx, repo)
 	next, err := f.render(ctx, repo, fetched.tree, f.fleet.Targeted(repo.Spec.Targets), nil)
 	if err == nil {
 		err = f.findPicks(ctx, next)
 	}
+	stopAnswering()
 
 	f.mu.Lock()
 	defer f.mu.Unlock()
@@ -101,6 +104,20 @@ func (f *Follower) renderLatest(ctx context.Context, repo *v1alpha1.GitRepo, ret
 	f.complain("the render failed", tried.err, err)
 	f.fleet.Reported()
 	return fresh
+}
+
+// answerMeanwhile keeps a slow render from holding up the clusters that ask.
+// It must be stopped before tidy, which may remove the tree that it reads.
+func (f *Follower) answerMeanwhile(ctx context.Context, repo *v1alpha1.GitRepo) (stop func()) {
+	end := reconcile.Start(ctx, func(ctx context.Context) {
+		for pause(ctx, f.renderNow, 0) {
+			f.answerAskers(ctx, repo)
+		}
+	})
+	return func() {
+		end()
+		f.renderNow.Notify() // it may have taken the notice of a newer commit or spec
+	}
 }
 
 // answerAskers renders the last good commit for the clusters that are new or have changed.
