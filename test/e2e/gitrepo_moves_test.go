@@ -79,6 +79,31 @@ func exerciseMoves(o *orderRig, m *member, midway func(swap func())) {
 	assert.Equal(t, before, uids())
 }
 
+// exerciseClusterScoped uses a custom kind that the hub takes for namespaced, since no bundle has its CRD.
+func exerciseClusterScoped(o *orderRig, m *member) {
+	t := o.t
+	kubectl := func(stdin, command string) string { return m.spoke.kubectl(t, o.fill(stdin), o.args(command)...) }
+	kubectl(`{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, metadata: {name: issuers.$N.test}, spec: {group: $N.test, scope: Cluster,
+names: {kind: Issuer, plural: issuers}, versions: [{name: v1, served: true, storage: true, schema: {openAPIV3Schema: {type: object}}}]}}`, "create -f -")
+	kubectl("", "wait --for=condition=Established crd/issuers.$N.test")
+	issuer := func(metadata string) string {
+		return "{apiVersion: $N.test/v1, kind: Issuer, metadata: {" + metadata + "}}"
+	}
+	uids := func() string {
+		return kubectl("", "get issuers.$N.test moved kept -o jsonpath={.items[*].metadata.uid}")
+	}
+	o.commit(map[string]string{
+		"e/moved.yaml": issuer("name: moved"), "e/kept.yaml": issuer("name: kept, annotations: {helm.sh/resource-policy: keep}"),
+	})
+	o.follow("--path * --wait")
+	before := uids()
+	o.commit(map[string]string{"f/moved.yaml": issuer("name: moved"), "f/fleet.yaml": "defaultNamespace: kube-public"})
+	o.run("repo sync $N --wait")
+	assert.Nil(t, o.work(t, m, "$N-e"))
+	assert.Equal(t, before, uids())
+	o.run("repo delete $N --wait")
+}
+
 // This hub is the test's own, to be killed. Its control plane is also the stock agent's cluster.
 func TestRepoOnItsOwnHub(t *testing.T) {
 	t.Parallel()
@@ -106,6 +131,7 @@ func TestRepoOnItsOwnHub(t *testing.T) {
 			assert.True(t, o.declares(t, m, "$N-a", `"$N-x"`), "held until the new work is applied")
 			require.NoError(t, m.agent.Restart())
 		})
+		exerciseClusterScoped(o, m)
 	})
 
 	t.Run("moves with the stock agent", func(t *testing.T) {

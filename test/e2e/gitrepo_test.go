@@ -217,3 +217,22 @@ func TestDependsOnAndRollout(t *testing.T) {
 	o.await(v1alpha1.ReasonClustersFailed, "it depends on absent")
 	assert.True(t, o.declares(t, clusters[0], "$N-base", "two"))
 }
+
+func TestComparePatches(t *testing.T) {
+	t.Parallel()
+	o, m := newOrderRig(t, hub), joinedMember(t)
+	o.commit(map[string]string{
+		"a/a.yaml":     "{apiVersion: v1, kind: ConfigMap, metadata: {name: $N, namespace: default}, data: {free: git, fixed: git}}",
+		"a/fleet.yaml": "diff: {comparePatches: [{apiVersion: v1, kind: ConfigMap, name: $N, jsonPointers: [/data/free]}]}",
+	})
+	o.run("label cluster " + m.name + " $N=yes")
+	o.follow("--wait")
+	data := func() string {
+		return spoke.kubectl(t, "", o.args("get configmap $N -n default -o jsonpath={.data.free},{.data.fixed}")...)
+	}
+	assert.Equal(t, "git,git", data())
+	spoke.kubectl(t, "", o.args(`patch configmap $N -n default -p {"data":{"free":"edited","fixed":"edited"}}`)...)
+	eventually(t, func(c *assert.CollectT) { assert.Equal(c, "edited,git", data()) })
+	o.run("repo sync $N --wait")
+	assert.Equal(t, "edited,git", data())
+}

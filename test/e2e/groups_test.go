@@ -161,9 +161,12 @@ func TestOrderAdmission(t *testing.T) {
 	as := hub.kubeconfigVia(t, hub.URL, o.name)
 	expect := func(refusal, manifest, verb string) {
 		t.Helper()
+		if !strings.HasPrefix(verb, "delete") {
+			verb += " --validate=false"
+		}
 		eventually(t, func(c *assert.CollectT) { // a new role takes a moment
-			_, err := harness.Run(t.Context(), o.fill(manifest), filepath.Join(kubeBin, "kubectl"), verb, "-f", "-", "--validate=false",
-				"--kubeconfig", as, "--cache-dir", filepath.Join(hub.Dir, "kubectl-cache"))
+			_, err := harness.Run(t.Context(), o.fill(manifest), filepath.Join(kubeBin, "kubectl"), o.args(verb, "-f", "-",
+				"--kubeconfig", as, "--cache-dir", filepath.Join(hub.Dir, "kubectl-cache"))...)
 			if refusal == "" {
 				assert.NoError(c, err)
 			} else {
@@ -206,6 +209,10 @@ func TestOrderAdmission(t *testing.T) {
 		assert.Contains(c, strings.Join(stored.Status.Notes, "\n"), "spec.insecureSkipTLSVerify is not supported")
 	})
 
+	expect("set spec.keepResources first", delivery, "delete --cascade=orphan")
+	o.put(strings.Replace(delivery, "spec: {", "spec: {keepResources: true, ", 1))
+	expect("", delivery, "delete --cascade=orphan --dry-run=server")
+
 	// Neither its CRD nor its namespace takes a GitRepo along.
 	_, err := harness.Run(t.Context(), "", filepath.Join(kubeBin, "kubectl"), "delete", "crd", "gitrepos.spokelet.io", "--dry-run=server",
 		"--kubeconfig", hub.Kubeconfig, "--cache-dir", filepath.Join(hub.Dir, "kubectl-cache"))
@@ -216,4 +223,27 @@ func TestOrderAdmission(t *testing.T) {
 	})
 	o.run("repo delete $N -n $N --wait")
 	o.run("delete delivery $N --wait")
+}
+
+// A restore can bring the works back without their cluster, which then joins with no labels.
+func TestWorksOfAnEarlierCluster(t *testing.T) {
+	t.Parallel()
+	o := newOrderRig(t, hub)
+	earlier, m := o.puppet("earlier"), o.puppet("later")
+	o.run("label cluster $N-later $N-")
+	o.run("apply $N -l $N=yes -f", o.file(orderMap("a", "one")))
+	o.awaitWork(earlier, "$N", "one")
+	work := o.work(t, earlier, "$N")
+	work.ObjectMeta = metav1.ObjectMeta{Name: work.Name, Namespace: m.name, Labels: work.Labels, Annotations: work.Annotations}
+	_, err := o.works(m).Create(t.Context(), work)
+	require.NoError(t, err)
+	o.await(v1alpha1.ReasonClustersFailed, "an earlier cluster")
+	assert.True(t, o.declares(t, m, "$N", "one"))
+
+	o.run("label cluster $N-later $N=yes")
+	eventually(t, func(c *assert.CollectT) {
+		assert.Contains(c, o.work(c, m, "$N").Annotations[v1alpha1.AnnotationWritten], string(m.cluster(c).UID))
+	})
+	o.run("label cluster $N-later $N-")
+	o.awaitNoWork(m, "$N")
 }

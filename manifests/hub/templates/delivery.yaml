@@ -89,6 +89,12 @@ spec:
       reason: Forbidden
       message: naming a Secret in {{ . }} takes the right to get that Secret
     {{- end }}
+    # Whoever asks for orphans expects the workloads to stay.
+    - expression: >-
+        request.operation != 'DELETE' || oldObject.spec.?keepResources.orValue(false) ||
+        request.?options.?propagationPolicy.orValue('') != 'Orphan'
+      reason: Forbidden
+      message: --cascade=orphan would not keep the delivered objects; set spec.keepResources first, or delete with spokectl's --keep-resources
 ---
 # Kubernetes deletes these two along with their CRD or their namespace, and the
 # hub cannot tell that from a wish to delete the workloads.

@@ -5,6 +5,8 @@ package v1alpha1
 type Written struct {
 	// Generation is the work's as the hub left it. Any other shows an edit.
 	Generation int64 `json:"generation"`
+	// Cluster is the UID of the ManagedCluster that the work was last wanted for.
+	Cluster string `json:"cluster,omitempty"`
 	// Input is the digest of all that the bundle's content follows from.
 	Input string `json:"input,omitempty"`
 	// Parts is the number of works that share the content, and Layout a digest of how they do.

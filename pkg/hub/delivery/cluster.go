@@ -98,7 +98,7 @@ func (s *step) take(ctx context.Context) (outcome, error) {
 
 func (s *step) provide(ctx context.Context, wants []plan.Want) (outcome, error) {
 	next, err := plan.Make(plan.Situation{
-		Owner: s.owner.id, Cluster: s.cluster.Name, Wants: wants, Keeps: s.keeps, Through: s.through(),
+		Owner: s.owner.id, Cluster: s.cluster.Name, ClusterUID: string(s.cluster.UID), Wants: wants, Keeps: s.keeps, Through: s.through(),
 		Offline: s.standing == offline, Works: s.works.In(s.cluster.Name),
 		Read:    func(work *state.Work) (*workv1.ManifestWork, error) { return s.read(ctx, work) },
 		Content: func(input string) *bundle.Content { return s.source.Content(s.facts, input) },

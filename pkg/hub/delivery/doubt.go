@@ -1,12 +1,16 @@
 package delivery
 
 import (
+	"errors"
 	"maps"
 	"slices"
 
 	"github.com/spokelet/spokelet/pkg/bundle"
 	"github.com/spokelet/spokelet/pkg/hub/delivery/plan"
 )
+
+// errEarlierCluster is of a cluster that came back without its labels, as after a restore of the hub.
+var errEarlierCluster = errors.New("they were written for an earlier cluster of this name: label this one as that was, or delete them with `spokectl delete work --force`")
 
 func staysBecause(doubt error) string { return "its works stay, because " + doubt.Error() }
 
@@ -19,6 +23,9 @@ func (s *step) doubt(holdings map[string]plan.Holding) error {
 	for _, name := range slices.Sorted(maps.Keys(holdings)) {
 		if err == nil {
 			err = s.targets.DoubtThrough(*s.order.groups, holdings[name].Through())
+		}
+		if err == nil && holdings[name].Predates(string(s.cluster.UID)) {
+			err = errEarlierCluster
 		}
 	}
 	return err

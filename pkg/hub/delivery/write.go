@@ -107,7 +107,7 @@ func (s *step) write(ctx context.Context, write plan.Write) (err error) {
 	switch {
 	case write.Delete:
 		result = "deleted"
-		stored, err = api.Delete(ctx, work.Name, work.UID)
+		stored, err = api.DeleteVersion(ctx, &state.Work{ObjectMeta: work.ObjectMeta}) // an edit since may have changed what stays
 	case work.ResourceVersion == "":
 		result = "created"
 		stored, err = api.CreateFrom(ctx, work)

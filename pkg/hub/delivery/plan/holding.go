@@ -71,6 +71,13 @@ func (h Holding) Carries(input string) bool {
 	return slices.ContainsFunc(h, func(work *state.Work) bool { return work.Written.Input == input })
 }
 
+// Predates reports whether some work was written for an earlier cluster than the one with this UID.
+func (h Holding) Predates(cluster string) bool {
+	return slices.ContainsFunc(h, func(work *state.Work) bool {
+		return work.DeletionTimestamp == nil && work.Written.Cluster != "" && work.Written.Cluster != cluster
+	})
+}
+
 // Through lists the groups through which the cluster came by the works.
 func (h Holding) Through() (groups []string) {
 	for _, work := range h {

@@ -10,13 +10,14 @@ import (
 
 // claims say which of the wanted bundles have which objects.
 type claims struct {
-	byObject map[id][]claim
+	byObject, byBareID map[id][]claim
 	// unknown names a bundle whose objects are not known.
 	unknown string
 }
 
 type claim struct {
 	want Want
+	obj  bundle.Object
 	keep bool
 }
 
@@ -24,7 +25,7 @@ func (p *planner) claimsOf() (*claims, error) {
 	if p.claims != nil {
 		return p.claims, nil
 	}
-	found := &claims{byObject: map[id][]claim{}}
+	found := &claims{byObject: map[id][]claim{}, byBareID: map[id][]claim{}}
 	for _, want := range p.Wants {
 		var content *bundle.Content
 		var err error
@@ -38,11 +39,22 @@ func (p *planner) claimsOf() (*claims, error) {
 			continue
 		}
 		for _, obj := range content.Objects {
-			found.byObject[idOf(obj)] = append(found.byObject[idOf(obj)], claim{want, obj.Keep || content.KeepResources})
+			c := claim{want, obj, obj.Keep || content.KeepResources}
+			found.byObject[idOf(obj)] = append(found.byObject[idOf(obj)], c)
+			found.byBareID[bareID(obj)] = append(found.byBareID[bareID(obj)], c)
 		}
 	}
 	p.claims = found
 	return found, nil
+}
+
+// on returns the claims on an object that leaves a work. Unless the agent has found
+// it in a namespace, another bundle's object of that name may be the same one.
+func (c *claims) on(from *draft, obj bundle.Object) []claim {
+	if exact := c.byObject[idOf(obj)]; len(exact) > 0 || obj.Namespace != "" && from.old.found(idOf(obj)) {
+		return exact
+	}
+	return slices.DeleteFunc(slices.Clone(c.byBareID[bareID(obj)]), func(other claim) bool { return other.want.Name == bundleOf(from.name) })
 }
 
 // leave decides for an object that its work is no longer to have. It returns
@@ -54,11 +66,11 @@ func (p *planner) leave(from *draft, obj bundle.Object) (keep bool, hold string,
 	}
 	keep = obj.Keep || from.orphansAll || from.old.orphansAll()
 	secured := false
-	for _, c := range all.byObject[idOf(obj)] {
+	for _, c := range all.on(from, obj) {
 		// A stock agent gives a kept object no owner that would hold it against the old work.
 		keep = keep || c.keep
 		hold = fmt.Sprintf("%s moves to %s, which is not applied yet", nameOf(obj), c.want.Name)
-		has, err := p.secures(c.want, obj)
+		has, err := p.secures(c.want, c.obj)
 		if err != nil {
 			return false, "", err
 		}

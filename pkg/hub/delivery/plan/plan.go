@@ -29,6 +29,8 @@ type Want struct {
 type Situation struct {
 	Owner   Owner
 	Cluster string
+	// ClusterUID tells the cluster from an earlier one of its name.
+	ClusterUID string
 	// Wants is complete: a bundle that it lacks is removed.
 	Wants []Want
 	// Keeps is the owner's keepResources.
@@ -68,8 +70,8 @@ type Plan struct {
 	// First are best written before Then, or two works briefly enforce one object.
 	First, Then []Write
 	Waits       map[string]Wait
-	// Grave says that the writes take objects off the cluster or revive works that
-	// were left behind, so the Situation had better be true.
+	// Grave says that the writes take objects off the cluster or undo an edit, which
+	// may be that of a cluster's departure, so the Situation had better be true.
 	Grave bool
 }
 
@@ -134,7 +136,8 @@ func (p *planner) settled(want Want, holding Holding) bool {
 	return whole != nil && !slices.ContainsFunc(holding, func(work *state.Work) bool {
 		written := work.Written
 		return work.DeletionTimestamp == nil &&
-			(!slices.Contains(whole, work) || written.Held > 0 || written.OwnerKeeps != p.Keeps || !slices.Equal(written.Through, through))
+			(!slices.Contains(whole, work) || written.Held > 0 || written.Cluster != p.ClusterUID ||
+				written.OwnerKeeps != p.Keeps || !slices.Equal(written.Through, through))
 	})
 }
 

@@ -4,6 +4,7 @@ import (
 	"flag"
 	"maps"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -188,4 +189,45 @@ func TestRuleTakesTheAgentsPlural(t *testing.T) {
 	w.hub(always)
 	assert.Equal(t, "ab", w.layout()["app"], "held until the right rule is applied")
 	assert.True(t, v1alpha1.Orphans(w.works["app"].Spec.DeleteOption, workv1.ResourceIdentifier{Group: "a.test", Resource: "meese", Namespace: "n", Name: "a"}))
+}
+
+// The edit may be the orphaning of a departing cluster's work, which a lagging watch of clusters hides.
+func TestUndoingAnEditIsGrave(t *testing.T) {
+	w := newWorld(t, true)
+	w.items["a"] = item{bundle: "app"}
+	w.settle()
+	w.works["app"].Spec.DeleteOption = &workv1.DeleteOption{PropagationPolicy: workv1.DeletePropagationPolicyTypeOrphan}
+	w.works["app"].Generation++
+	assert.True(t, w.hub(always).Grave)
+}
+
+func TestCustomKindThatIsClusterScoped(t *testing.T) {
+	// The work "old" has a under another default namespace, and the agent has found it in foundIn.
+	start := func(foundIn string) *world {
+		w := newWorld(t, false)
+		w.items = map[string]item{"a": {"old", 0, false}, "b": {"old", 0, true}}
+		w.settle()
+		manifest := &w.works["old"].Spec.Workload.Manifests[0]
+		manifest.Raw = []byte(strings.Replace(string(manifest.Raw), `"namespace":"n"`, `"namespace":"other"`, 1))
+		w.works["old"].Status.ResourceStatus.Manifests[0].ResourceMeta.Namespace = foundIn
+		return w
+	}
+
+	w := start("")
+	w.deleted = func(object string) { t.Errorf("%s is deleted", object) }
+	w.items["a"] = item{bundle: "new"}
+	w.hub(always)
+	assert.Equal(t, map[string]string{"old": "ab", "new": "a"}, w.layout(), "held until the new work is applied")
+	w.settle()
+	assert.Equal(t, map[string]string{"old": "b", "new": "a"}, w.layout())
+
+	w = start("")
+	w.items["a"] = item{"old", 850, false}
+	w.hub(always)
+	assert.Equal(t, map[string]string{"old": "ab", "old.2": "a"}, w.layout(), "likewise between parts")
+
+	w = start("other")
+	w.items["a"] = item{bundle: "new"}
+	w.hub(always)
+	assert.Equal(t, map[string]string{"old": "b", "new": "a"}, w.layout(), "a namespaced one is another object")
 }

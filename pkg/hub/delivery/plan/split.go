@@ -60,7 +60,7 @@ func (p *planner) revise(name, input string, content *bundle.Content, holding Ho
 		p.Waits[name] = *wait
 		return nil
 	}
-	written := v1alpha1.Written{Input: input, ContentKeeps: content.KeepResources, OwnerKeeps: p.Keeps, Through: p.Through(name)}
+	written := v1alpha1.Written{Cluster: p.ClusterUID, Input: input, ContentKeeps: content.KeepResources, OwnerKeeps: p.Keeps, Through: p.Through(name)}
 	if whole != nil {
 		written.Parts, written.Layout = len(whole), whole[0].Written.Layout
 	} else {
@@ -80,13 +80,16 @@ func (p *planner) revise(name, input string, content *bundle.Content, holding Ho
 // clear finds the one work in which each object of content is at home, and
 // decides for all else that the works have.
 func (p *planner) clear(drafts []*draft, content *bundle.Content) (map[id]place, error) {
-	wanted := map[id]bool{}
+	wanted, namespaces := map[id]bool{}, map[id]string{}
 	for _, obj := range content.Objects {
-		wanted[idOf(obj)] = true
+		wanted[idOf(obj)], namespaces[bareID(obj)] = true, obj.Namespace
 	}
 	homes := map[id]place{}
 	settle := func(d *draft, objects []bundle.Object) error {
 		for _, obj := range objects {
+			if namespace, named := namespaces[bareID(obj)]; named && !wanted[idOf(obj)] && d.old.found(bareID(obj)) {
+				obj.Namespace = namespace // it is cluster-scoped, so this is the same object
+			}
 			home, housed := homes[idOf(obj)]
 			if home.in == d {
 				continue // twice in one work, by someone's edit

@@ -22,6 +22,10 @@ type id struct{ group, kind, namespace, name string }
 
 func idOf(obj bundle.Object) id { return id{obj.Group, obj.Kind, obj.Namespace, obj.Name} }
 
+// bareID is the object's id if it is cluster-scoped. The hub cannot know that of
+// a custom kind, whose objects therefore get their bundle's default namespace.
+func bareID(obj bundle.Object) id { return id{obj.Group, obj.Kind, "", obj.Name} }
+
 func nameOf(obj bundle.Object) string { return workstate.ObjectName(obj.Kind, obj.Namespace, obj.Name) }
 
 func kindOf(obj bundle.Object) string {
@@ -112,6 +116,9 @@ func (p *planner) read(view *state.Work) (*stored, error) {
 	p.stored[view.Name] = s
 	return s, nil
 }
+
+// found reports whether the agent has resolved a manifest to this id.
+func (s *stored) found(object id) bool { return s.reported[object].ResourceMeta.Resource != "" }
 
 func (s *stored) rules() []workv1.OrphaningRule {
 	if option := s.Spec.DeleteOption; option != nil && option.SelectivelyOrphan != nil {

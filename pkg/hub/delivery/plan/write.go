@@ -54,7 +54,7 @@ func (p *planner) write(name string, d *draft, written v1alpha1.Written) error {
 	if d.old != nil && written.Generation == d.old.Generation && maps.Equal(work.Labels, d.old.Labels) && maps.Equal(work.Annotations, d.old.Annotations) {
 		return nil
 	}
-	p.Grave = p.Grave || d.drops || d.old != nil && LeftBehind(d.old)
+	p.Grave = p.Grave || d.drops || d.old != nil && !intact(d.old.view)
 	if write := (Write{Bundle: name, Work: work, Written: written}); len(d.held) > 0 {
 		p.First = append(p.First, write)
 	} else {
