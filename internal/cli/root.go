@@ -80,6 +80,17 @@ func group(name, short string, commands ...*cobra.Command) *cobra.Command {
 // target is the cluster that --kubeconfig and --context select.
 type target struct{ kube.ConfigFlags }
 
+// selection returns the flags that make another command act on the same cluster.
+func (t *target) selection() (flags []string) {
+	if t.Kubeconfig != "" {
+		flags = append(flags, "--kubeconfig", t.Kubeconfig)
+	}
+	if t.Context != "" {
+		flags = append(flags, "--context", t.Context)
+	}
+	return flags
+}
+
 // call is one run of a command.
 type call struct {
 	*printer

@@ -32,7 +32,7 @@ func whyCommand(t *target) *cobra.Command {
 				if err != nil {
 					return err
 				}
-				return c.answer(cluster, why.Explain(snapshot))
+				return c.answer(cluster, why.Explain(snapshot), t.selection())
 			})
 		},
 	}
@@ -40,7 +40,7 @@ func whyCommand(t *target) *cobra.Command {
 	return cmd
 }
 
-func (p *printer) answer(cluster string, answer why.Answer) error {
+func (p *printer) answer(cluster string, answer why.Answer, onHub []string) error {
 	var broken why.Finding
 	var unchecked []string
 	checked := false
@@ -69,6 +69,10 @@ func (p *printer) answer(cluster string, answer why.Answer) error {
 		if broken.Command == "" {
 			p.sayf("Fix: %s.", broken.Fix)
 		} else {
+			// A command for the managed cluster names that one's context.
+			if !strings.Contains(broken.Command, "--context") {
+				broken.Command = strings.TrimSpace(broken.Command + " " + shellWords(onHub...))
+			}
 			p.sayf("Fix: %s:\n  %s", broken.Fix, broken.Command)
 		}
 		return fmt.Errorf("%s: the broken link is %s", cluster, answer.Broken)

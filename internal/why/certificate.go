@@ -12,10 +12,11 @@ import (
 	"k8s.io/client-go/util/cert"
 	clusterv1 "open-cluster-management.io/api/cluster/v1"
 
+	"github.com/spokelet/spokelet/pkg/apis/ocm"
 	"github.com/spokelet/spokelet/pkg/auth"
 )
 
-const conditionRotated = "ClusterCertificateRotated"
+const conditionRotated = ocm.ConditionCertificateRotated
 
 // The condition's message is the only lasting record of the expiry: Kubernetes collects a signed CSR after an hour.
 var (

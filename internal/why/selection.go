@@ -53,7 +53,7 @@ func (s *Snapshot) selection(order *Order) Finding {
 	if relabel == nil {
 		return unselected.fix("change the targets, or the cluster's labels", "")
 	}
-	return unselected.fix("change the targets, or label the cluster, which may change what else it gets", "spokectl label cluster "+s.Name+" "+strings.Join(relabel, " "))
+	return unselected.fix("change the targets; or label the cluster, which DELETES from it the objects of any delivery or repo that then no longer selects it", "spokectl label cluster "+s.Name+" "+strings.Join(relabel, " "))
 }
 
 // mismatch is how a cluster falls short of a target.

@@ -77,12 +77,12 @@ func (s *Snapshot) ordered(asked subject) Finding {
 func (s *Snapshot) written(asked subject, selected Finding, progress string) Finding {
 	owner, status := asked.order.Owner(), asked.order.Status
 	var own v1alpha1.Example
-	unnamed := status.Clusters.Waiting
+	unnamed := status.Clusters.Waiting + status.Clusters.Failed
 	for _, example := range status.Examples {
 		if example.Cluster == s.Name {
 			own = example
 		}
-		if example.State == v1alpha1.StateWaiting {
+		if example.State == v1alpha1.StateWaiting || example.State == v1alpha1.StateFailed {
 			unnamed--
 		}
 	}
@@ -109,8 +109,10 @@ func (s *Snapshot) written(asked subject, selected Finding, progress string) Fin
 			fix("check the name, and dependsOn and targetCustomizations in its fleet.yaml; `spokectl render` shows what a cluster gets", "")
 	case len(asked.works) == 0:
 		return found(Broken, "%s, but has not written its work", selected.Text).with(progress).fix("wait a moment, or "+checkHub, "")
+	case !meant:
+		return found(Unchecked, "%s, but its status tells only of the bundle %s, so %s may lack the latest change", selected.Text, own.Bundle, asked.bundle).with(reason)
 	case unnamed > 0 && own.Cluster == "":
-		return found(Unchecked, "%s, but holds back %s that its status does not name, so this one may lack the latest change", selected.Text, count(int(unnamed), "cluster"))
+		return found(Unchecked, "%s, but holds back %s that its status does not name, or has failed there, so this one may lack the latest change", selected.Text, count(int(unnamed), "cluster"))
 	}
 	return selected
 }

@@ -15,13 +15,14 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/spokelet/spokelet/internal/kube"
+	"github.com/spokelet/spokelet/pkg/apis/ocm"
 )
 
 // outcome is a condition that says how the credentials of one kind stand.
 type outcome struct{ condition, good, bad string }
 
 var (
-	certificates = outcome{"ClusterCertificateRotated", "ClientCertificateUpdated", "ClientCertificateUpdateFailed"}
+	certificates = outcome{ocm.ConditionCertificateRotated, "ClientCertificateUpdated", "ClientCertificateUpdateFailed"}
 	tokens       = outcome{"TokenRefreshed", "AddonTokenRefreshed", "TokenCreationFailed"}
 )
 

@@ -91,7 +91,7 @@ func (l *link) certificateCondition() metav1.Condition {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	condition := metav1.Condition{
-		Type: "ClusterCertificateRotated", Status: metav1.ConditionTrue, Reason: "ClientCertificateUpdated",
+		Type: ocm.ConditionCertificateRotated, Status: metav1.ConditionTrue, Reason: "ClientCertificateUpdated",
 		Message: fmt.Sprintf("The certificate of agent %s is valid until %s.", current.Agent, current.certificate.Leaf.NotAfter.UTC().Format(time.RFC3339)),
 	}
 	if l.renewalFails {

@@ -49,6 +49,9 @@ const (
 	WorkRole          = ClusterRolePrefix + "work"
 )
 
+// ConditionCertificateRotated says of a cluster or an add-on whether its certificate is being kept current.
+const ConditionCertificateRotated = "ClusterCertificateRotated"
+
 // NotOfAnAddOn selects, among a cluster's CSRs, those of its agent.
 const NotOfAnAddOn = "!open-cluster-management.io/addon-name"
 

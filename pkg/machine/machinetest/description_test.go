@@ -13,7 +13,7 @@ func TestTheDescriptionRefusesWhatDepartsFromIt(t *testing.T) {
 	instance := described.Resources["instances"].Methods["insert"].Request
 	require.NoError(t, described.checkJSON(instance, []byte(`{"name": "a", "id": "1", "labels": {"k": "v"}, "disks": [{"boot": true}]}`)))
 	for body, want := range map[string]string{
-		`{"title": "a"}`:                "Instance.title is not described",
+		`{"title": "a"}`:               "Instance.title is not described",
 		`{"name": "A"}`:                "Instance.name cannot be A",
 		`{"id": 1}`:                    "Instance.id cannot be 1",
 		`{"id": "x"}`:                  "Instance.id cannot be x",
