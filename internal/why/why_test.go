@@ -173,6 +173,8 @@ func TestExplain(t *testing.T) {
 		"another bundle's":   {all(repo("InProgress", example("web", "Waiting", "it depends on shop")), ask("shop")), "", nil},
 		"behind a bundle":    {all(repo("InProgress", example("shop", "Progressing", "slow")), ask("apps-web")), Targeting, []string{"spokectl why east shop"}},
 		"its turn":           {repo("InProgress", example("shop", "Waiting", "it waits its turn")), Targeting, []string{"it waits its turn"}},
+		"perhaps failed":     {repo("ClustersFailed", "clusters: {failed: 6}"), "", []string{"unchecked", "or has failed there"}},
+		"hidden by another":  {all(repo("InProgress", example("web", "Progressing", "not ready")), ask("shop")), "", []string{"unchecked", "tells only of the bundle web"}},
 		"perhaps its turn":   {repo("InProgress", "clusters: {waiting: 9}"), "", []string{"unchecked", "holds back 9 clusters"}},
 		"nothing written":    {all(repo("Delivered", ""), noWorks), Targeting, []string{"has written no work"}},
 		"the agent's fault":  {all(repo("ClustersFailed", example("shop", "Failed", "not applied")), refused), Apply, []string{"mend the manifest in repo"}},

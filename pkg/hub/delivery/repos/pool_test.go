@@ -62,7 +62,7 @@ func TestHugeTasksTakeTurns(t *testing.T) {
 		var huge sync.WaitGroup
 		for range 20 {
 			huge.Go(func() {
-				assert.NoError(t, needs(task.LargeMiB, time.Minute))
+				assert.NoError(t, needs(task.LargeMiB, time.Minute)) //nolint:testifylint // not the test's goroutine
 				done.Add(1)
 			})
 		}
