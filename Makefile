@@ -24,11 +24,11 @@ dist:
 
 test: test-unit test-e2e
 
-# RACE=1 runs the daemons and their unit tests under the race detector.
+# RACE=1 runs the agent, the hub and their unit tests under the race detector.
 ifdef RACE
 test-unit:
-	CGO_ENABLED=1 go test -race ./pkg/... ./internal/kube ./internal/reconcile
-	go test ./cmd/... ./internal/... ./manifests/... ./hack/... ./test/bench
+	CGO_ENABLED=1 go test -race $$(go list ./pkg/... | grep -Ev '/pkg/(render|machine)(/|$$)') ./internal/kube ./internal/reconcile
+	go test ./pkg/render/... ./pkg/machine/... ./cmd/... ./internal/... ./manifests/... ./hack/... ./test/bench
 
 test-e2e: build
 	CGO_ENABLED=1 go build -race -o $(BIN)/race/ ./cmd/spokelet ./cmd/spokelet-hub

@@ -74,7 +74,7 @@ func (c *Cache[T]) Run(ctx context.Context) {
 // afterRefusal waits the longer, the busier the server is and the longer it has
 // refused. Rights come from a controller that needs the same server's time.
 func afterRefusal(took, refusedFor time.Duration) time.Duration {
-	return wait.Jitter(min(max(8*took, refusedFor/4), refusedRetry), 0.25)
+	return wait.Jitter(min(max(4*took, refusedFor/4), refusedRetry), 0.25)
 }
 
 // Poke ends the wait before the next try, for a caller who knows that it will work now.

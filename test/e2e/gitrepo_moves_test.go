@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -75,7 +76,7 @@ func exerciseMoves(o *orderRig, m *member, midway func(swap func())) {
 
 	o.run("repo delete $N --keep-resources --wait")
 	assert.Nil(t, o.work(t, m, "$N-a"))
-	assert.Empty(t, o.hubWrites(o.hub.AuditNow(), "manifestworks"))
+	assert.Empty(t, o.hubWrites(time.Now(), "manifestworks"))
 	assert.Equal(t, before, uids())
 }
 
@@ -127,7 +128,7 @@ func TestRepoOnItsOwnHub(t *testing.T) {
 			o.await(v1alpha1.ReasonInProgress)
 			require.NoError(t, daemon.Restart())
 			awaitMetric(t, daemon, 1, "spokelet_hub_git_fetches_total", `result="fetched"`)
-			assert.Empty(t, o.hubWrites(own.AuditNow(), "manifestworks"))
+			assert.Empty(t, o.hubWrites(time.Now(), "manifestworks"))
 			assert.True(t, o.declares(t, m, "$N-a", `"$N-x"`), "held until the new work is applied")
 			require.NoError(t, m.agent.Restart())
 		})
@@ -170,7 +171,7 @@ func TestRepoOnItsOwnHub(t *testing.T) {
 
 		port, err := sandbox.FreePort()
 		require.NoError(t, err)
-		mark := own.AuditNow()
+		mark := time.Now()
 		require.NoError(t, daemon.Restart("--webhook-addr", fmt.Sprint("127.0.0.1:", port)))
 		awaitMetric(t, daemon, 1, "spokelet_hub_git_fetches_total", `result="fetched"`)
 		assert.Empty(t, o.hubWrites(mark, "manifestworks", "gitrepos", "deliveries"))

@@ -5,6 +5,7 @@ import (
 	"net"
 	"os"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -55,7 +56,7 @@ func TestHarvester(t *testing.T) {
 	hub.mustFail(t, o.args(add+" --path images"), "--replace")
 
 	// Polls write nothing, and a commit writes only the application that it changes.
-	mark := hub.AuditNow()
+	mark := time.Now()
 	assert.Empty(t, o.hubWrites(mark, "manifestworks", "gitrepos"))
 	files["cloud-init/more.yaml"] = orderMap("more", "")
 	o.await(v1alpha1.ReasonDelivered, `"appliedCommit":"`+o.commit(files))
@@ -85,7 +86,7 @@ func TestBadCommits(t *testing.T) {
 	o.await(v1alpha1.ReasonDelivered, `"appliedCommit":"`+commit)
 	o.run("repo delete $N-silent --wait")
 
-	mark := hub.AuditNow()
+	mark := time.Now()
 	for want, files := range map[string]map[string]string{
 		"b/b.yaml:2":                       {"a/a.yaml": orderMap("a", "bad"), "b/b.yaml": "kind: a\nkind: b\n"},
 		`"b"`:                              {"a/a.yaml": orderMap("a", "bad")},
@@ -105,7 +106,7 @@ func TestBadCommits(t *testing.T) {
 	o.run("repo pause $N")
 	o.await(v1alpha1.ReasonPaused)
 	hub.mustFail(t, o.args("repo sync $N"), "is paused")
-	mark = hub.AuditNow()
+	mark = time.Now()
 	o.run("label cluster $N-first $N-")
 	assert.Empty(t, o.hubWrites(mark, "manifestworks"))
 	o.run("repo resume $N")
@@ -157,7 +158,7 @@ func TestGroupOfAFleetFileIsDeleted(t *testing.T) {
 	o.awaitWork(m, "$N-only", "one")
 	o.awaitWork(m, "$N-more", `"$N-c"`)
 
-	mark := hub.AuditNow()
+	mark := time.Now()
 	o.run("group delete $N")
 	o.await(v1alpha1.ReasonClustersFailed, "its works stay, because the group")
 	assert.Empty(t, o.hubWrites(mark, "manifestworks"))

@@ -27,14 +27,15 @@ import (
 // orderRig is one test's deliveries. Its name, which $N stands for, is that of its
 // Delivery or GitRepo, its group, its Git repository, and the key of its clusters' label.
 type orderRig struct {
-	t    *testing.T
-	hub  *plane
-	name string
-	git  *gitserver.Server
+	t     *testing.T
+	hub   *plane
+	name  string
+	git   *gitserver.Server
+	start sandbox.AuditMark
 }
 
 func newOrderRig(t *testing.T, hub *plane) *orderRig {
-	return &orderRig{t: t, hub: hub, name: nameOf(t)}
+	return &orderRig{t: t, hub: hub, name: nameOf(t), start: hub.AuditNow()}
 }
 
 func (o *orderRig) fill(text string) string { return strings.ReplaceAll(text, "$N", o.name) }
@@ -195,12 +196,13 @@ func (o *orderRig) mapUID(m *member, name string) types.UID {
 	return configMap.UID
 }
 
-// hubWrites waits a lull, and returns the hub's writes since a mark to what has the test's name.
-func (o *orderRig) hubWrites(since sandbox.AuditMark, resources ...string) (writes []string) {
+// hubWrites waits a lull, and returns the hub's writes since a time to what has the test's name.
+func (o *orderRig) hubWrites(since time.Time, resources ...string) (writes []string) {
 	o.t.Helper()
 	time.Sleep(lull)
-	for _, e := range o.hub.requests(o.t, since, "system:serviceaccount:open-cluster-management:spokelet-hub") {
-		if !isRead(e.Verb) && e.Code < 300 && slices.Contains(resources, e.Resource) && strings.Contains(e.Namespace+"/"+e.Name, o.name) {
+	for _, e := range o.hub.requests(o.t, o.start, "system:serviceaccount:open-cluster-management:spokelet-hub") {
+		// By its arrival, since a write can be seen before it is logged.
+		if e.Time.After(since) && !isRead(e.Verb) && e.Code < 300 && slices.Contains(resources, e.Resource) && strings.Contains(e.Namespace+"/"+e.Name, o.name) {
 			writes = append(writes, e.Verb+" "+strings.ReplaceAll(e.Name, o.name, "$N"))
 		}
 	}

@@ -5,6 +5,7 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -61,7 +62,7 @@ func TestStandingOrder(t *testing.T) {
 	assert.Equal(t, []string{o.name, "1/1", "Delivered"}, cells(t, o.run("get deliveries"), o.name+" ")[:3])
 	eventually(t, func(c *assert.CollectT) { assert.Empty(c, o.mapUID(m, "b")) })
 
-	mark := hub.AuditNow()
+	mark := time.Now()
 	assert.Contains(t, o.run("apply $N --group $N -f", second), "unchanged")
 	o.run("label cluster $N unrelated=yes")
 	assert.Empty(t, o.hubWrites(mark, "manifestworks", "deliveries"))
@@ -77,7 +78,7 @@ func TestStandingOrder(t *testing.T) {
 	assert.NotEqual(t, edited, o.work(t, m, "$N").UID)
 	o.run("apply $N --group $N --wait -f", second)
 
-	mark = hub.AuditNow()
+	mark = time.Now()
 	o.run("group delete $N")
 	o.await(v1alpha1.ReasonBadTargets, "does not exist", "its works stay")
 	assert.Empty(t, o.hubWrites(mark, "manifestworks"))

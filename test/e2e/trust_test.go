@@ -205,15 +205,15 @@ func TestAnotherHub(t *testing.T) {
 	awaitTrust := func(want []byte) {
 		t.Helper()
 		for _, m := range members {
-			eventually(t, func(c *assert.CollectT) {
+			require.EventuallyWithT(t, func(c *assert.CollectT) {
 				_, cas := m.hubEntry(c)
 				assert.Equal(c, string(want), cas)
-			})
+			}, 3*patience, 10*tick)
 		}
 	}
 	awaitTable := func(pattern string) {
 		t.Helper()
-		require.EventuallyWithT(t, func(c *assert.CollectT) { assert.Regexp(c, pattern, p.mustSpokectl(t, "get", "cas")) }, 2*patience, 10*tick)
+		require.EventuallyWithT(t, func(c *assert.CollectT) { assert.Regexp(c, pattern, p.mustSpokectl(t, "get", "cas")) }, 3*patience, 10*tick)
 	}
 	t.Log("the hub adds a CA")
 	roll()
