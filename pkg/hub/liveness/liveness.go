@@ -26,6 +26,13 @@ import (
 	"github.com/spokelet/spokelet/pkg/hub/state"
 )
 
+// A fleet takes a while to come back to a hub that has restarted. While late
+// clusters arrive within returnLull of each other, the rest are not given up.
+const (
+	lateReturn = 90 * time.Second
+	returnLull = 30 * time.Second
+)
+
 type controller struct {
 	hub      *state.Hub
 	clusters *state.Shared[*clusterv1.ManagedCluster]
@@ -34,6 +41,7 @@ type controller struct {
 	mu       sync.Mutex
 	seen     map[string]time.Time // each cluster's last sign of life
 	watching time.Time            // since when no heartbeat can have been missed
+	returned time.Time            // when a cluster was last heard for the first time since then, and late
 	blind    bool                 // the watch is down, so the silence is the hub's own
 }
 
@@ -49,7 +57,7 @@ func New(hub *state.Hub) *reconcile.Loop {
 	})
 	c.leases.OnChange(func(change kube.Change[*coordinationv1.Lease]) {
 		if !change.Deleted && (change.Old == nil || !change.Old.Spec.RenewTime.Equal(change.New.Spec.RenewTime)) {
-			c.saw(change.New.Namespace, true)
+			c.heard(change.New.Namespace)
 		}
 	})
 	c.clusters.OnChange(func(change kube.Change[*clusterv1.ManagedCluster]) {
@@ -63,9 +71,34 @@ func New(hub *state.Hub) *reconcile.Loop {
 
 // restartsGrace reports a change after which the agent needs time to be heard.
 func restartsGrace(old, cluster *clusterv1.ManagedCluster) bool {
-	return cluster.Spec.HubAcceptsClient && !old.Spec.HubAcceptsClient ||
+	return cluster.Spec.HubAcceptsClient && !old.Spec.HubAcceptsClient || granted(cluster) && !granted(old) ||
 		cluster.Spec.LeaseDurationSeconds != old.Spec.LeaseDurationSeconds ||
 		availability(old) == metav1.ConditionUnknown && availability(cluster) != metav1.ConditionUnknown
+}
+
+// granted reports whether the hub has given the cluster its rights. Until then the silence is the hub's doing.
+func granted(cluster *clusterv1.ManagedCluster) bool {
+	return meta.IsStatusConditionTrue(cluster.Status.Conditions, clusterv1.ManagedClusterConditionHubAccepted)
+}
+
+func (c *controller) heard(name string) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	now := time.Now()
+	if seen, ok := c.seen[name]; ok && !seen.After(c.watching) && now.Sub(c.watching) > lateReturn {
+		c.returned = now
+	}
+	c.seen[name] = now
+}
+
+// reprieve is how much longer to wait for a cluster that may still be on its way back.
+func (c *controller) reprieve(name string) time.Duration {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.seen[name].After(c.watching) {
+		return 0
+	}
+	return max(0, returnLull-time.Since(c.returned))
 }
 
 func (c *controller) saw(name string, exists bool) {
@@ -92,9 +125,9 @@ func (c *controller) reconcile(ctx context.Context, name string) (again time.Dur
 	if cluster == nil || cluster.DeletionTimestamp != nil {
 		return 0, nil
 	}
-	if available := availability(cluster); available != metav1.ConditionUnknown && (available != "" || cluster.Spec.HubAcceptsClient) {
+	if available := availability(cluster); available != metav1.ConditionUnknown && (available != "" || granted(cluster)) {
 		grace := graceOf(cluster)
-		if again = grace - c.silence(name); again <= 0 {
+		if again = max(grace-c.silence(name), c.reprieve(name)); again <= 0 {
 			cluster, err = c.hub.SetCondition(ctx, cluster, metav1.Condition{
 				Type: clusterv1.ManagedClusterConditionAvailable, Status: metav1.ConditionUnknown,
 				Reason: "ManagedClusterLeaseUpdateStopped", Message: fmt.Sprintf("The hub has seen no heartbeat for %s.", grace),

@@ -75,3 +75,25 @@ func TestSilenceIsOnlyWhatTheHubCouldHear(t *testing.T) {
 	c.blind = true
 	assert.Zero(t, c.silence("east"))
 }
+
+func TestGraceStartsWithTheRights(t *testing.T) {
+	accepted := &clusterv1.ManagedCluster{Spec: clusterv1.ManagedClusterSpec{HubAcceptsClient: true}}
+	served := accepted.DeepCopy()
+	served.Status.Conditions = []metav1.Condition{{Type: clusterv1.ManagedClusterConditionHubAccepted, Status: metav1.ConditionTrue}}
+	assert.False(t, granted(accepted))
+	assert.True(t, restartsGrace(accepted, served))
+	assert.False(t, restartsGrace(served, served))
+}
+
+func TestReprieveWhileAFleetReturns(t *testing.T) {
+	restart := time.Now().Add(-5 * time.Minute)
+	c := &controller{watching: restart, seen: map[string]time.Time{"late": restart, "missing": restart, "died": restart.Add(time.Second)}}
+	assert.Zero(t, c.reprieve("missing"))
+	c.heard("late")
+	assert.Positive(t, c.reprieve("missing"))
+	assert.Zero(t, c.reprieve("died"), "it had come back")
+
+	c.returned = time.Time{}
+	c.heard("late")
+	assert.Zero(t, c.reprieve("missing"), "each cluster returns once")
+}
