@@ -68,7 +68,9 @@ bench: build
 bench-fleet: build
 	SPOKELET_BIN=$(BIN) go run ./test/fleet $(FLEETFLAGS)
 
-demo: build
+# It leaves out spokelet-gce, whose client takes minutes to compile.
+demo:
+	go build -ldflags '-s -w' -o $(BIN)/ $(addprefix ./cmd/,spokectl spokelet spokelet-hub spokelet-task)
 	$(BIN)/spokectl demo $(DEMOFLAGS)
 
 lint:
