@@ -197,6 +197,19 @@ func TestAnotherHub(t *testing.T) {
 		require.NoError(t, err)
 	}
 
+	t.Log("a move to a hub that has never heard of the cluster")
+	mover := joinedMember(t)
+	mover.deliver("one")
+	uid := mover.appUID()
+	_, invited := p.newToken(t, "--cluster-name", mover.name, "--auto-accept")
+	mover.joinWith("--hub-apiserver", standby.URL, "--hub-token", invited, "--ca-file", standbyCA)
+	mover.hub = p
+	mover.await(availability, isAvailable)
+	mover.deliver("two")
+	assert.Equal(t, uid, mover.appUID())
+	p.mustSpokectl(t, "detach", mover.name, "--yes")
+	mover.agent.Kill()
+
 	roll := func() {
 		require.NoError(t, p.RollCA(t.Context()))
 		p.client = clientFor(t, p.Config)
