@@ -7,11 +7,9 @@ import (
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/util/uuid"
 
 	"github.com/spokelet/spokelet/pkg/machine/cloud"
 	"github.com/spokelet/spokelet/pkg/machine/script"
-	"github.com/spokelet/spokelet/pkg/machine/v1alpha1"
 )
 
 const (
@@ -27,18 +25,12 @@ func (p *pass) begin(ctx context.Context) (outcome, error) {
 			return outcome{reason: reasonWaiting, message: why}, nil
 		}
 	}
-	request := string(uuid.NewUUID())
-	in := &v1alpha1.Instance{
-		Project: p.m.Spec.Project, Zone: p.m.Spec.Zone, RequestID: request, SpecHash: specHash(p.m.Spec),
-		NodeName: nodeName(p.m.Name, request), TokenExpires: metav1.NewTime(time.Now().Add(tokenLife)).Rfc3339Copy(),
-	}
-	switch found, err := p.compute.Get(ctx, place(in), p.m.Name); {
+	in := p.attempt()
+	switch found, err := p.look(ctx, in); {
 	case err != nil:
 		return outcome{}, err
 	case p.owns(found):
-		p.m.Status.Instance = in
-		p.adopt(found)
-		return outcome{reasonJoining, "The instance exists already.", atOnce}, nil
+		return p.resume(found), nil
 	case found != nil:
 		return outcome{}, errForeign
 	}

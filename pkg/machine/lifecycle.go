@@ -1,7 +1,6 @@
 package machine
 
 import (
-	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
@@ -69,7 +68,7 @@ func (p *pass) run(ctx context.Context) (outcome, error) {
 	in := p.m.Status.Instance
 	switch {
 	case in == nil && p.deleting():
-		return outcome{}, p.finish(ctx)
+		return p.finish(ctx)
 	case in == nil:
 		return p.begin(ctx)
 	case in.Operation != "":
@@ -78,12 +77,12 @@ func (p *pass) run(ctx context.Context) (outcome, error) {
 		}
 	}
 
-	found, err := p.look(ctx)
+	found, err := p.look(ctx, in)
 	if err != nil {
 		return outcome{}, err
 	}
 	// An instance shows before its insert ends, and goes again if that fails.
-	if p.owns(found) && (in.Created || found.Status == cloud.Running || p.unsettled <= 0) {
+	if p.owns(found) && (in.Created || found.Status == cloud.Running || p.unsettled <= 0 || found.Zone != in.Zone) {
 		p.adopt(found)
 	}
 	switch {
@@ -105,21 +104,6 @@ func (p *pass) run(ctx context.Context) (outcome, error) {
 	p.m.Status.Replacing = p.m.Status.Replacing && !in.Joined
 	reason, message := p.describe(found)
 	return outcome{reason, message, instancePoll}, nil
-}
-
-// look returns the machine's instance, or else what has its name, if anything does.
-func (p *pass) look(ctx context.Context) (*cloud.Instance, error) {
-	in := p.m.Status.Instance
-	if in.SentAt != nil {
-		p.unsettled = time.Until(in.SentAt.Add(settleTime))
-	}
-	found, err := p.compute.Get(ctx, place(in), p.m.Name)
-	if err != nil || p.owns(found) || in.ID == "" {
-		return found, err
-	}
-	// One that was renamed is not gone.
-	renamed, err := p.compute.Get(ctx, place(in), in.ID)
-	return cmp.Or(renamed, found), err
 }
 
 // follow reports whether the operation has ended without an error.
@@ -149,15 +133,6 @@ func (p *pass) underWay() outcome {
 		return outcome{reasonDeleting, "Google is deleting the instance.", operationPoll}
 	}
 	return outcome{reasonCreating, "Google is creating the instance.", operationPoll}
-}
-
-// adopt takes what the instance says of itself, which a restored hub may not know.
-func (p *pass) adopt(found *cloud.Instance) {
-	in := p.m.Status.Instance
-	if request := found.Labels[labelRequest]; request != "" && found.ID != in.ID {
-		in.RequestID, in.SpecHash, in.NodeName = request, found.Labels[labelSpec], nodeName(p.m.Name, request)
-	}
-	in.Created, in.ID, in.InternalIP, in.ExternalIP = true, found.ID, found.InternalIP, found.ExternalIP
 }
 
 // noteJoin withdraws the token once it has served, since any pod can read it from the metadata.

@@ -140,15 +140,22 @@ func (p *pass) drop(ctx context.Context) error {
 }
 
 // finish lets a machine without an instance go.
-func (p *pass) finish(ctx context.Context) error {
+func (p *pass) finish(ctx context.Context) (outcome, error) {
+	// A machine whose project was mistyped must not stay for good.
+	switch found, err := p.look(ctx, p.attempt()); {
+	case err != nil && !cloud.Closed(err):
+		return outcome{}, err
+	case p.owns(found):
+		return p.resume(found), nil
+	}
 	if err := p.revoke(ctx); err != nil {
-		return err
+		return outcome{}, err
 	}
 	if _, err := v1alpha1.Machines.On(p.hub.Client).SetFinalizer(ctx, p.m, v1alpha1.Finalizer, false); unlessMissing(err) != nil {
-		return fmt.Errorf("remove the finalizer: %w", err)
+		return outcome{}, fmt.Errorf("remove the finalizer: %w", err)
 	}
 	p.m = nil
-	return nil
+	return outcome{}, nil
 }
 
 // firstName returns the least name of the machines that match, or "".

@@ -72,9 +72,12 @@ func gceRights(t *testing.T) {
 	},
 		"create manifestworks", kube.ManifestWorks.Group, "manifestworks", "create")
 	allowed(func() error { return patch(node, `{"spec": {"machineType": "e2-small"}}`) })
-	require.ErrorContains(t, patch(node, `{"spec": {"project": "bank"}}`), "use its project")
-	require.NoError(t, node.patch(`{"spec": {"project": "bank"}}`))
-	require.ErrorContains(t, patch(node, `{"spec": {"project": "shop"}}`), "the project that it leaves")
+	node.delete()
+	foreign := gceDeclared("gce-rights-3", cluster, gcev1.Node)
+	foreign.Spec.Project = "bank"
+	node = gceCreate(t, foreign)
+	require.ErrorContains(t, patch(node, `{"spec": {"machineType": "e2-small"}}`), "use its project")
+	require.ErrorContains(t, remove(node), "use its project")
 	node.delete()
 
 	m := gceCreate(t, plane)
@@ -114,6 +117,7 @@ func gceBadSpecs(t *testing.T) {
 	}
 	node := gceCreate(t, gceDeclared("gce-bad-1", "gce-bad", gcev1.Node))
 	require.ErrorContains(t, node.patch(`{"spec": {"clusterName": "other"}}`), "cannot change")
+	require.ErrorContains(t, node.patch(`{"spec": {"project": "bank"}}`), "cannot change")
 	node.delete().awaitGone()
 
 	gcePlane(t, "bootstrap").await("Error", "reserved")

@@ -147,6 +147,15 @@ func (g gceRig) wholeLife(t *testing.T) {
 	two.await("Joining")
 	assert.NotEqual(t, vanished.ID, g.instance(t, two.name).ID)
 
+	// A hub that is restored to before a node moved replaces the instance that it never heard of.
+	later := g.putLater(two, gceOtherZone)
+	g.Put(gceProject, gceZone, two.name, nil)
+	sent := len(g.Inserts(two.name))
+	two.poke()
+	eventually(t, func(c *assert.CollectT) { assert.Greater(c, len(g.Inserts(two.name)), sent) })
+	assert.Equal(t, gceZone, two.await("Joining").Status.Instance.Zone)
+	assert.NotEqual(t, later.ID, g.instance(t, two.name).ID)
+
 	controlPlane.delete().await("HasNodes", one.name)
 	one.delete().awaitGone()
 	gceAwaitAbsent(t, nodes, next.NodeRegistration.Name)

@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"crypto/rand"
 	"encoding/base64"
 	"encoding/json"
 	"maps"
@@ -128,7 +129,7 @@ func (m gceMachine) patch(patch string, subresource ...string) error {
 
 // poke has the controller look at the instance now, rather than in minutes.
 func (m gceMachine) poke() {
-	require.NoError(m.t, m.patch(`{"metadata": {"annotations": {"poked": "yes"}}}`))
+	require.NoError(m.t, m.patch(`{"metadata": {"annotations": {"poked": "`+rand.Text()+`"}}}`))
 }
 
 func (m gceMachine) delete() gceMachine {

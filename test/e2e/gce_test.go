@@ -27,7 +27,7 @@ func TestGCE(t *testing.T) {
 		"WholeLife": g.wholeLife, "Options": g.options, "Refusals": g.refusals, "StockOut": g.stockOut, "Foreign": g.foreign,
 		"DeletedMidway": g.deletedMidway, "OneHolder": g.oneHolder, "Lost": g.lost, "StaleAttempt": g.staleAttempt,
 		"Renamed": g.renamed, "WorksHold": g.worksHold, "ForgottenToken": gceForgottenToken, "Preload": gcePreload,
-		"Rights": gceRights, "BadSpecs": gceBadSpecs, "Pods": gcePods,
+		"Rights": gceRights, "BadSpecs": gceBadSpecs, "Pods": gcePods, "Restored": g.restored, "RestoredAndDeleted": g.restoredAndDeleted,
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()

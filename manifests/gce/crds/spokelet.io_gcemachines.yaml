@@ -151,9 +151,10 @@ spec:
             - zone
             type: object
             x-kubernetes-validations:
-            - message: 'clusterName and role cannot change: delete this machine, and
-                create another'
+            - message: 'clusterName, role and project cannot change: delete this machine,
+                and create another'
               rule: self.clusterName == oldSelf.clusterName && self.role == oldSelf.role
+                && self.project == oldSelf.project
             - message: a control plane needs a podNetwork, and a node takes none
               rule: (self.role == 'control-plane') == has(self.podNetwork)
             - message: only a control plane takes clusterLabels

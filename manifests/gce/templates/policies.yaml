@@ -41,11 +41,6 @@ spec:
       reason: Forbidden
       message: a machine takes the right to use its project, as gceprojects in the group spokelet.io
     - expression: >-
-        request.operation != 'UPDATE' || oldObject.spec.project == variables.spec.project ||
-        authorizer.group('spokelet.io').resource('gceprojects').name(oldObject.spec.project).check('use').allowed()
-      reason: Forbidden
-      message: moving a machine takes the right to use the project that it leaves, as gceprojects in the group spokelet.io
-    - expression: >-
         variables.deleting || !has(variables.spec.serviceAccount) ||
         authorizer.group('spokelet.io').resource('gceserviceaccounts').name(variables.spec.serviceAccount).check('use').allowed()
       reason: Forbidden

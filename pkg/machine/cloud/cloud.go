@@ -9,6 +9,7 @@ import (
 	"net/http"
 	"net/netip"
 	"net/url"
+	"slices"
 )
 
 // Running is the status of an instance that has started.
@@ -18,6 +19,8 @@ const Running = "RUNNING"
 type Compute interface {
 	// Get returns nil if there is no such instance.
 	Get(ctx context.Context, at Place, nameOrID string) (*Instance, error)
+	// Zones returns those that may have an instance of this name.
+	Zones(ctx context.Context, project, name string) ([]string, error)
 	Insert(ctx context.Context, at Place, request Request) (string, error)
 	// Delete goes by the ID, which no later instance of that name has.
 	Delete(ctx context.Context, at Place, id string) (string, error)
@@ -29,7 +32,7 @@ type Place struct{ Project, Zone string }
 
 // Instance is one that exists.
 type Instance struct {
-	ID, Status             string
+	ID, Zone, Status       string
 	Labels                 map[string]string
 	InternalIP, ExternalIP string
 }
@@ -73,6 +76,12 @@ func (e *Error) Error() string {
 func NotFound(err error) bool {
 	answer, ok := errors.AsType[*Error](err)
 	return ok && answer.Code == http.StatusNotFound
+}
+
+// Closed reports whether Google will not show a project or zone, or knows none of that name.
+func Closed(err error) bool {
+	answer, ok := errors.AsType[*Error](err)
+	return ok && slices.Contains([]int{http.StatusBadRequest, http.StatusForbidden, http.StatusNotFound}, answer.Code)
 }
 
 // Refused reports whether a request is known to have had no effect.

@@ -11,6 +11,7 @@ import (
 	"net/http/httptest"
 	"slices"
 	"strconv"
+	"strings"
 	"sync"
 	"testing"
 
@@ -94,6 +95,7 @@ func NewCompute(t testing.TB) *Compute {
 		})
 	}
 	route("instances", "get", c.get)
+	route("instances", "aggregatedList", c.list)
 	route("instances", "insert", c.insert)
 	route("instances", "delete", c.delete)
 	route("zoneOperations", "get", c.operation)
@@ -103,7 +105,7 @@ func NewCompute(t testing.TB) *Compute {
 	return c
 }
 
-// Fail sets how each request of a method (get, insert or delete) about an instance goes wrong. The zero Fault mends it.
+// Fail sets how each request of a method (get, list, insert or delete) about an instance goes wrong. The zero Fault mends it.
 func (c *Compute) Fail(method, name string, fault Fault) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -169,6 +171,30 @@ func (c *Compute) get(r *http.Request, zone string, _ []byte) answer {
 		return answer{body: instance}
 	}
 	return notFound(r)
+}
+
+// list knows only the filter by name. Like Google, it also lists zones that have no match.
+func (c *Compute) list(r *http.Request, _ string, _ []byte) answer {
+	name, err := strconv.Unquote(strings.TrimPrefix(r.URL.Query().Get("filter"), "name = "))
+	if err != nil {
+		return answer{fault: Fault{Code: http.StatusBadRequest, Reason: "invalid", Message: "Invalid list filter expression."}}
+	}
+	if fault := c.faults["list "+name]; fault.refuses() {
+		return answer{fault: fault}
+	}
+	scopes := object{}
+	for key := range c.instances {
+		project, rest, _ := strings.Cut(key, "/")
+		zone, _, _ := strings.Cut(rest, "/")
+		if project != r.PathValue("project") {
+			continue
+		}
+		scopes["zones/"+zone] = object{"warning": object{"code": "NO_RESULTS_ON_PAGE"}}
+		if instance := c.find(project+"/"+zone+"/", name); instance != nil {
+			scopes["zones/"+zone] = object{"instances": []*Instance{instance}}
+		}
+	}
+	return answer{body: object{"items": scopes}}
 }
 
 func (c *Compute) insert(r *http.Request, zone string, body []byte) answer {

@@ -78,7 +78,7 @@ type Name string
 // Spec describes the instance. Any change replaces a node, so a new field must
 // have no default in the schema.
 //
-// +kubebuilder:validation:XValidation:rule="self.clusterName == oldSelf.clusterName && self.role == oldSelf.role",message="clusterName and role cannot change: delete this machine, and create another"
+// +kubebuilder:validation:XValidation:rule="self.clusterName == oldSelf.clusterName && self.role == oldSelf.role && self.project == oldSelf.project",message="clusterName, role and project cannot change: delete this machine, and create another"
 // +kubebuilder:validation:XValidation:rule="(self.role == 'control-plane') == has(self.podNetwork)",message="a control plane needs a podNetwork, and a node takes none"
 // +kubebuilder:validation:XValidation:rule="self.role == 'control-plane' || !has(self.clusterLabels)",message="only a control plane takes clusterLabels"
 type Spec struct {

@@ -61,7 +61,7 @@ func (c client) Get(ctx context.Context, at cloud.Place, nameOrID string) (*clou
 	case err != nil:
 		return nil, err
 	}
-	found := &cloud.Instance{ID: strconv.FormatUint(got.GetId(), 10), Status: got.GetStatus(), Labels: got.GetLabels()}
+	found := &cloud.Instance{ID: strconv.FormatUint(got.GetId(), 10), Zone: at.Zone, Status: got.GetStatus(), Labels: got.GetLabels()}
 	if nics := got.GetNetworkInterfaces(); len(nics) > 0 {
 		found.InternalIP = nics[0].GetNetworkIP()
 		for _, access := range nics[0].GetAccessConfigs() {
@@ -69,6 +69,21 @@ func (c client) Get(ctx context.Context, at cloud.Place, nameOrID string) (*clou
 		}
 	}
 	return found, nil
+}
+
+func (c client) Zones(ctx context.Context, project, name string) (zones []string, _ error) {
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	request := &computepb.AggregatedListInstancesRequest{Project: project, Filter: new("name = " + strconv.Quote(name))}
+	for scope, err := range c.instances.AggregatedList(ctx, request).All() {
+		if err != nil {
+			return nil, plain(err)
+		}
+		if len(scope.Value.GetInstances()) > 0 {
+			zones = append(zones, strings.TrimPrefix(scope.Key, "zones/"))
+		}
+	}
+	return zones, nil
 }
 
 func (c client) Insert(ctx context.Context, at cloud.Place, request cloud.Request) (string, error) {
