@@ -7,7 +7,6 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-	"k8s.io/apimachinery/pkg/api/meta"
 	clusterv1 "open-cluster-management.io/api/cluster/v1"
 
 	"github.com/spokelet/spokelet/internal/sandbox"
@@ -75,7 +74,14 @@ func TestLifeOfAControlPlane(t *testing.T) {
 	awaitReady(t, daemon)
 
 	// The outage was longer than this cluster's grace, and does not count against it.
-	quiet.await(availability, isUnheardFrom)
-	marked := meta.FindStatusCondition(quiet.cluster(t).Status.Conditions, availability).LastTransitionTime
-	assert.GreaterOrEqual(t, marked.Sub(returned), 4*time.Second)
+	assert.GreaterOrEqual(t, quiet.awaitUnknown().Sub(returned), 4*time.Second)
+
+	t.Log("a fleet that is slow to return to a restarted hub")
+	late, missing := standInEvery(t, p, "late", 2), standInEvery(t, p, "missing", 2)
+	require.NoError(t, daemon.Restart())
+	awaitReady(t, daemon)
+	time.Sleep(4 * time.Second) // two periods, of the five that are the grace
+	returned = time.Now()
+	require.NoError(t, late.beat(0))
+	assert.GreaterOrEqual(t, missing.awaitUnknown().Sub(returned), 9*time.Second)
 }

@@ -118,6 +118,12 @@ func TestSilenceAndReturn(t *testing.T) {
 // standIn is an accepted and available cluster with no agent, whose grace is five seconds.
 func standIn(t *testing.T, p *plane, name string) *member {
 	t.Helper()
+	return standInEvery(t, p, name, 1)
+}
+
+// standInEvery is a standIn that should beat every so many seconds.
+func standInEvery(t *testing.T, p *plane, name string, seconds int) *member {
+	t.Helper()
 	m := &member{t: t, name: name, hub: p}
 	_, err := kube.ManagedClusters.On(p.client).Create(t.Context(), &clusterv1.ManagedCluster{
 		ObjectMeta: metav1.ObjectMeta{Name: name}, Spec: clusterv1.ManagedClusterSpec{HubAcceptsClient: true},
@@ -126,29 +132,38 @@ func standIn(t *testing.T, p *plane, name string) *member {
 	m.await(clusterv1.ManagedClusterConditionHubAccepted, "True/HubClusterAdminAccepted")
 	m.patch(fmt.Sprintf(`{"status": {"conditions": [{"type": %q, "status": "True", "reason": "ManagedClusterAvailable", "message": "",
 		"lastTransitionTime": "2020-01-01T00:00:00Z"}]}}`, availability), "status")
-	m.patch(`{"spec": {"leaseDurationSeconds": 1}}`)
+	m.patch(fmt.Sprintf(`{"spec": {"leaseDurationSeconds": %d}}`, seconds))
 	return m
+}
+
+// beat renews a stand-in's Lease, by a clock that is off by skew.
+func (m *member) beat(skew time.Duration) error {
+	_, err := kube.Leases.On(m.hub.client).In(m.name).Patch(m.t.Context(), ocm.LeaseName, types.JSONPatchType,
+		[]kube.Operation{{Op: "add", Path: "/spec/renewTime", Value: metav1.NewMicroTime(time.Now().Add(skew))}})
+	return err
+}
+
+// awaitUnknown returns when the hub gave up on the cluster, in whole seconds.
+func (m *member) awaitUnknown() time.Time {
+	m.t.Helper()
+	m.await(availability, isUnheardFrom)
+	return meta.FindStatusCondition(m.cluster(m.t).Status.Conditions, availability).LastTransitionTime.Time
 }
 
 func TestLivenessIgnoresTheAgentsClock(t *testing.T) {
 	t.Parallel()
 	behind, ahead := standIn(t, hub, "clock-behind"), standIn(t, hub, "clock-ahead")
-	beat := func(m *member, skew time.Duration) {
-		_, err := kube.Leases.On(hub.client).In(m.name).Patch(t.Context(), ocm.LeaseName, types.JSONPatchType,
-			[]kube.Operation{{Op: "add", Path: "/spec/renewTime", Value: metav1.NewMicroTime(time.Now().Add(skew))}})
-		require.NoError(t, err)
-	}
 	const year = 365 * 24 * time.Hour
 
 	// One last beat from next year buys no time, and meanwhile beats from last year count.
-	beat(ahead, year)
+	require.NoError(t, ahead.beat(year))
 	for deadline := time.Now().Add(patience); meta.IsStatusConditionTrue(ahead.cluster(t).Status.Conditions, availability); {
 		require.True(t, time.Now().Before(deadline), "a Lease from the future keeps the cluster available")
-		beat(behind, -year)
+		require.NoError(t, behind.beat(-year))
 		time.Sleep(10 * tick)
 	}
 	ahead.await(availability, isUnheardFrom)
-	beat(behind, -year)
+	require.NoError(t, behind.beat(-year))
 	time.Sleep(lull)
 	assert.True(t, meta.IsStatusConditionTrue(behind.cluster(t).Status.Conditions, availability))
 	assert.Empty(t, behind.cluster(t).Spec.Taints)

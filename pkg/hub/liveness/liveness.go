@@ -26,12 +26,11 @@ import (
 	"github.com/spokelet/spokelet/pkg/hub/state"
 )
 
-// A fleet takes a while to come back to a hub that has restarted. While late
-// clusters arrive within returnLull of each other, the rest are not given up.
-const (
-	lateReturn = 90 * time.Second
-	returnLull = 30 * time.Second
-)
+// returnLull is the longest wait for the next cluster of a fleet that is coming back to a restarted hub.
+const returnLull = 30 * time.Second
+
+// signs are when a cluster's grace last began, for whatever reason, and when its Lease last changed.
+type signs struct{ seen, beat time.Time }
 
 type controller struct {
 	hub      *state.Hub
@@ -39,15 +38,15 @@ type controller struct {
 	leases   *state.Shared[*coordinationv1.Lease]
 
 	mu       sync.Mutex
-	seen     map[string]time.Time // each cluster's last sign of life
-	watching time.Time            // since when no heartbeat can have been missed
-	returned time.Time            // when a cluster was last heard for the first time since then, and late
-	blind    bool                 // the watch is down, so the silence is the hub's own
+	signs    map[string]signs
+	watching time.Time // since when no heartbeat can have been missed
+	returned time.Time // when a cluster was last heard for the first time since then, and late
+	blind    bool      // the watch is down, so the silence is the hub's own
 }
 
 // New returns the job's loop, keyed by cluster name.
 func New(hub *state.Hub) *reconcile.Loop {
-	c := &controller{hub: hub, clusters: hub.Clusters(), leases: hub.Leases(), seen: map[string]time.Time{}}
+	c := &controller{hub: hub, clusters: hub.Clusters(), leases: hub.Leases(), signs: map[string]signs{}}
 	loop := reconcile.New(reconcile.Options{Name: "liveness", Workers: 8, Log: hub.Log}, c.reconcile)
 
 	c.leases.OnSync(func(err error) {
@@ -57,7 +56,7 @@ func New(hub *state.Hub) *reconcile.Loop {
 	})
 	c.leases.OnChange(func(change kube.Change[*coordinationv1.Lease]) {
 		if !change.Deleted && (change.Old == nil || !change.Old.Spec.RenewTime.Equal(change.New.Spec.RenewTime)) {
-			c.heard(change.New.Namespace)
+			c.heard(change.New.Namespace, c.clusters.Get("", change.New.Namespace))
 		}
 	})
 	c.clusters.OnChange(func(change kube.Change[*clusterv1.ManagedCluster]) {
@@ -81,41 +80,42 @@ func granted(cluster *clusterv1.ManagedCluster) bool {
 	return meta.IsStatusConditionTrue(cluster.Status.Conditions, clusterv1.ManagedClusterConditionHubAccepted)
 }
 
-func (c *controller) heard(name string) {
+// heard notes a heartbeat. cluster is nil if the hub has yet to list it.
+func (c *controller) heard(name string, cluster *clusterv1.ManagedCluster) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	now := time.Now()
-	if seen, ok := c.seen[name]; ok && !seen.After(c.watching) && now.Sub(c.watching) > lateReturn {
+	now, last := time.Now(), c.signs[name].beat
+	if cluster != nil && !last.IsZero() && !last.After(c.watching) && now.Sub(c.watching) > ocm.LeasePeriod(cluster)*3/2 {
 		c.returned = now
 	}
-	c.seen[name] = now
+	c.signs[name] = signs{seen: now, beat: now}
 }
 
 // reprieve is how much longer to wait for a cluster that may still be on its way back.
-func (c *controller) reprieve(name string) time.Duration {
+func (c *controller) reprieve(name string, grace time.Duration) time.Duration {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.seen[name].After(c.watching) {
+	if c.signs[name].beat.After(c.watching) {
 		return 0
 	}
-	return max(0, returnLull-time.Since(c.returned))
+	return max(0, min(grace, returnLull)-time.Since(c.returned))
 }
 
 func (c *controller) saw(name string, exists bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if exists {
-		c.seen[name] = time.Now()
+		c.signs[name] = signs{seen: time.Now(), beat: c.signs[name].beat}
 	} else {
-		delete(c.seen, name)
+		delete(c.signs, name)
 	}
 }
 
 func (c *controller) silence(name string) time.Duration {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if seen, ok := c.seen[name]; ok && !c.blind {
-		return min(time.Since(seen), time.Since(c.watching))
+	if last, ok := c.signs[name]; ok && !c.blind {
+		return min(time.Since(last.seen), time.Since(c.watching))
 	}
 	return 0
 }
@@ -127,7 +127,7 @@ func (c *controller) reconcile(ctx context.Context, name string) (again time.Dur
 	}
 	if available := availability(cluster); available != metav1.ConditionUnknown && (available != "" || granted(cluster)) {
 		grace := graceOf(cluster)
-		if again = max(grace-c.silence(name), c.reprieve(name)); again <= 0 {
+		if again = max(grace-c.silence(name), c.reprieve(name, grace)); again <= 0 {
 			cluster, err = c.hub.SetCondition(ctx, cluster, metav1.Condition{
 				Type: clusterv1.ManagedClusterConditionAvailable, Status: metav1.ConditionUnknown,
 				Reason: "ManagedClusterLeaseUpdateStopped", Message: fmt.Sprintf("The hub has seen no heartbeat for %s.", grace),

@@ -67,7 +67,7 @@ func TestRestartsGrace(t *testing.T) {
 
 func TestSilenceIsOnlyWhatTheHubCouldHear(t *testing.T) {
 	ago := func(d time.Duration) time.Time { return time.Now().Add(-d) }
-	c := &controller{seen: map[string]time.Time{"east": ago(3 * time.Hour)}, watching: ago(5 * time.Hour)}
+	c := &controller{signs: map[string]signs{"east": {seen: ago(3 * time.Hour)}}, watching: ago(5 * time.Hour)}
 	assert.Equal(t, 3*time.Hour, c.silence("east").Round(time.Hour))
 	assert.Zero(t, c.silence("west"))
 	c.watching = ago(time.Hour)
@@ -86,14 +86,24 @@ func TestGraceStartsWithTheRights(t *testing.T) {
 }
 
 func TestReprieveWhileAFleetReturns(t *testing.T) {
-	restart := time.Now().Add(-5 * time.Minute)
-	c := &controller{watching: restart, seen: map[string]time.Time{"late": restart, "missing": restart, "died": restart.Add(time.Second)}}
-	assert.Zero(t, c.reprieve("missing"))
-	c.heard("late")
-	assert.Positive(t, c.reprieve("missing"))
-	assert.Zero(t, c.reprieve("died"), "it had come back")
+	const grace = 5 * time.Minute
+	restart, usual := time.Now().Add(-grace), cluster("True")
+	listed := signs{restart, restart}
+	c := &controller{watching: restart, signs: map[string]signs{"late": listed, "slow": listed, "missing": listed, "died": {beat: restart.Add(time.Second)}}}
+	// The list of clusters may arrive after that of the Leases.
+	c.saw("late", true)
+	c.saw("missing", true)
+	c.heard("new", usual)
+	c.heard("slow", &clusterv1.ManagedCluster{Spec: clusterv1.ManagedClusterSpec{LeaseDurationSeconds: 3600}})
+	assert.Zero(t, c.reprieve("missing", grace), "none has been late")
+
+	c.heard("late", usual)
+	assert.Positive(t, c.reprieve("missing", grace))
+	assert.LessOrEqual(t, c.reprieve("missing", grace), returnLull)
+	assert.LessOrEqual(t, c.reprieve("missing", time.Second), time.Second)
+	assert.Zero(t, c.reprieve("died", grace), "it had come back")
 
 	c.returned = time.Time{}
-	c.heard("late")
-	assert.Zero(t, c.reprieve("missing"), "each cluster returns once")
+	c.heard("late", usual)
+	assert.Zero(t, c.reprieve("missing", grace), "each cluster returns once")
 }
