@@ -2,6 +2,8 @@
 export CGO_ENABLED := 0
 
 BIN := $(CURDIR)/bin
+# `make lint` vets. A test's own subset of vet would analyse every dependency again.
+GOTEST := go test -vet=off
 # The tests mostly wait for API servers, so more run at once than there are cores.
 TESTFLAGS := -parallel 6 -timeout 15m
 
@@ -27,19 +29,19 @@ test: test-unit test-e2e
 # RACE=1 runs the agent, the hub and their unit tests under the race detector.
 ifdef RACE
 test-unit:
-	CGO_ENABLED=1 go test -race $$(go list ./pkg/... | grep -Ev '/pkg/(render|machine)(/|$$)') ./internal/kube ./internal/reconcile
-	go test ./pkg/render/... ./pkg/machine/... ./cmd/... ./internal/... ./manifests/... ./hack/... ./test/bench
+	CGO_ENABLED=1 $(GOTEST) -race $$(go list ./pkg/... | grep -Ev '/pkg/(render|machine)(/|$$)') ./internal/kube ./internal/reconcile
+	$(GOTEST) ./pkg/render/... ./pkg/machine/... ./cmd/... ./internal/... ./manifests/... ./hack/... ./test/bench
 
 test-e2e: build
 	CGO_ENABLED=1 go build -race -o $(BIN)/race/ ./cmd/spokelet ./cmd/spokelet-hub
 	cp $(BIN)/spokectl $(BIN)/spokelet-task $(BIN)/spokelet-gce $(BIN)/race/
-	SPOKELET_BIN=$(BIN)/race go test -count=1 -v $(TESTFLAGS) ./test/e2e
+	SPOKELET_BIN=$(BIN)/race $(GOTEST) -count=1 -v $(TESTFLAGS) ./test/e2e
 else
 test-unit:
-	go test ./pkg/... ./cmd/... ./internal/... ./manifests/... ./hack/... ./test/bench
+	$(GOTEST) ./pkg/... ./cmd/... ./internal/... ./manifests/... ./hack/... ./test/bench
 
 test-e2e: build
-	SPOKELET_BIN=$(BIN) go test -count=1 -v $(TESTFLAGS) ./test/e2e
+	SPOKELET_BIN=$(BIN) $(GOTEST) -count=1 -v $(TESTFLAGS) ./test/e2e
 endif
 
 # Real pods on a real kubelet, with Helm and Prometheus. It needs root.
@@ -47,15 +49,15 @@ test-node: build
 	SPOKELET_BIN=$(BIN) test/node/run.sh $(NODEFLAGS)
 
 test-dist:
-	SPOKELET_TEST_PACKAGES=1 go test -count=1 -v -run TestDist ./test/packages
+	SPOKELET_TEST_PACKAGES=1 $(GOTEST) -count=1 -v -run TestDist ./test/packages
 
 test-go-install:
-	SPOKELET_TEST_PACKAGES=1 go test -count=1 -v -run TestGoInstall ./test/packages
+	SPOKELET_TEST_PACKAGES=1 $(GOTEST) -count=1 -v -run TestGoInstall ./test/packages
 
 test-long: build
 	SPOKELET_BIN=$(BIN) SPOKELET_TEST_LONG=1 SPOKELET_TEST_SEEDS=12 SPOKELET_TEST_STEPS=1000 \
 		SPOKELET_TEST_FAULT_SEEDS=6 SPOKELET_TEST_FAULT_STEPS=40 \
-		go test -count=1 -v $(TESTFLAGS) -timeout 2h -run 'QuietLog|RandomHistories|TestFaults$$' ./test/e2e
+		$(GOTEST) -count=1 -v $(TESTFLAGS) -timeout 2h -run 'QuietLog|RandomHistories|TestFaults$$' ./test/e2e
 
 test-oldest:
 	SPOKELET_TEST_KUBE_VERSION=1.22.4 SPOKELET_TEST_HUB_VERSION=1.30.3 $(MAKE) test-e2e
@@ -77,7 +79,7 @@ demo:
 # from that checkout's files, and miss their nolint comments once it is gone.
 lint:
 	go vet ./...
-	GOLANGCI_LINT_CACHE=$(BIN)/lint-cache golangci-lint run ./...
+	GOGC=300 GOLANGCI_LINT_CACHE=$(BIN)/lint-cache golangci-lint run ./...
 
 generate:
 	go generate ./...

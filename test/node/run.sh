@@ -32,4 +32,4 @@ out=$(mktemp -d)
 trap 'rm -rf "$out"' EXIT
 make --no-print-directory image VERSION=test PLATFORMS="linux/$(go env GOARCH)" DIST="$out"
 SPOKELET_NODE_TOOLS="$tools/debian" SPOKELET_NODE_IMAGE="$out/spokelet-test-image-$(go env GOARCH).tar" \
-  go test -count=1 -v -timeout 10m ./test/node "$@"
+  go test -vet=off -count=1 -v -timeout 10m ./test/node "$@"
