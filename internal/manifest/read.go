@@ -43,7 +43,7 @@ type Result struct {
 	// Places has "file:line" for each of Objects.
 	Places []string
 	// Skipped has "file:line: why" for each document that is not Kubernetes and
-	// each key that lost, and "file: why" for each link to a folder.
+	// each key that lost, and "file: why" for each link to a folder and empty file.
 	Skipped []string
 	// Unrendered has the folders with a kustomization or a chart, of which Read took nothing.
 	Unrendered []string
@@ -109,7 +109,12 @@ func (c *Reader) readPath(name string, stdin io.Reader) error {
 		c.result.Unrendered = append(c.result.Unrendered, filepath.Dir(name))
 		return nil
 	}
-	return c.decode(name, file)
+	before := len(c.result.Objects) + len(c.result.Skipped)
+	err = c.decode(name, file)
+	if len(c.result.Objects)+len(c.result.Skipped) == before {
+		c.result.Skipped = append(c.result.Skipped, HoldsNothing(name))
+	}
+	return err
 }
 
 func (c *Reader) walk(dir string) error {
@@ -147,6 +152,9 @@ func (c *Reader) walk(dir string) error {
 	}
 	return nil
 }
+
+// HoldsNothing is the entry of Skipped for a file that gave no other, and no object.
+func HoldsNothing(name string) string { return name + ": the file holds nothing" }
 
 // FileError names the file as the user knows it, and only once.
 func FileError(name string, err error) error {

@@ -80,6 +80,17 @@ func Text(name string, data []byte) (string, error) {
 	return file.text, err
 }
 
+// Blank reports whether a file has nothing but comments and the marks between documents.
+func Blank(data []byte) bool {
+	text, err := Text("", data)
+	for line := range strings.Lines(text) {
+		if line, _, _ = strings.Cut(line, "#"); strings.Trim(line, "-. \t\n") != "" {
+			return false
+		}
+	}
+	return err == nil
+}
+
 func toText(name string, data []byte) (document, error) {
 	data, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), data)
 	if err != nil {

@@ -48,6 +48,8 @@ type Result struct {
 	Bundles []Bundle
 	// Contents has, by input, what was rendered.
 	Contents map[string]Content
+	// Barren lists the files of folders that are no bundles, because they only hold others.
+	Barren []string
 }
 
 // Bundle is one application: a path, or a folder below one that has a fleet.yaml.
@@ -78,6 +80,8 @@ type Content struct {
 	Objects []Object
 	// KeepResources leaves all objects on the cluster when the bundle goes.
 	KeepResources bool
+	// Files says of each YAML file that was read whether it gave anything.
+	Files map[string]bool
 }
 
 // Object is one manifest, with its namespace filled in.

@@ -25,7 +25,7 @@ import (
 // given. A kustomization is built, and a chart is rendered with its own values
 // and name. Errors and skipped may hold any character of the files.
 func Files(ctx context.Context, paths []string, stdin io.Reader, namespace string) (objects []bundle.Object, skipped []string, err error) {
-	var input pile
+	input := newPile()
 	if input.Result, err = manifest.Read(paths, stdin); err != nil {
 		return nil, nil, err
 	}

@@ -15,6 +15,7 @@ func TestFiles(t *testing.T) {
 			object("apiextensions.k8s.io/v1", "CustomResourceDefinition", "planets") + "spec: {group: x.test, scope: Cluster, names: {kind: Planet}}\n---\n" +
 			object("x.test/v1", "Planet", "p"),
 		"app/values.yaml":              "a: b",
+		"app/void.yaml":                "# nothing",
 		"app/k/kustomization.yaml":     "{namePrefix: k-, resources: [../../../base]}",
 		"../base/kustomization.yaml":   "resources: [b.yaml]",
 		"../base/b.yaml":               configMap("b"),
@@ -33,7 +34,8 @@ func TestFiles(t *testing.T) {
 		}
 	}
 	assert.Equal(t, []string{"ns/a", "role", "planets", "p", "ns/piped", "ns/c", "ns/k-b"}, names)
-	require.Len(t, skipped, 1)
+	require.Len(t, skipped, 2)
+	assert.Equal(t, "app/void.yaml: the file holds nothing", skipped[1])
 	assert.Contains(t, skipped[0], "app/values.yaml:1: not a Kubernetes object")
 
 	t.Chdir("envs/prod")

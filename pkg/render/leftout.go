@@ -28,6 +28,17 @@ func (v *variant) remains() string {
 	return ""
 }
 
+func (a *app) plainFiles() (names []string) {
+	for _, v := range a.variants {
+		if v.plain != nil {
+			for _, file := range v.plain.files {
+				names = append(names, file.name)
+			}
+		}
+	}
+	return names
+}
+
 // noteBesideChart names the manifests in a bundle's folder that its chart, which is elsewhere, displaces.
 func (r *run) noteBesideChart(v *variant) error {
 	entries, err := r.tree.Walk(".", v.app.Path, func(entry source.Entry) bool {

@@ -54,7 +54,35 @@ func TestABundleAboveOthersDoesNotVanishWithItsContent(t *testing.T) {
 		assert.Contains(t, result.Bundles[0].Errors["a"], want)
 		assert.NotEmpty(t, result.Bundles[1].Inputs["a"])
 	}
-	assert.Len(t, answer(t, below.with(tree{"fleet.yaml": "defaultNamespace: a", "b.yaml": "# taken out"}).request(t)).Bundles, 1)
+	result := answer(t, below.with(tree{"fleet.yaml": "defaultNamespace: a", "b.yaml": "# taken out"}).request(t))
+	assert.Len(t, result.Bundles, 1)
+	assert.Equal(t, []string{"b.yaml"}, result.Barren)
+}
+
+func TestAContentSaysWhichFilesGaveNothing(t *testing.T) {
+	const comments = "\uFEFF# a licence\r\n--- # and more\r\n\r\n"
+	for _, tt := range []struct {
+		files tree
+		want  map[string]bool
+	}{
+		{
+			tree{"fleet.yaml": "", "a.yaml": configMap("a"), "b.yaml": comments, "c.yaml": "404: Not Found"},
+			map[string]bool{"fleet.yaml": false, "a.yaml": true, "b.yaml": false, "c.yaml": false},
+		},
+		{
+			tree{"kustomization.yaml": "resources: [a.yaml, b.yaml]", "a.yaml": configMap("a"), "b.yaml": comments},
+			map[string]bool{"a.yaml": true, "b.yaml": false},
+		},
+		{
+			chartOf("a: b").with(tree{"templates/b.yaml": comments, "templates/off.yaml": "{{ if false }}{{ end }}"}).under("c").with(tree{
+				"fleet.yaml": "helm: {chart: c, valuesFiles: [v.yaml]}", "v.yaml": comments,
+			}),
+			map[string]bool{"fleet.yaml": true, "v.yaml": false, "c/Chart.yaml": true, "c/templates/c.yaml": true, "c/templates/b.yaml": false, "c/templates/off.yaml": true},
+		},
+	} {
+		result := answer(t, tt.files.request(t))
+		assert.Equal(t, tt.want, result.Contents[result.Bundles[0].Inputs["a"]].Files)
+	}
 }
 
 func TestWhatIsLeftOutIsNamed(t *testing.T) {

@@ -31,7 +31,13 @@ var (
 )
 
 // pile gathers the objects of one input.
-type pile struct{ manifest.Result }
+type pile struct {
+	manifest.Result
+	// files becomes bundle.Content.Files.
+	files map[string]bool
+}
+
+func newPile() *pile { return &pile{files: map[string]bool{}} }
 
 func (p *pile) add(more manifest.Result) {
 	p.Objects = append(p.Objects, more.Objects...)
@@ -89,7 +95,7 @@ func (p *pile) content(o *fleet.Options) (bundle.Content, error) {
 	for i := range objects {
 		objects[i].Ignore = o.Ignored(p.Objects[i])
 	}
-	return bundle.Content{Objects: objects, KeepResources: o.KeepResources}, err
+	return bundle.Content{Objects: objects, KeepResources: o.KeepResources, Files: p.files}, err
 }
 
 func namespaceOf(o *fleet.Options) string {

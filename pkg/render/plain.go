@@ -155,9 +155,11 @@ func (p *pile) addPlain(folder *plain) error {
 			return err
 		}
 		if len(read.Objects)+len(read.Skipped) == 0 {
-			read.Skipped = []string{file.name + ": the file holds nothing"}
+			read.Skipped = []string{manifest.HoldsNothing(file.name)}
 		}
+		p.files[file.name] = len(read.Objects) > 0
 		for _, patch := range file.patches {
+			p.files[patch.name] = !manifest.Blank(patch.data)
 			if err := patch.applyTo(read.Objects); err != nil {
 				return err
 			}

@@ -149,7 +149,7 @@ func (r *run) result() bundle.Result {
 			}
 		}
 		if a.hollow.Load() {
-			homeless = append(homeless, a.Notes...)
+			homeless, result.Barren = append(homeless, a.Notes...), append(result.Barren, a.plainFiles()...)
 		} else {
 			result.Bundles = append(result.Bundles, a.Bundle)
 		}

@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 
 	chartutil "helm.sh/helm/v4/pkg/chart/v2/util"
 
@@ -120,7 +121,9 @@ func styleOf(tree *source.Tree, dir string) (hasChart, hasKustomization bool, er
 
 // objects renders the variant. release is only for a chart.
 func (v *variant) objects(ctx context.Context, release chart.Release) (*pile, error) {
-	p := &pile{}
+	p := newPile()
+	maps.Copy(p.files, v.app.file.Files())
+	maps.Copy(p.files, v.values.Files)
 	switch {
 	case v.chart != nil:
 		release.Name, release.Namespace, release.SkipSchema = v.release, namespaceOf(&v.options), v.options.Helm.SkipSchemaValidation
@@ -132,8 +135,10 @@ func (v *variant) objects(ctx context.Context, release chart.Release) (*pile, er
 }
 
 func (p *pile) addChart(ctx context.Context, c *chart.Chart, release chart.Release, then *kustomize.Kustomization) error {
+	maps.Copy(p.files, c.Files())
 	rendered, err := c.Render(ctx, release)
 	if err == nil && then != nil {
+		maps.Copy(p.files, then.Files())
 		p.Skipped = append(p.Skipped, rendered.Skipped...)
 		rendered, err = then.Build(rendered.Objects)
 	}
@@ -148,6 +153,7 @@ func (p *pile) addBuilt(kustomizations []*kustomize.Kustomization) error {
 			return err
 		}
 		p.add(built)
+		maps.Copy(p.files, k.Files())
 	}
 	return nil
 }

@@ -103,6 +103,44 @@ names: {kind: Issuer, plural: issuers}, versions: [{name: v1, served: true, stor
 	assert.Nil(t, o.work(t, m, "$N-e"))
 	assert.Equal(t, before, uids())
 	o.run("repo delete $N --wait")
+	eventually(t, func(c *assert.CollectT) {
+		assert.Equal(c, "kept", kubectl("", "get issuers.$N.test -o jsonpath={.items[*].metadata.name}"))
+	})
+}
+
+// exerciseHandover takes objects from owner to owner.
+func exerciseHandover(o *orderRig, m *member) {
+	t := o.t
+	// The bundle keeps its name, and so the second owner finds the name of its work taken.
+	files := map[string]string{"p/stays/a.yaml": orderMap("p", ""), "q/stays/a.yaml": orderMap("q", "")}
+	files["p/app/fleet.yaml"], files["p/app/a.yaml"] = "name: $N-app", orderMap("handed", "")
+	o.commit(files)
+	o.follow("--path p/* --wait")
+	o.run("repo add $N-q " + o.git.URL(o.name) + " -l $N=yes --interval 0 --path q/* --wait")
+	uid := o.mapUID(m, "handed")
+	require.NotEmpty(t, uid)
+
+	for _, name := range []string{"/app/fleet.yaml", "/app/a.yaml"} {
+		files["q"+name] = files["p"+name]
+		delete(files, "p"+name)
+	}
+	o.commit(files)
+	o.run("repo sync $N")
+	o.await(v1alpha1.ReasonInProgress, "$N-handed stays until repo open-cluster-management/$N-q has rendered this commit")
+	o.run("repo sync $N-q --wait")
+	o.await(v1alpha1.ReasonDelivered)
+	assert.Nil(t, o.work(t, m, "$N-app"))
+	assert.Equal(t, uid, o.mapUID(m, "handed"))
+
+	// One change of labels takes the cluster from the repositories to a Delivery, and one takes it back.
+	o.run("apply $N -l $N=no -f", o.file(orderMap("handed", "")))
+	o.run("label cluster " + m.name + " $N=no")
+	o.awaitNoWork(m, "$N-app.2")
+	o.run("label cluster " + m.name + " $N=yes")
+	o.awaitNoWork(m, "$N")
+	assert.Equal(t, uid, o.mapUID(m, "handed"))
+	o.run("repo delete $N-q --wait")
+	eventually(t, func(c *assert.CollectT) { assert.Empty(c, o.mapUID(m, "handed")) })
 }
 
 // This hub is the test's own, to be killed. Its control plane is also the stock agent's cluster.
@@ -133,6 +171,7 @@ func TestRepoOnItsOwnHub(t *testing.T) {
 			require.NoError(t, m.agent.Restart())
 		})
 		exerciseClusterScoped(o, m)
+		exerciseHandover(o, m)
 	})
 
 	t.Run("moves with the stock agent", func(t *testing.T) {
@@ -149,6 +188,8 @@ func TestRepoOnItsOwnHub(t *testing.T) {
 		stopAtEnd(t, agent)
 		m.accept()
 		exerciseMoves(o, m, func(swap func()) { swap() })
+		exerciseClusterScoped(o, m)
+		exerciseHandover(o, m)
 	})
 
 	t.Run("restart and webhook", func(t *testing.T) {

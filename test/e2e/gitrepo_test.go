@@ -113,6 +113,33 @@ func TestBadCommits(t *testing.T) {
 	o.awaitNoWork(first, "$N-a")
 }
 
+func TestEmptiedFile(t *testing.T) {
+	t.Parallel()
+	o := newOrderRig(t, hub)
+	m := o.puppet("one")
+	files := map[string]string{"top.yaml": orderMap("top", ""), "app/fleet.yaml": "", "app/a.yaml": orderMap("a", ""), "app/b.yaml": orderMap("b", "")}
+	sync := func() {
+		o.commit(files)
+		o.run("repo sync $N")
+	}
+	o.commit(files)
+	o.follow("")
+	o.awaitWork(m, "$N", `"$N-top"`)
+	o.awaitWork(m, "$N-app", `"$N-b"`)
+
+	files["top.yaml"], files["app/b.yaml"] = "404: Not Found", "# a licence\n"
+	sync()
+	o.await(v1alpha1.ReasonClustersFailed, "top.yaml gives nothing any more")
+	delete(files, "top.yaml")
+	sync()
+	o.await(v1alpha1.ReasonClustersFailed, "app/b.yaml gives nothing any more, and ConfigMap default/$N-b would be deleted")
+	o.awaitNoWork(m, "$N")
+	assert.True(t, o.declares(t, m, "$N-app", `"$N-b"`))
+	delete(files, "app/b.yaml")
+	sync()
+	eventually(t, func(c *assert.CollectT) { assert.False(c, o.declares(c, m, "$N-app", `"$N-b"`)) })
+}
+
 func TestClusterFaults(t *testing.T) {
 	t.Parallel()
 	o := newOrderRig(t, hub)

@@ -22,6 +22,10 @@ type Written struct {
 	RulesFrom int64 `json:"rulesFrom,omitempty"`
 	// Plurals has, by Kind.group, the resources that apimachinery does not guess.
 	Plurals map[string]string `json:"plurals,omitempty"`
+	// ClusterScoped lists the kinds, as Kind.group, that the agent refused with a namespace.
+	ClusterScoped []string `json:"clusterScoped,omitempty"`
+	// Files has a short hash of the name of each file that gave the bundle something.
+	Files []byte `json:"files,omitempty"`
 	// Through lists the groups by which the owner or the bundle chose the cluster.
 	Through []string `json:"through,omitempty"`
 }

@@ -25,6 +25,8 @@ type step struct {
 	cluster  *clusterv1.ManagedCluster
 	facts    bundle.Cluster
 	standing standing
+	// targeted says that the owner's content is meant for the cluster.
+	targeted bool
 	// wrote says that some work was written.
 	wrote bool
 }
@@ -71,15 +73,15 @@ func (s *step) holdings() map[string]plan.Holding {
 // take leaves the works alone unless it is sure of all that the cluster is to have.
 func (s *step) take(ctx context.Context) (outcome, error) {
 	holdings := s.holdings()
-	targeted := !s.deleting && s.standing != denied && s.targets.Select(s.facts)
+	s.targeted = !s.deleting && s.standing != denied && s.targets.Select(s.facts)
 	switch {
-	case !targeted && len(holdings) == 0:
+	case !s.targeted && len(holdings) == 0:
 		return outcome{}, nil
 	case s.standing == denied:
 		return outcome{state: v1alpha1.StateStale, reason: "the cluster is denied, so its works stay as they are"}, nil
 	case s.paused && !s.deleting:
 		return s.asItStands(holdings, "the repository is paused"), nil
-	case !targeted:
+	case !s.targeted:
 		if doubt := s.doubt(holdings); doubt != nil {
 			return outcome{state: v1alpha1.StateFailed, reason: staysBecause(doubt)}, nil
 		}
@@ -102,7 +104,7 @@ func (s *step) provide(ctx context.Context, wants []plan.Want) (outcome, error) 
 		Offline: s.standing == offline, Works: s.works.In(s.cluster.Name),
 		Read:    func(work *state.Work) (*workv1.ManifestWork, error) { return s.read(ctx, work) },
 		Content: func(input string) *bundle.Content { return s.source.Content(s.facts, input) },
-		Gate:    s.gate(wants),
+		Gate:    s.gate(wants), Around: s.around, Barren: s.barren(),
 	})
 	if err == nil && next.Grave {
 		err = s.confirm(ctx)
@@ -112,6 +114,13 @@ func (s *step) provide(ctx context.Context, wants []plan.Want) (outcome, error) 
 	}
 	err = errors.Join(s.writeAll(ctx, next.First, next.Waits), s.writeAll(ctx, next.Then, next.Waits))
 	return s.judge(wants, next.Waits), err
+}
+
+func (s *step) barren() []string {
+	if !s.targeted {
+		return nil
+	}
+	return s.source.Barren(s.cluster.Name)
 }
 
 // waitOf tells a race that the next try wins from a fault.

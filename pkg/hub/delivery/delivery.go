@@ -41,7 +41,7 @@ type job struct {
 	mu     sync.RWMutex
 	owners map[plan.Owner]*owner
 	groups *group.All // nil after a change
-	// dependents has, by cluster, the owners with a bundle that waits for another.
+	// dependents has, by cluster, the owners that may be waiting for another bundle or owner.
 	dependents map[string]sets.Set[plan.Owner]
 }
 
@@ -144,12 +144,13 @@ func sameFacts(a, b *clusterv1.ManagedCluster) bool {
 
 func (j *job) workChanged(change kube.Change[*state.Work]) {
 	old, now := change.Old, change.New
-	if !change.Deleted && old != nil && sameSpec(old, now) && maps.Equal(old.Labels, now.Labels) &&
+	// Of a work that is refused, the status by manifest counts too, which the cache leaves out.
+	if !change.Deleted && old != nil && sameSpec(old, now) && maps.Equal(old.Labels, now.Labels) && !plan.Refused(now) &&
 		plan.Annotation(old.Written) == plan.Annotation(now.Written) && slices.Equal(verdicts(old), verdicts(now)) {
 		return
 	}
 	id := plan.OwnerOf(now.Labels)
-	if change.Deleted || old != nil && plan.OwnerOf(old.Labels) != id {
+	if change.Deleted || plan.Vacating(now) || old != nil && plan.OwnerOf(old.Labels) != id {
 		// Its name may be one that another owner waits for.
 		for _, o := range j.allOwners() {
 			if o.id == id || o.ledger.troubledAt(now.Namespace) || old != nil && o.id == plan.OwnerOf(old.Labels) {

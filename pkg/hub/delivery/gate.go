@@ -146,3 +146,12 @@ func (j *job) wakeDependents(cluster string) {
 		j.visit(id, cluster)
 	}
 }
+
+func (j *job) wakeAllDependents() {
+	j.mu.RLock()
+	clusters := slices.Collect(maps.Keys(j.dependents))
+	j.mu.RUnlock()
+	for _, cluster := range clusters {
+		j.wakeDependents(cluster)
+	}
+}

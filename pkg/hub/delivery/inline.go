@@ -83,6 +83,8 @@ func (in *inline) Content(bundle.Cluster, string) *bundle.Content {
 
 func (*inline) Picks(string) group.Targets { return group.Targets{} }
 
+func (*inline) Barren(string) []string { return nil }
+
 func (in *inline) Report() repos.Report {
 	if in.err != nil {
 		return repos.Report{Reason: v1alpha1.ReasonBadContent, Err: in.err}

@@ -27,6 +27,7 @@ type source interface {
 	Content(cluster bundle.Cluster, input string) *bundle.Content
 	// Picks returns the targets by which a bundle itself tells groups apart.
 	Picks(bundle string) group.Targets
+	Barren(cluster string) []string
 	Report() repos.Report
 }
 
@@ -51,6 +52,8 @@ type owner struct {
 	written v1alpha1.GitRepoStatus
 	// warm says that all clusters have been judged since the hub started.
 	warm bool
+	// progress is as other owners last heard of it.
+	progress progress
 }
 
 // declared is what the two kinds of owner have in common.
@@ -91,6 +94,7 @@ func (j *job) followOwner(ctx context.Context, key string) (time.Duration, error
 	}
 	if !held {
 		if d == nil || d.GetDeletionTimestamp() != nil {
+			j.wakeAllDependents()
 			return 0, nil
 		}
 		return 0, j.setFinalizer(ctx, id, d, true)
@@ -99,6 +103,10 @@ func (j *job) followOwner(ctx context.Context, key string) (time.Duration, error
 		o = &owner{id: id, uid: d.GetUID(), ledger: newLedger(), written: d.status}
 	}
 	report := j.renew(ctx, o, d)
+	if now := (progress{o.ledger.current(), report.Fetched, report.Reason, report.Busy}); now != o.progress {
+		o.progress = now
+		j.wakeAllDependents()
+	}
 	if d.GetDeletionTimestamp() != nil && o.ledger.empty() {
 		return j.release(ctx, id, d)
 	}
@@ -201,6 +209,9 @@ func (f fleet) Carried(cluster string) (inputs []string) {
 	return inputs
 }
 
-func (f fleet) Answered(cluster string) { f.visit(f.id, cluster) }
+func (f fleet) Answered(cluster string) {
+	f.visit(f.id, cluster)
+	f.wakeDependents(cluster)
+}
 
 func (f fleet) Reported() { f.ownerLoop.Add(ownerKey(f.id)) }

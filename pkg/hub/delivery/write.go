@@ -39,7 +39,7 @@ func (s *step) read(ctx context.Context, view *state.Work) (*workv1.ManifestWork
 	if err != nil {
 		return nil, fmt.Errorf("read work %s: %w", view.Name, err)
 	}
-	if !sameSpec(work, view) || plan.OwnerOf(work.Labels) != s.owner.id || plan.LeftBehind(work) != plan.LeftBehind(view) {
+	if !sameSpec(work, view) || plan.OwnerOf(work.Labels) != plan.OwnerOf(view.Labels) || plan.LeftBehind(work) != plan.LeftBehind(view) {
 		return nil, behind(kube.ManifestWorks.Resource, view.Name)
 	}
 	return kube.WithoutManagedFields(work), nil

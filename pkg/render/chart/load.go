@@ -24,6 +24,8 @@ import (
 type Chart struct {
 	// Digest covers all the files.
 	Digest string
+	// Files says of each YAML file in the chart's folder whether it holds anything.
+	Files func() map[string]bool
 
 	unpacked func() (*node, error)
 }
@@ -62,13 +64,29 @@ func (s *stored) digest() string {
 	return memo.Digest(parts...)
 }
 
+func (s *stored) filled() map[string]bool {
+	filled := map[string]bool{}
+	for name, data := range s.content {
+		if manifest.IsManifest(name) {
+			filled[path.Join(s.name, name)] = !manifest.Blank(data)
+		}
+	}
+	for _, dependency := range s.fetched {
+		maps.Copy(filled, dependency.filled())
+	}
+	return filled
+}
+
 // Load reads or downloads a chart.
 func (l Loader) Load(ctx context.Context, ref download.Ref) (*Chart, error) {
 	found, err := l.find(ctx, l.Dir, ref, nil)
 	if err != nil {
 		return nil, err
 	}
-	return &Chart{Digest: found.digest(), unpacked: sync.OnceValues(func() (*node, error) { return new(unpacker).unpack(found, 0) })}, nil
+	return &Chart{
+		Digest: found.digest(), Files: sync.OnceValue(found.filled),
+		unpacked: sync.OnceValues(func() (*node, error) { return new(unpacker).unpack(found, 0) }),
+	}, nil
 }
 
 // find starts a path at dir. parents are the charts that led to this one.

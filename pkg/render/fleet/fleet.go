@@ -34,8 +34,9 @@ type File struct {
 	Paused             Hold
 	TargetRestrictions Hold
 
-	notes []string
-	empty bool
+	origin string
+	notes  []string
+	empty  bool
 }
 
 // Target selects clusters.
@@ -119,6 +120,7 @@ func Read(tree *source.Tree, dir string) (*File, error) {
 	if name == "" {
 		return f, err
 	}
+	f.origin = name
 	documents, err := tree.Values(name)
 	if f.empty = len(documents) == 0; err != nil || f.empty {
 		return f, err
@@ -144,6 +146,14 @@ func (f *File) Notes() []string { return f.notes }
 
 // Empty reports whether there is a fleet.yaml, and nothing in it.
 func (f *File) Empty() bool { return f.empty }
+
+// Files has the fleet.yaml, if there is one, with whether it holds anything.
+func (f *File) Files() map[string]bool {
+	if f.origin == "" {
+		return nil
+	}
+	return map[string]bool{f.origin: !f.empty}
+}
 
 // Varies reports whether a customization changes what is rendered, beyond its namespace.
 func (f *File) Varies() bool {

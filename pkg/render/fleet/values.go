@@ -23,6 +23,8 @@ const labelPrefix = "global.fleet.clusterLabels."
 type Values struct {
 	// JSON is all that the values follow from, besides a cluster's answers.
 	JSON []byte
+	// Files says of each of valuesFiles whether it holds anything.
+	Files map[string]bool
 
 	data      map[string]any
 	templated map[string]Text
@@ -34,11 +36,11 @@ type Values struct {
 // LoadValues merges the values of a bundle in dir. As in Fleet, valuesFiles go
 // over values, and a customization over both.
 func (h Helm) LoadValues(tree *source.Tree, dir string) (*Values, error) {
-	documents, err := h.documents(tree, dir)
+	v := &Values{Files: map[string]bool{}, indexes: map[string]int{}}
+	documents, err := h.documents(tree, dir, v.Files)
 	if err != nil {
 		return nil, err
 	}
-	v := &Values{indexes: map[string]int{}}
 	for _, document := range documents {
 		fields, ok := document.Data.(map[string]any)
 		if !ok && document.Data != nil {
@@ -67,7 +69,7 @@ func (h Helm) LoadValues(tree *source.Tree, dir string) (*Values, error) {
 	return v, err
 }
 
-func (h Helm) documents(tree *source.Tree, dir string) ([]manifest.Value, error) {
+func (h Helm) documents(tree *source.Tree, dir string, files map[string]bool) ([]manifest.Value, error) {
 	var documents []manifest.Value
 	for _, layer := range append([]Helm{h}, h.over...) {
 		documents = append(documents, layer.Values)
@@ -80,7 +82,7 @@ func (h Helm) documents(tree *source.Tree, dir string) ([]manifest.Value, error)
 			if err != nil {
 				return nil, ref.Wrap(err)
 			}
-			documents = append(documents, values...)
+			documents, files[name] = append(documents, values...), len(values) > 0
 		}
 	}
 	return documents, nil

@@ -72,6 +72,15 @@ func Load(tree *source.Tree, dir string, afterChart bool) (*Kustomization, error
 	return k, nil
 }
 
+// Files says of each YAML file that it refers to whether that holds anything.
+func (k *Kustomization) Files() map[string]bool {
+	filled := map[string]bool{}
+	for name, inView := range k.yamlFiles {
+		filled[name] = !manifest.Blank(k.view.files[inView])
+	}
+	return filled
+}
+
 // Build returns the kustomization's objects.
 func (k *Kustomization) Build(fromChart []*unstructured.Unstructured) (result manifest.Result, err error) {
 	files := k.view

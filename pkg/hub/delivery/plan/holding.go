@@ -43,6 +43,18 @@ func intact(work *state.Work) bool {
 	return work.DeletionTimestamp == nil && work.Written.Generation == work.Generation && !LeftBehind(work)
 }
 
+// Vacating reports a work that has nothing left but objects on their way out.
+func Vacating(work *state.Work) bool {
+	return intact(work) && work.Written.Held > 0 && work.Written.Parts == 0
+}
+
+// Refused reports whether the agent has failed to apply some of a work as it is now.
+func Refused(work *state.Work) bool { return refused(work.Status.Conditions, work.Generation) }
+
+func refused(conditions []metav1.Condition, generation int64) bool {
+	return workstate.Status(conditions, workv1.WorkApplied, generation) == metav1.ConditionFalse
+}
+
 // Present leaves out the works that were left behind.
 func (h Holding) Present() Holding {
 	return h.only(func(work *state.Work) bool { return !LeftBehind(work) })

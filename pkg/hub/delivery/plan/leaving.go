@@ -1,17 +1,19 @@
 package plan
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
 	"github.com/spokelet/spokelet/pkg/apis/v1alpha1"
 	"github.com/spokelet/spokelet/pkg/bundle"
+	"github.com/spokelet/spokelet/pkg/hub/state"
 )
 
 // claims say which of the wanted bundles have which objects.
 type claims struct {
 	byObject, byBareID map[id][]claim
-	// unknown names a bundle whose objects are not known.
+	// unknown says what must happen before all the objects are known.
 	unknown string
 }
 
@@ -35,7 +37,7 @@ func (p *planner) claimsOf() (*claims, error) {
 			}
 		}
 		if content == nil {
-			found.unknown = want.Name
+			found.unknown = want.Name + " renders"
 			continue
 		}
 		for _, obj := range content.Objects {
@@ -48,44 +50,65 @@ func (p *planner) claimsOf() (*claims, error) {
 	return found, nil
 }
 
-// on returns the claims on an object that leaves a work. Unless the agent has found
-// it in a namespace, another bundle's object of that name may be the same one.
+// on returns the claims on an object that leaves a work.
 func (c *claims) on(from *draft, obj bundle.Object) []claim {
-	if exact := c.byObject[idOf(obj)]; len(exact) > 0 || obj.Namespace != "" && from.old.found(idOf(obj)) {
+	if exact := c.byObject[idOf(obj)]; len(exact) > 0 || from.placed(obj) {
 		return exact
 	}
 	return slices.DeleteFunc(slices.Clone(c.byBareID[bareID(obj)]), func(other claim) bool { return other.want.Name == bundleOf(from.name) })
 }
 
-// leave decides for an object that its work is no longer to have. It returns
-// whether an orphaning rule must outlive the manifest, and why the object is held, if it is.
-func (p *planner) leave(from *draft, obj bundle.Object) (keep bool, hold string, err error) {
+// placed reports whether the agent has found an object in a namespace. If not,
+// another bundle's object of that name may be the same one.
+func (d *draft) placed(obj bundle.Object) bool { return obj.Namespace != "" && d.old.found(idOf(obj)) }
+
+// fate is that of an object that its work is no longer to have.
+type fate struct {
+	// keep says that an orphaning rule must outlive the manifest.
+	keep bool
+	// claimed says that some other bundle takes the object, and secured that the agent has applied it there.
+	claimed, secured bool
+	// hold says why it stays in its work for now, if it does.
+	hold string
+}
+
+// claimedBy enters one that takes the object.
+func (f *fate) claimedBy(taker string, obj bundle.Object, keeps, has bool) {
+	// A stock agent gives a kept object no owner that would hold it against the old work.
+	f.keep, f.claimed, f.secured = f.keep || keeps, true, f.secured || has
+	f.hold = fmt.Sprintf("%s moves to %s, which is not applied yet", nameOf(obj), taker)
+}
+
+func (p *planner) leave(from *draft, obj bundle.Object) (f fate, err error) {
 	all, err := p.claimsOf()
 	if err != nil {
-		return false, "", err
+		return f, err
 	}
-	keep = obj.Keep || from.orphansAll || from.old.orphansAll()
-	secured := false
+	f.keep = obj.Keep || from.orphansAll || from.old.orphansAll()
 	for _, c := range all.on(from, obj) {
-		// A stock agent gives a kept object no owner that would hold it against the old work.
-		keep = keep || c.keep
-		hold = fmt.Sprintf("%s moves to %s, which is not applied yet", nameOf(obj), c.want.Name)
 		has, err := p.secures(c.want, c.obj)
 		if err != nil {
-			return false, "", err
+			return f, err
 		}
-		secured = secured || has
+		f.claimedBy(c.want.Name, obj, c.keep, has)
+	}
+	unknown := all.unknown
+	if !f.claimed && !f.keep {
+		if err := p.askAround(from, obj, &f); err != nil {
+			return f, err
+		}
+		unknown = cmp.Or(unknown, p.around().unknown)
 	}
 	switch {
-	case !secured && hold != "":
-	case !secured && all.unknown != "":
-		hold = fmt.Sprintf("%s stays until %s renders, in case it moves there", nameOf(obj), all.unknown)
-	case keep && !from.old.spares(obj):
-		hold = fmt.Sprintf("%s is to stay, and the agent has not applied that rule yet", nameOf(obj))
+	case !f.secured && f.claimed:
+	case !f.secured && unknown != "":
+		f.hold = fmt.Sprintf("%s stays until %s, in case it moves there", nameOf(obj), unknown)
+	case f.keep && !from.old.spares(obj):
+		f.hold = fmt.Sprintf("%s is to stay, and the agent has not applied that rule yet", nameOf(obj))
 	default:
-		hold = ""
+		f.hold = ""
 	}
-	return keep, hold, nil
+	return f, nil
 }
 
 // tooEarlyToKeep holds back a new orphaning rule while the agent has yet to take
@@ -98,8 +121,12 @@ func (p *planner) tooEarlyToKeep(drafts []*draft) (wait *Wait, err error) {
 			kept = append(kept, d.newlyKept(d.spec().DeleteOption)...)
 		}
 	}
-	for _, work := range p.Works {
-		if len(kept) == 0 || OwnerOf(work.Labels) != p.Owner || LeftBehind(work) || work.DeletionTimestamp == nil && (Holding{work}).Applied() {
+	if len(kept) == 0 {
+		return wait, nil
+	}
+	own := Holding(p.Works).only(func(work *state.Work) bool { return OwnerOf(work.Labels) == p.Owner })
+	for _, work := range slices.Concat(own, p.around().works) {
+		if LeftBehind(work) || work.DeletionTimestamp == nil && (Holding{work}).Applied() {
 			continue
 		}
 		other, err := p.read(work)

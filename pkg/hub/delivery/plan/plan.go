@@ -8,6 +8,7 @@ package plan
 import (
 	"maps"
 	"slices"
+	"sync"
 
 	workv1 "open-cluster-management.io/api/work/v1"
 
@@ -33,6 +34,8 @@ type Situation struct {
 	ClusterUID string
 	// Wants is complete: a bundle that it lacks is removed.
 	Wants []Want
+	// Barren lists files that are still there, in folders that are no longer bundles.
+	Barren []string
 	// Keeps is the owner's keepResources.
 	Keeps bool
 	// Offline clusters lose no work that their agent has seen.
@@ -48,6 +51,8 @@ type Situation struct {
 	Through func(bundle string) []string
 	// Gate says why the cluster may not move on to a bundle's input yet, or returns nil.
 	Gate func(Want, Holding) *Wait
+	// Around is asked at most once, and only if the plan depends on other owners.
+	Around func() Surroundings
 }
 
 // Wait says why a bundle is not as it should be, even after the plan's writes.
@@ -81,15 +86,18 @@ type planner struct {
 	holdings map[string]Holding
 	stored   map[string]*stored
 	contents map[string]*bundle.Content // by bundle
+	scopes   map[string][]string        // by bundle: its kinds that are cluster-scoped after all
 	claims   *claims
+	around   func() *surroundings
 }
 
 // Make returns the next step. Once the agent has answered it, another may follow.
 func Make(s Situation) (Plan, error) {
 	p := &planner{
 		Situation: s, Plan: Plan{Waits: map[string]Wait{}}, holdings: Survey(s.Owner, s.Works),
-		stored: map[string]*stored{}, contents: map[string]*bundle.Content{},
+		stored: map[string]*stored{}, contents: map[string]*bundle.Content{}, scopes: map[string][]string{},
 	}
+	p.around = sync.OnceValue(p.lookAround)
 	unwanted := maps.Clone(p.holdings)
 	for _, want := range s.Wants {
 		delete(unwanted, want.Name)
@@ -136,7 +144,7 @@ func (p *planner) settled(want Want, holding Holding) bool {
 	return whole != nil && !slices.ContainsFunc(holding, func(work *state.Work) bool {
 		written := work.Written
 		return work.DeletionTimestamp == nil &&
-			(!slices.Contains(whole, work) || written.Held > 0 || written.Cluster != p.ClusterUID ||
+			(!slices.Contains(whole, work) || Refused(work) || written.Held > 0 || written.Cluster != p.ClusterUID ||
 				written.OwnerKeeps != p.Keeps || !slices.Equal(written.Through, through))
 	})
 }
@@ -146,7 +154,11 @@ func (p *planner) remove(name string, holding Holding) error {
 		p.Waits[name] = Wait{v1alpha1.StateRemoving, "its works go once the cluster is back"}
 		return nil
 	}
-	return p.revise(name, "", &bundle.Content{}, holding)
+	nothing := &bundle.Content{Files: map[string]bool{}}
+	for _, file := range p.Barren {
+		nothing.Files[file] = false
+	}
+	return p.revise(name, "", nothing, holding)
 }
 
 // seen reports whether an agent has taken a work up.
@@ -171,6 +183,7 @@ func (p *planner) content(want Want) (*bundle.Content, error) {
 			content.Objects = append(content.Objects, s.own...)
 		}
 	}
+	content, err := p.rescope(want, content)
 	p.contents[want.Name] = content
-	return content, nil
+	return content, err
 }

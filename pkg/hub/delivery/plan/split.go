@@ -25,6 +25,8 @@ type draft struct {
 	// drops says that some object leaves now, and hold why another does not.
 	drops bool
 	hold  string
+	// loses names an object that would be deleted, and that no bundle is known to take.
+	loses string
 	size  int
 }
 
@@ -46,9 +48,13 @@ func (p *planner) revise(name, input string, content *bundle.Content, holding Ho
 		}
 		drafts = append(drafts, &draft{name: work.Name, old: old, orphansAll: p.Keeps || content.KeepResources})
 	}
-	homes, err := p.clear(drafts, content)
+	homes, err := p.clear(drafts, content, p.scopes[name])
 	if err != nil {
 		return err
+	}
+	if wait := emptied(drafts, content); wait != nil {
+		p.Waits[name] = *wait
+		return nil
 	}
 	drafts, wait := p.fill(name, drafts, content, homes)
 	if wait == nil {
@@ -60,10 +66,13 @@ func (p *planner) revise(name, input string, content *bundle.Content, holding Ho
 		p.Waits[name] = *wait
 		return nil
 	}
-	written := v1alpha1.Written{Cluster: p.ClusterUID, Input: input, ContentKeeps: content.KeepResources, OwnerKeeps: p.Keeps, Through: p.Through(name)}
+	written := v1alpha1.Written{
+		Cluster: p.ClusterUID, Input: input, ContentKeeps: content.KeepResources, OwnerKeeps: p.Keeps, ClusterScoped: p.scopes[name], Through: p.Through(name),
+	}
 	if whole != nil {
-		written.Parts, written.Layout = len(whole), whole[0].Written.Layout
+		written.Parts, written.Layout, written.Files = len(whole), whole[0].Written.Layout, whole[0].Written.Files
 	} else {
+		written.Files = marksOf(content.Files)
 		written.Parts, written.Layout = layoutOf(input, drafts)
 	}
 	for _, d := range drafts {
@@ -79,7 +88,7 @@ func (p *planner) revise(name, input string, content *bundle.Content, holding Ho
 
 // clear finds the one work in which each object of content is at home, and
 // decides for all else that the works have.
-func (p *planner) clear(drafts []*draft, content *bundle.Content) (map[id]place, error) {
+func (p *planner) clear(drafts []*draft, content *bundle.Content, clusterScoped []string) (map[id]place, error) {
 	wanted, namespaces := map[id]bool{}, map[id]string{}
 	for _, obj := range content.Objects {
 		wanted[idOf(obj)], namespaces[bareID(obj)] = true, obj.Namespace
@@ -87,7 +96,8 @@ func (p *planner) clear(drafts []*draft, content *bundle.Content) (map[id]place,
 	homes := map[id]place{}
 	settle := func(d *draft, objects []bundle.Object) error {
 		for _, obj := range objects {
-			if namespace, named := namespaces[bareID(obj)]; named && !wanted[idOf(obj)] && d.old.found(bareID(obj)) {
+			if namespace, named := namespaces[bareID(obj)]; named && !wanted[idOf(obj)] &&
+				(d.old.found(bareID(obj)) || slices.Contains(clusterScoped, kindOf(obj))) {
 				obj.Namespace = namespace // it is cluster-scoped, so this is the same object
 			}
 			home, housed := homes[idOf(obj)]
@@ -99,17 +109,19 @@ func (p *planner) clear(drafts []*draft, content *bundle.Content) (map[id]place,
 				d.size += len(obj.Manifest)
 				continue
 			}
-			keep, hold, err := p.leave(d, obj)
+			f, err := p.leave(d, obj)
 			if err != nil {
 				return err
 			}
-			if keep {
+			if f.keep {
 				d.kept = append(d.kept, obj)
+			} else if !f.claimed && d.loses == "" && contains(d.old.own, obj) {
+				d.loses = nameOf(obj)
 			}
-			if hold == "" {
+			if f.hold == "" {
 				d.drops = true
 			} else {
-				d.held, d.hold, d.size = append(d.held, obj), hold, d.size+len(obj.Manifest)
+				d.held, d.hold, d.size = append(d.held, obj), f.hold, d.size+len(obj.Manifest)
 			}
 		}
 		return nil
@@ -186,6 +198,8 @@ func (p *planner) newWork(bundle string, drafts []*draft) (string, *Wait) {
 			return name, nil
 		case p.Works[i].DeletionTimestamp != nil:
 			return "", &Wait{v1alpha1.StateWaiting, "the work " + name + " is still being deleted"}
+		case Vacating(p.Works[i]):
+			continue // it may be waiting for this very bundle
 		case OwnerOf(p.Works[i].Labels) != Owner{}:
 			return "", &Wait{v1alpha1.StateFailed, fmt.Sprintf("the work %s belongs to %s: rename one of the two", name, OwnerOf(p.Works[i].Labels))}
 		}

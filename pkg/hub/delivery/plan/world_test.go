@@ -37,6 +37,8 @@ type world struct {
 	keeps, offline bool
 	// forgetful has no content at hand, as after a restart.
 	forgetful bool
+	// files are those of every bundle.
+	files map[string]bool
 
 	works     map[string]*workv1.ManifestWork
 	inventory map[string]sets.Set[string]
@@ -57,13 +59,29 @@ func ruleFor(name string) workv1.ResourceIdentifier {
 	return workv1.ResourceIdentifier{Group: "a.test", Resource: "mice", Namespace: "n", Name: name}
 }
 
-func (w *world) situation() Situation {
-	s := Situation{Owner: Owner{"open-cluster-management", "repo"}, Cluster: "c", Keeps: w.keeps, Offline: w.offline}
+// The second owner has the bundle "three", and the first all others. They follow one repository.
+var owners = []Owner{{"open-cluster-management", "repo"}, {"open-cluster-management", "sibling"}}
+
+func (w *world) situation(owner, other Owner) Situation {
+	s := w.alone(owner)
+	s.Around = func() Surroundings {
+		theirs := w.alone(other)
+		n := Neighbour{Owner: other, Wants: theirs.Wants, Content: theirs.Content}
+		if slices.ContainsFunc(n.Wants, func(want Want) bool { return want.Err != "" }) {
+			n.Until = "renders"
+		}
+		return Surroundings{Neighbours: []Neighbour{n}, Works: theirs.Works}
+	}
+	return s
+}
+
+func (w *world) alone(owner Owner) Situation {
+	s := Situation{Owner: owner, Cluster: "c", Keeps: w.keeps, Offline: w.offline}
 	byBundle, contents := map[string]*bundle.Content{}, map[string]*bundle.Content{}
 	for _, name := range slices.Sorted(maps.Keys(w.items)) {
 		it := w.items[name]
 		if byBundle[it.bundle] == nil {
-			byBundle[it.bundle] = &bundle.Content{}
+			byBundle[it.bundle] = &bundle.Content{Files: w.files}
 		}
 		manifest := fmt.Sprintf(`{"apiVersion":"a.test/v1","kind":"Mouse","metadata":{"name":%q,"namespace":"n"},"pad":%q}`, name, strings.Repeat("x", it.size))
 		byBundle[it.bundle].Objects = append(byBundle[it.bundle].Objects, bundle.Object{
@@ -71,12 +89,16 @@ func (w *world) situation() Situation {
 		})
 	}
 	for _, name := range sets.List(sets.KeySet(byBundle).Union(w.broken)) {
+		if (name == "three") != (owner == owners[1]) {
+			continue
+		}
 		want := Want{Bundle: &bundle.Bundle{Name: name}, Err: "broken"}
 		if !w.broken.Has(name) {
 			want.Err, want.Input = "", name
 			for _, obj := range byBundle[name].Objects {
 				want.Input += fmt.Sprint(" ", obj.Name, w.items[obj.Name])
 			}
+			want.Input += fmt.Sprint(w.files)
 			contents[want.Input] = byBundle[name]
 		}
 		s.Wants = append(s.Wants, want)
@@ -105,9 +127,15 @@ func (w *world) situation() Situation {
 	return s
 }
 
-// hub makes a plan, and carries out the writes that succeed.
+// hub makes each owner's plan, carries out the writes that succeed, and returns the plans as one.
 func (w *world) hub(succeeds func() bool) Plan {
-	p, err := Make(w.situation())
+	first, second := w.visit(owners[0], owners[1], succeeds), w.visit(owners[1], owners[0], succeeds)
+	maps.Copy(first.Waits, second.Waits)
+	return Plan{First: append(first.First, second.First...), Then: append(first.Then, second.Then...), Waits: first.Waits, Grave: first.Grave || second.Grave}
+}
+
+func (w *world) visit(owner, other Owner, succeeds func() bool) Plan {
+	p, err := Make(w.situation(owner, other))
 	require.NoError(w.t, err)
 	for _, write := range slices.Concat(p.First, p.Then) {
 		work, old := write.Work.DeepCopy(), w.works[write.Work.Name]

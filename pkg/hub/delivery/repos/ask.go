@@ -67,7 +67,7 @@ func (f *Follower) render(ctx context.Context, repo *v1alpha1.GitRepo, from *tre
 			notes.Insert(b.Notes...)
 			s.paths[b.Path] = b.Name
 		}
-		f.enter(s, request.Clusters, result.Bundles, needed)
+		f.enter(s, request.Clusters, result, needed)
 		growth := min(8, float64(renderLimits.Time/4)/float64(time.Since(started)), batchContents/float64(len(result.Contents)+1))
 		size = min(max(int(float64(size)*growth), 1), maxBatch)
 	}
@@ -124,7 +124,8 @@ func (f *Follower) ask(ctx context.Context, request bundle.Request) (bundle.Resu
 }
 
 // enter turns the bundles into an answer for each cluster. Equal answers share their memory.
-func (f *Follower) enter(s *snapshot, clusters []bundle.Cluster, bundles []bundle.Bundle, needed sets.Set[string]) {
+func (f *Follower) enter(s *snapshot, clusters []bundle.Cluster, result bundle.Result, needed sets.Set[string]) {
+	bundles := result.Bundles
 	bare := make([]*bundle.Bundle, len(bundles))
 	for i, b := range bundles {
 		b.Inputs, b.Errors, b.Notes = nil, nil, nil
@@ -148,7 +149,7 @@ func (f *Follower) enter(s *snapshot, clusters []bundle.Cluster, bundles []bundl
 		if !slices.Equal(wants, last) {
 			last = wants
 		}
-		a := answer{facts: digestOf(cluster), wants: last}
+		a := answer{facts: digestOf(cluster), wants: last, barren: result.Barren}
 		s.answers[cluster.Name], s.faulty = a, s.faulty || a.faulty()
 	}
 }

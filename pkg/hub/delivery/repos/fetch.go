@@ -30,6 +30,8 @@ var fetches = promauto.NewCounterVec(prometheus.CounterOpts{
 type tree struct {
 	origin
 	commit, dir string
+	// asked is when the server was asked for the commit that it named.
+	asked time.Time
 }
 
 // origin is what a checkout was asked for.
@@ -114,6 +116,7 @@ func (f *Follower) fetch(ctx context.Context, repo *v1alpha1.GitRepo, last *tree
 		return last, err
 	}
 	remote := source.Remote{URL: spec.Repo, Branch: spec.Branch, Revision: spec.Revision, Credentials: credentials, CA: spec.CABundle}
+	asked := time.Now()
 	resolved, err := source.Resolve(ctx, remote)
 	wanted := origin{spec.Repo, resolved, spec.ForceSyncGeneration}
 	if err != nil || last != nil && last.origin == wanted {
@@ -131,6 +134,7 @@ func (f *Follower) fetch(ctx context.Context, repo *v1alpha1.GitRepo, last *tree
 		refused.until = time.Now().Add(refused.delay)
 		return last, refused.err
 	}
+	now.asked = asked
 	return now, nil
 }
 

@@ -68,6 +68,8 @@ type Follower struct {
 	// fetched and tried are the latest tries at fetching and at rendering.
 	fetched, tried attempt
 	lastPoll       time.Time
+	// hurried is the last commit for which another follower had this one poll early.
+	hurried string
 	// trees are the checkouts on disk.
 	trees []*tree
 	// good is the last commit that rendered, or nil.
@@ -170,6 +172,16 @@ func (f *Follower) Picks(bundle string) group.Targets {
 		return group.Targets{}
 	}
 	return f.good.picks[bundle]
+}
+
+// Barren returns the files of the folders that give a cluster nothing but other bundles.
+func (f *Follower) Barren(cluster string) []string {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if f.good == nil {
+		return nil
+	}
+	return f.good.answers[cluster].barren
 }
 
 // Content returns what was rendered from an input. If that is not at hand, it is rendered for the cluster.
