@@ -36,7 +36,7 @@ type Kind[In, Out any] struct{ Name string }
 // Limits bound one run.
 type Limits struct {
 	Time time.Duration
-	// MemoryMiB bounds the task's heap and stacks.
+	// MemoryMiB bounds the task's heap and stacks and, on Linux, all the memory that it does not share.
 	MemoryMiB int
 }
 
@@ -63,7 +63,7 @@ func (k Kind[In, Out]) Run(ctx context.Context, in In, limits Limits) (out Out, 
 	var stderr bytes.Buffer
 	cmd := exec.CommandContext(bounded, program, k.Name, limits.Time.String(), strconv.Itoa(limits.MemoryMiB))
 	cmd.Stdin, cmd.Stdout, cmd.Stderr, cmd.Env = bytes.NewReader(input), stdout, &stderr, environment()
-	err = cmd.Run()
+	killed, err := runWithin(cmd, limits.MemoryMiB)
 	answer, unread := readBack(stdout)
 	switch code := cmd.ProcessState.ExitCode(); {
 	case unread != nil:
@@ -74,7 +74,7 @@ func (k Kind[In, Out]) Run(ctx context.Context, in In, limits Limits) (out Out, 
 		return out, ctx.Err()
 	case code == exitFailed:
 		return out, errors.New(string(answer))
-	case code == exitTooBig:
+	case code == exitTooBig, killed:
 		return out, fmt.Errorf("%s %w of %d MiB of memory", k.Name, ErrTooBig, limits.MemoryMiB)
 	case code == exitTooSlow, bounded.Err() != nil:
 		return out, fmt.Errorf("%s takes longer than its limit of %s", k.Name, limits.Time)

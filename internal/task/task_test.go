@@ -6,7 +6,9 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"runtime"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
@@ -35,6 +37,16 @@ func TestMain(m *testing.M) {
 			for {
 				out = append(out, string(make([]byte, 1<<20)))
 			}
+		case "map":
+			// As with a copy that stops the task's own check, only the hub can see this.
+			pages, err := syscall.Mmap(-1, 0, 256<<20, syscall.PROT_READ|syscall.PROT_WRITE, syscall.MAP_ANON|syscall.MAP_PRIVATE)
+			if err != nil {
+				return nil, err
+			}
+			for i := 0; i < len(pages); i += os.Getpagesize() {
+				pages[i] = 1
+			}
+			time.Sleep(time.Hour)
 		case "crash":
 			panic("broken")
 		}
@@ -46,7 +58,7 @@ func TestRun(t *testing.T) {
 	dir := t.TempDir()
 	t.Setenv("PATH", dir)
 	t.Setenv("KUBECONFIG", "secret")
-	limits := Limits{Time: time.Minute, MemoryMiB: 32}
+	limits := Limits{Time: time.Minute, MemoryMiB: SmallMiB}
 	_, err := probe.Run(t.Context(), "echo", limits)
 	require.ErrorContains(t, err, "spokelet-task is missing")
 
@@ -60,14 +72,18 @@ func TestRun(t *testing.T) {
 	for what, want := range map[string]string{
 		"fail":   "values.yaml:3: bad",
 		"ramble": "start" + strings.Repeat("x", 995) + " ... " + strings.Repeat("x", 997) + "end",
-		"grow":   "probe needs more than its limit of 32 MiB of memory",
+		"grow":   "probe needs more than its limit of 96 MiB of memory",
 		"crash":  "spokelet-task probe: exit status 2: noise\npanic: broken",
 	} {
 		_, err = probe.Run(t.Context(), what, limits)
 		require.EqualError(t, err, want)
 		assert.Equal(t, what == "grow", errors.Is(err, ErrTooBig))
 	}
-	_, err = probe.Run(t.Context(), "hang", Limits{Time: 50 * time.Millisecond, MemoryMiB: 32})
+	if runtime.GOOS == "linux" {
+		_, err = probe.Run(t.Context(), "map", limits)
+		require.ErrorIs(t, err, ErrTooBig)
+	}
+	_, err = probe.Run(t.Context(), "hang", Limits{Time: 50 * time.Millisecond, MemoryMiB: SmallMiB})
 	assert.EqualError(t, err, "probe takes longer than its limit of 50ms")
 }
 
