@@ -36,6 +36,9 @@ func Files(ctx context.Context, paths []string, stdin io.Reader, namespace strin
 	if len(input.Objects) == 0 {
 		return nil, input.Skipped, errors.New("the input holds no Kubernetes object: check -f; to remove a work, use `spokectl delete work`")
 	}
+	if err := input.checkSpelling(); err != nil {
+		return nil, input.Skipped, err
+	}
 	objects, err = input.finish(func(obj *unstructured.Unstructured, namespaced bool) (string, error) {
 		switch own := obj.GetNamespace(); {
 		case !namespaced:

@@ -22,6 +22,7 @@ func TestFiles(t *testing.T) {
 		"envs/base/kustomization.yaml": "resources: [../../../base]",
 		"envs/prod/kustomization.yaml": "{namePrefix: p-, resources: [../base]}",
 		"own.yaml":                     configMap("a, namespace: own"),
+		"slip.yaml":                    object("v1", "Configmap", "a"),
 		"empty/README.md":              "",
 	}.with(chartOf("a: {{ .Release.Name }} {{ .Release.Namespace }}").under("app/chart")).with(chartOf("a: {{ randAlpha 8 }}").under("random")).write(t))
 
@@ -50,6 +51,7 @@ func TestFiles(t *testing.T) {
 		{"empty", "", "the input holds no Kubernetes object"},
 		{"own.yaml", "ns", `ConfigMap a is in namespace "own", but -n says "ns"`},
 		{"own.yaml app/a.yaml", "own", "ConfigMap own/a is in the input twice: remove one"},
+		{"slip.yaml", "", "slip.yaml:1: kind Configmap looks like a misspelling of ConfigMap"},
 		{"envs", "", "envs/prod builds on envs/base"},
 		{"random", "", "the chart makes up random values"},
 	} {
