@@ -102,29 +102,10 @@ func (o *acceptOptions) run(ctx context.Context, c call) error {
 }
 
 func (a acceptance) accept(ctx context.Context, name string) error {
-	var (
-		who  applicant
-		plan admission
-	)
-	decide := func() (err error) {
-		who = applicant{
-			cluster: a.managed.Get("", name), identity: a.identities.Get("", name),
-			csrs: filter(a.csrs.List(), func(csr *certificatesv1.CertificateSigningRequest) bool {
-				return csr.Labels[clusterv1.ClusterNameLabelKey] == name
-			}),
-			leftBehind: len(filter(a.leftBehind, func(work *metav1.PartialObjectMetadata) bool { return work.Namespace == name })),
-		}
-		plan, err = who.admit(a.csr, a.replace)
-		return err
-	}
-	err := decide()
-	if err != nil && a.wait {
-		err = a.until(ctx, a.progress(name), decide)
-	}
+	who, plan, err := a.claim(ctx, name)
 	if err != nil {
 		return err
 	}
-
 	heard := func() error { return nil }
 	if plan.replaces != "" && a.wait {
 		if heard, err = a.nextHeartbeat(ctx, name); err != nil {
@@ -132,9 +113,6 @@ func (a acceptance) accept(ctx context.Context, name string) error {
 		}
 	}
 	for _, request := range plan.approve {
-		if a.only != nil && !a.only(request.CSR) {
-			return fmt.Errorf("CSR %s has changed, so it was not approved", csrName(request.CSR.Name))
-		}
 		if !a.dryRun {
 			if err := a.approve(ctx, request.CSR); err != nil {
 				return fmt.Errorf("approve CSR %s: %w", csrName(request.CSR.Name), err)

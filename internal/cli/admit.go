@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -14,6 +13,7 @@ import (
 
 	"github.com/spokelet/spokelet/pkg/apis/v1alpha1"
 	"github.com/spokelet/spokelet/pkg/auth"
+	"github.com/spokelet/spokelet/pkg/invite"
 )
 
 // applicant is what the hub holds under one cluster name.
@@ -32,6 +32,8 @@ type admission struct {
 	approve []auth.Request
 	// unsigned are requests approved earlier that still lack a certificate.
 	unsigned []auth.Request
+	// proven says that the requests are for a key that the holder has, so the name need not be claimed.
+	proven bool
 	// replaces names the holder that loses the name, if there is one.
 	replaces string
 }
@@ -77,10 +79,13 @@ func (a applicant) admit(pick string, replace bool) (admission, error) {
 		return admission{}, fmt.Errorf("different keys ask for this name; pick one with --csr NAME (`spokectl join --wait` prints the cluster's own):%s", list(found.pending))
 	}
 	if holder == first.User() && a.proves(first, found.approved) {
-		return admission{approve: found.pending}, nil
+		return admission{approve: found.pending, proven: true}, nil
+	}
+	if rival, ok := invite.Rival(a.cluster, invite.ClaimOf(first)); ok && holder == "" && !a.retired(rival.User) {
+		holder = rival.User
 	}
 	if holder == "" && a.leftBehind > 0 && !replace {
-		return admission{}, fmt.Errorf("an earlier cluster of this name left %d works on the hub, which this one would receive: pass --replace if it should, or remove them with `spokectl detach --clusters %s --force`", a.leftBehind, a.cluster.Name)
+		return admission{}, fmt.Errorf("an earlier cluster of this name left %d works on the hub, which this one would receive: pass --replace if it is that same cluster, or else remove them with `spokectl detach --clusters %s --force`", a.leftBehind, a.cluster.Name)
 	}
 	if holder != "" && !replace {
 		return admission{}, fmt.Errorf("the name belongs to %s, and a new request asks for it; pass --replace to hand the name over, or refuse the request with `kubectl certificate deny %s`:%s",
@@ -91,7 +96,7 @@ func (a applicant) admit(pick string, replace bool) (admission, error) {
 
 func (a applicant) sortRequests() requests {
 	found := requests{unusable: map[string]error{}}
-	for _, csr := range slices.SortedFunc(slices.Values(a.csrs), byAge) {
+	for _, csr := range a.csrs {
 		request, err := auth.ParseRequest(csr)
 		_, byAgent := auth.ParseUser(csr.Spec.Username)
 		verdict := auth.Verdict(csr)
@@ -114,6 +119,8 @@ func (a applicant) sortRequests() requests {
 			found.pending = append(found.pending, request)
 		}
 	}
+	slices.SortFunc(found.pending, auth.ByAge)
+	slices.SortFunc(found.approved, auth.ByAge)
 	return found
 }
 
@@ -167,10 +174,6 @@ func unsigned(approved []auth.Request) []auth.Request {
 		return nil
 	}
 	return approved
-}
-
-func byAge(a, b *certificatesv1.CertificateSigningRequest) int {
-	return cmp.Or(a.CreationTimestamp.Compare(b.CreationTimestamp.Time), cmp.Compare(a.Name, b.Name))
 }
 
 func list(requests []auth.Request) string {

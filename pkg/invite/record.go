@@ -45,12 +45,6 @@ type Record struct {
 	stored *corev1.Secret
 }
 
-// Claim is one use of a token.
-type Claim struct {
-	User string `json:"user"`
-	Key  string `json:"key"`
-}
-
 // Parse returns the record in a Secret, or nil.
 func Parse(secret *corev1.Secret) *Record {
 	record := &Record{stored: secret}

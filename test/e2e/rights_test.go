@@ -174,7 +174,7 @@ func TestAdmission(t *testing.T) {
 		return err
 	}
 	require.NoError(t, update(func(c *clusterv1.ManagedCluster) {
-		c.Annotations = map[string]string{"agent.open-cluster-management.io/note": "mine"}
+		c.Annotations["agent.open-cluster-management.io/note"] = "mine"
 	}))
 	for what, change := range map[string]func(*clusterv1.ManagedCluster){
 		"labels": func(c *clusterv1.ManagedCluster) { c.Labels = map[string]string{"env": "prod"} },
@@ -182,6 +182,7 @@ func TestAdmission(t *testing.T) {
 			c.Labels = map[string]string{"cluster.open-cluster-management.io/clusterset": "prod"}
 		},
 		"annotations": func(c *clusterv1.ManagedCluster) { c.Annotations["spokelet.io/purge"] = "now" },
+		"the claim":   func(c *clusterv1.ManagedCluster) { delete(c.Annotations, "spokelet.io/claim") },
 		"taints": func(c *clusterv1.ManagedCluster) {
 			c.Spec.Taints = []clusterv1.Taint{{Key: "mine", Effect: "NoSelect"}}
 		},

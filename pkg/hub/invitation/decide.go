@@ -43,7 +43,7 @@ func (n name) decide(request auth.Request, token *invite.Record) (_ ground, deni
 	if token == nil {
 		token = &invite.Record{}
 	}
-	claimed := slices.Contains(token.Claims, claimOf(request))
+	claimed := slices.Contains(token.Claims, invite.ClaimOf(request))
 	switch {
 	case token.ClusterName != "" && token.ClusterName != request.Cluster:
 		return none, fmt.Sprintf("The token admits only the cluster %q: join under that name, or with another token.", token.ClusterName)
@@ -61,14 +61,13 @@ func (n name) decide(request auth.Request, token *invite.Record) (_ ground, deni
 	return byBatch, ""
 }
 
-func claimOf(request auth.Request) invite.Claim {
-	return invite.Claim{User: request.User(), Key: request.Key}
-}
-
 // vacant reports whether nobody else has, or is about to have, a certificate for the name.
 func (n name) vacant(request auth.Request) bool {
 	if n.cluster == nil || n.cluster.DeletionTimestamp != nil || n.identity.User != "" ||
 		meta.FindStatusCondition(n.cluster.Status.Conditions, clusterv1.ManagedClusterConditionJoined) != nil {
+		return false
+	}
+	if rival, ok := invite.Rival(n.cluster, invite.ClaimOf(request)); ok && !slices.Contains(n.identity.Retired, rival.User) {
 		return false
 	}
 	// A request that lay in wait while the name was held does not get it when it falls free.

@@ -44,8 +44,14 @@ func TestDecide(t *testing.T) {
 
 	batch, named := &invite.Record{Terms: invite.Terms{Uses: 2}}, &invite.Record{Terms: invite.Terms{Uses: 1, ClusterName: "east"}}
 	spent := &invite.Record{Terms: named.Terms, Used: 1}
-	halfDone := &invite.Record{Terms: batch.Terms, Used: 2, Claims: []invite.Claim{claimOf(own)}}
+	halfDone := &invite.Record{Terms: batch.Terms, Used: 2, Claims: []invite.Claim{invite.ClaimOf(own)}}
 	before := func(other auth.Request) func(*name) { return func(n *name) { n.requests = []auth.Request{other, own} } }
+	claimed := func(uid string, by auth.Request, retired ...string) func(*name) {
+		return func(n *name) {
+			n.cluster.UID, n.identity.Retired = "uid", retired
+			n.cluster.Annotations = map[string]string{"spokelet.io/claim": uid + " " + by.Key + " " + by.User()}
+		}
+	}
 	free := func(*name) {}
 	for title, test := range map[string]struct {
 		change func(*name)
@@ -65,6 +71,10 @@ func TestDecide(t *testing.T) {
 		"no cluster":           {func(n *name) { n.cluster = nil }, named, none, ""},
 		"being deleted":        {func(n *name) { n.cluster.DeletionTimestamp = &metav1.Time{} }, named, none, ""},
 		"held":                 {func(n *name) { n.identity.User = rival.User() }, named, none, ""},
+		"claimed":              {claimed("uid", rival), named, none, ""},
+		"claimed for itself":   {claimed("uid", own), named, byName, ""},
+		"claimed on a copy":    {claimed("other", rival), named, byName, ""},
+		"claimed and retired":  {claimed("uid", rival, rival.User()), named, byName, ""},
 		"about to be held":     {before(answered(rival, certificatesv1.CertificateApproved, "")), named, none, ""},
 		"held on a stock hub": {func(n *name) {
 			n.cluster.Status.Conditions = []metav1.Condition{{Type: clusterv1.ManagedClusterConditionJoined}}

@@ -13,8 +13,6 @@ import (
 	certificatesv1 "k8s.io/api/certificates/v1"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 	clusterv1 "open-cluster-management.io/api/cluster/v1"
 
 	"github.com/spokelet/spokelet/internal/kube"
@@ -61,6 +59,12 @@ func New(hub *state.Hub) *reconcile.Loop {
 	c.requests.OnChange(loop.Add)
 	c.clusters.OnChange(func(change kube.Change[*clusterv1.ManagedCluster]) { loop.Add(change.New.Name) })
 	c.identities.OnChange(func(change kube.Change[*v1alpha1.ClusterIdentity]) { loop.Add(change.New.Name) })
+	hub.Works().OnChange(func(change kube.Change[*state.Work]) {
+		// A request may have waited for an earlier cluster's works to go.
+		if change.Deleted && change.New.Labels[v1alpha1.LabelLeftBehind] != "" {
+			loop.Add(change.New.Namespace)
+		}
+	})
 	c.secrets.OnChange(func(change kube.Change[*corev1.Secret]) {
 		loop.Add(recordKey + change.New.Name)
 		switch record := invite.Parse(change.New); {
@@ -121,23 +125,16 @@ func (c *controller) admit(ctx context.Context, n name, request auth.Request, by
 	if inherits, err := c.inherits(ctx, request.Cluster, by); inherits || err != nil {
 		return false, err
 	}
-	message := "The agent has the cluster's client id."
+	grant, message := invite.Grant{Claim: invite.ClaimOf(request)}, "The agent has the cluster's client id."
 	if by != byClientID {
 		token, err := c.spend(ctx, n, request)
 		if token == nil {
 			return false, err
 		}
-		// The labels come with the acceptance, so that no delivery sees the cluster without them.
-		var patch struct {
-			Metadata metav1.ObjectMeta            `json:"metadata"`
-			Spec     clusterv1.ManagedClusterSpec `json:"spec"`
-		}
-		patch.Metadata, patch.Spec.HubAcceptsClient = metav1.ObjectMeta{ResourceVersion: n.cluster.ResourceVersion, Labels: token.Labels}, true
-		patch.Metadata.Finalizers = ocm.AcceptedFinalizers(n.cluster)
-		if _, err := kube.ManagedClusters.On(c.hub.Client).Patch(ctx, request.Cluster, types.MergePatchType, patch); err != nil {
-			return false, fmt.Errorf("accept the cluster: %w", err)
-		}
-		message = "Token " + token.ID + " admits the cluster."
+		grant.Accept, grant.Labels, message = true, token.Labels, "Token "+token.ID+" admits the cluster."
+	}
+	if _, err := grant.Write(ctx, c.hub.Client, n.cluster); err != nil {
+		return false, fmt.Errorf("claim the name: %w", err)
 	}
 	return true, c.requests.Answer(ctx, request, certificatesv1.CertificateApproved, v1alpha1.ReasonInvited, message)
 }
@@ -152,10 +149,10 @@ func (c *controller) spend(ctx context.Context, n name, request auth.Request) (*
 		return nil, c.requests.Answer(ctx, request, certificatesv1.CertificateDenied, v1alpha1.ReasonNotInvited, denial)
 	case by == none:
 		return nil, nil
-	case slices.Contains(token.Claims, claimOf(request)):
+	case slices.Contains(token.Claims, invite.ClaimOf(request)):
 		return token, nil
 	}
-	token.Use(claimOf(request))
+	token.Use(invite.ClaimOf(request))
 	saved, err := token.Save(ctx, c.hub.Client)
 	if err != nil {
 		return nil, fmt.Errorf("count a use of token %s: %w", token.ID, err)
