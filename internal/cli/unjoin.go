@@ -10,10 +10,10 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/util/validation"
 
-	"github.com/spokelet/spokelet/internal/agentsecret"
 	"github.com/spokelet/spokelet/internal/kube"
 	"github.com/spokelet/spokelet/internal/takeover"
 	"github.com/spokelet/spokelet/pkg/apis/ocm"
+	"github.com/spokelet/spokelet/pkg/registration"
 	"github.com/spokelet/spokelet/pkg/work"
 )
 
@@ -57,7 +57,7 @@ func unjoinCommand(t *target) *cobra.Command {
 }
 
 // credential returns nil if the agent has none that is of use.
-func (o *unjoinOptions) credential(ctx context.Context, c call) (*agentsecret.Credential, error) {
+func (o *unjoinOptions) credential(ctx context.Context, c call) (*registration.Borrowed, error) {
 	secret, err := kube.Secrets.On(c.client).In(o.namespace).Get(ctx, ocm.HubSecret)
 	if err != nil {
 		if apierrors.IsNotFound(err) {
@@ -65,7 +65,7 @@ func (o *unjoinOptions) credential(ctx context.Context, c call) (*agentsecret.Cr
 		}
 		return nil, err
 	}
-	credential, _ := agentsecret.Read(secret) // a broken Secret must not keep a cluster from leaving
+	credential, _ := registration.Borrow(secret) // a broken Secret must not keep a cluster from leaving
 	if credential != nil {
 		o.leaving.HubHash = work.HubHash(credential.Hub.Host())
 	}

@@ -13,13 +13,13 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	clusterv1 "open-cluster-management.io/api/cluster/v1"
 
-	"github.com/spokelet/spokelet/internal/agentsecret"
 	"github.com/spokelet/spokelet/internal/diagnose"
 	"github.com/spokelet/spokelet/internal/install"
 	"github.com/spokelet/spokelet/internal/kube"
 	"github.com/spokelet/spokelet/internal/retry"
 	"github.com/spokelet/spokelet/pkg/apis/ocm"
 	"github.com/spokelet/spokelet/pkg/apis/v1alpha1"
+	"github.com/spokelet/spokelet/pkg/registration"
 	"github.com/spokelet/spokelet/pkg/work/saved"
 )
 
@@ -84,7 +84,7 @@ func (o *unjoinOptions) askAgent(ctx context.Context, c call) error {
 
 // tellHub reports the cluster as gone, and returns what came of that. No
 // answer of the hub's keeps a cluster from leaving.
-func tellHub(ctx context.Context, c *agentsecret.Credential) string {
+func tellHub(ctx context.Context, c *registration.Borrowed) string {
 	if c == nil {
 		return "No hub was told, for lack of a certificate. If one still lists this cluster, run `spokectl detach` against it."
 	}

@@ -11,10 +11,10 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	operatorv1 "open-cluster-management.io/api/operator/v1"
 
-	"github.com/spokelet/spokelet/internal/agentsecret"
 	"github.com/spokelet/spokelet/internal/diagnose"
 	"github.com/spokelet/spokelet/internal/kube"
 	"github.com/spokelet/spokelet/pkg/apis/ocm"
+	"github.com/spokelet/spokelet/pkg/registration"
 )
 
 const hubTimeout = 10 * time.Second
@@ -46,7 +46,7 @@ func (s *Stock) checkSecrets(ctx context.Context) error {
 			return err
 		}
 		if secret != nil {
-			if other, err := agentsecret.Read(secret); err == nil && other.Identity != s.Credential.Identity {
+			if other, err := registration.Borrow(secret); err == nil && other.Identity != s.Credential.Identity {
 				return fmt.Errorf("namespace %s already has the credential of another agent, for cluster %s: run `spokectl unjoin` first", ocm.AgentNamespace, other.Cluster)
 			}
 		}
@@ -63,9 +63,9 @@ func (s *Stock) checkSecrets(ctx context.Context) error {
 		if secret == nil {
 			continue
 		}
-		if route, err := agentsecret.Route(secret); err == nil && route.Server != s.Credential.Hub.Host() {
+		if server, err := registration.ServerOf(secret); err == nil && server != s.Credential.Hub.Host() {
 			return fmt.Errorf("the Secret %s/%s leads to %q, where the agent would move from %s: delete that Secret, or let the stock agent move first",
-				namespace, ocm.BootstrapSecret, route.Server, s.Credential.Hub.Host())
+				namespace, ocm.BootstrapSecret, server, s.Credential.Hub.Host())
 		}
 		break
 	}

@@ -14,9 +14,9 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	operatorv1 "open-cluster-management.io/api/operator/v1"
 
-	"github.com/spokelet/spokelet/internal/agentsecret"
 	"github.com/spokelet/spokelet/internal/kube"
 	"github.com/spokelet/spokelet/pkg/apis/ocm"
+	"github.com/spokelet/spokelet/pkg/registration"
 )
 
 const (
@@ -43,7 +43,7 @@ type Stock struct {
 	// Klusterlet is nil once an earlier run has deleted it.
 	Klusterlet *operatorv1.Klusterlet
 	// Credential is the one that the agent keeps.
-	Credential *agentsecret.Credential
+	Credential *registration.Borrowed
 
 	client *kube.Client
 	// namespace is that of the stock agents; secretsIn is where their credential is by now.
@@ -122,7 +122,7 @@ func (s *Stock) readCredential(ctx context.Context) error {
 	case secret == nil:
 		return fmt.Errorf("there is no Secret %s/%s, so the stock agent has not joined a hub: have it accepted first", s.secretsIn, ocm.HubSecret)
 	}
-	if s.Credential, err = agentsecret.Read(secret); err != nil {
+	if s.Credential, err = registration.Borrow(secret); err != nil {
 		return fmt.Errorf("cannot take over Secret %s/%s: %w", s.secretsIn, ocm.HubSecret, err)
 	}
 	return nil

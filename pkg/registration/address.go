@@ -2,10 +2,14 @@ package registration
 
 import (
 	"errors"
+	"fmt"
 
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/client-go/tools/clientcmd"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
 	"github.com/spokelet/spokelet/internal/diagnose"
+	"github.com/spokelet/spokelet/pkg/apis/ocm"
 )
 
 // hubAddress is where a hub is and how it is verified: a kubeconfig's cluster entry.
@@ -25,6 +29,19 @@ func addressOf(config *clientcmdapi.Config) (hubAddress, error) {
 		return hubAddress{}, errors.New("it sets insecure-skip-tls-verify, so anyone could pose as the hub: give the hub's CA instead")
 	}
 	return address, diagnose.HubURL(address.Server)
+}
+
+// addressIn is addressOf the kubeconfig in a Secret.
+func addressIn(secret *corev1.Secret) (hubAddress, error) {
+	config, err := clientcmd.Load(secret.Data[ocm.KeyKubeconfig])
+	if err != nil {
+		return hubAddress{}, errors.New("its kubeconfig cannot be parsed") // the parser may quote a token
+	}
+	address, err := addressOf(config)
+	if err != nil {
+		return hubAddress{}, fmt.Errorf("kubeconfig: %w", err)
+	}
+	return address, nil
 }
 
 func (h hubAddress) sameRoute(other hubAddress) bool {

@@ -12,6 +12,7 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
+	"github.com/spokelet/spokelet/internal/kube"
 	"github.com/spokelet/spokelet/pkg/apis/ocm"
 	"github.com/spokelet/spokelet/pkg/apis/v1alpha1"
 	"github.com/spokelet/spokelet/pkg/auth"
@@ -39,7 +40,7 @@ type credential struct {
 func newCredential(hub hubAddress, certPEM, keyPEM []byte, bootstrap string) (*credential, error) {
 	certificate, err := tls.X509KeyPair(certPEM, keyPEM)
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("certificate and key: %w", err)
 	}
 	id, ok := auth.ParseUser(certificate.Leaf.Subject.CommonName)
 	if !ok {
@@ -49,13 +50,9 @@ func newCredential(hub hubAddress, certPEM, keyPEM []byte, bootstrap string) (*c
 }
 
 func parseCredential(secret *corev1.Secret) (*credential, error) {
-	config, err := clientcmd.Load(secret.Data[ocm.KeyKubeconfig])
+	hub, err := addressIn(secret)
 	if err != nil {
 		return nil, err
-	}
-	hub, err := addressOf(config)
-	if err != nil {
-		return nil, fmt.Errorf("kubeconfig: %w", err)
 	}
 	c, err := newCredential(hub, secret.Data[corev1.TLSCertKey], secret.Data[corev1.TLSPrivateKeyKey], secret.Annotations[v1alpha1.AnnotationBootstrap])
 	if err != nil {
@@ -87,6 +84,16 @@ func (c *credential) secret() (*corev1.Secret, error) {
 // supplied per connection so that it can change.
 func (c *credential) anonymous() (*rest.Config, error) {
 	return clientcmd.NewDefaultClientConfig(c.presence().Kubeconfig(&clientcmdapi.AuthInfo{}), nil).ClientConfig()
+}
+
+// dial returns a client with connections of its own, for this very certificate.
+func (c *credential) dial() (*kube.Client, error) {
+	config, err := c.anonymous()
+	if err != nil {
+		return nil, err
+	}
+	config.CertData, config.KeyData = c.certPEM, c.keyPEM
+	return kube.New(config, kube.Options{})
 }
 
 func (c *credential) presence() Presence {

@@ -64,12 +64,7 @@ func (a *Agent) moveTo(ctx context.Context, hub hubAddress, offered *bootstrap, 
 
 // try reads the agent's cluster on a connection of its own.
 func try(ctx context.Context, c *credential) trouble {
-	config, err := c.anonymous()
-	if err != nil {
-		return lost
-	}
-	config.CertData, config.KeyData = c.certPEM, c.keyPEM
-	client, err := kube.New(config, kube.Options{})
+	client, err := c.dial()
 	if err != nil {
 		return lost
 	}

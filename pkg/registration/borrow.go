@@ -1,0 +1,45 @@
+package registration
+
+import (
+	"errors"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/spokelet/spokelet/internal/kube"
+	"github.com/spokelet/spokelet/pkg/auth"
+)
+
+// Borrowed lets spokectl speak to a hub as a cluster's agent does.
+type Borrowed struct {
+	auth.Identity
+	Expires time.Time
+	// Hub reaches the hub with the agent's certificate.
+	Hub *kube.Client
+}
+
+// Borrow reads an agent's hub Secret. Of its kubeconfig only the way to the hub
+// is used, so the Secret can neither run a program nor name a local file.
+func Borrow(secret *corev1.Secret) (*Borrowed, error) {
+	c, err := parseCredential(secret)
+	if err != nil {
+		return nil, err
+	}
+	if c.hub.CertificateAuthority != "" {
+		return nil, errors.New("its kubeconfig names a CA file, and must hold the hub's CA instead")
+	}
+	hub, err := c.dial()
+	if err != nil {
+		return nil, err
+	}
+	return &Borrowed{Identity: c.Identity, Expires: c.certificate.Leaf.NotAfter, Hub: hub}, nil
+}
+
+// ServerOf returns the address that a hub or bootstrap Secret leads to.
+func ServerOf(secret *corev1.Secret) (string, error) {
+	hub, err := addressIn(secret)
+	if err != nil {
+		return "", err
+	}
+	return hub.Server, nil
+}
