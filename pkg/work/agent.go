@@ -66,6 +66,8 @@ type Agent struct {
 	events      *events
 	loop        *reconcile.Loop
 
+	strays strays
+
 	// locks make each object's take-up, write and release one step across works.
 	locks keymutex.KeyMutex
 	// arrivals counts the namespaces and CRDs seen to change, any of which may mend a failure.

@@ -35,7 +35,7 @@ func belongsTo(inventory *workv1.AppliedManifestWork, agentID, hubHash string) b
 	return inventory.Spec.AgentID == agentID || LeftByStock(inventory, hubHash)
 }
 
-// find is an object that an inventory lists, or that its work declares.
+// find is an object that an inventory lists or owns, or that its work declares.
 type find struct {
 	entry
 	listed  bool
@@ -62,10 +62,21 @@ func (r *run) annex(ctx context.Context, stored *workv1.AppliedManifestWork) err
 			finds = append(finds, &find{entry: entry{objectID: it.id, version: it.api.Version}})
 		}
 	}
+	named := finds
+	unlisted, err := r.straysOf(ctx, stored)
+	if err != nil {
+		return err
+	}
+	// What nothing names may have copied its ownerReference, so it only loses that, and is never deleted.
+	for _, e := range unlisted {
+		if !slices.ContainsFunc(named, func(f *find) bool { return f.objectID == e.objectID }) {
+			finds = append(finds, &find{entry: e})
+		}
+	}
 	if err := eachFind(finds, "read", func(f *find) error { return r.lookUp(ctx, f) }); err != nil {
 		return err
 	}
-	for _, f := range finds {
+	for _, f := range named {
 		r.judge(stored, f)
 	}
 
@@ -74,7 +85,7 @@ func (r *run) annex(ctx context.Context, stored *workv1.AppliedManifestWork) err
 	if next.DeletionTimestamp == nil && !slices.Contains(next.Finalizers, workv1.AppliedManifestWorkFinalizer) {
 		next.Finalizers = append(slices.Clip(next.Finalizers), workv1.AppliedManifestWorkFinalizer)
 	}
-	stored, err := r.writeInventory(ctx, next)
+	stored, err = r.writeInventory(ctx, next)
 	if err != nil {
 		return err
 	}

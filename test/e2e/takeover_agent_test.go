@@ -87,24 +87,30 @@ func TestAgentAdoptsStockInventories(t *testing.T) {
 	r.put(spoke, older)
 	time.Sleep(time.Second) // creation times have whole seconds
 
-	live := r.stockInventory(url, "live", older, made, unlisted)
-	live.Status.AppliedResources = live.Status.AppliedResources[:2] // as if stopped midway
-	_, err := inventories.Update(t.Context(), live, "status")
-	require.NoError(t, err)
+	// As if the stock agent had been stopped midway. No work names the strays either.
+	strays := []string{configMap("dropped", ""), deployment("stray", "replicas: 0", "image: web"), namespace("$N-stray")}
+	listOnly := func(listed int, inventory *workv1.AppliedManifestWork) {
+		inventory.Status.AppliedResources = inventory.Status.AppliedResources[:listed]
+		_, err := inventories.Update(t.Context(), inventory, "status")
+		require.NoError(t, err)
+	}
+	listOnly(2, r.stockInventory(url, "live", older, made, unlisted, strays[0]))
+	listOnly(1, r.stockInventory(url, "absent", absent, strays[1]))
+	listOnly(0, r.stockInventory(url, "blank", strays[2]))
 	r.stockApplied("live", "", older, made, unlisted)
-	r.stockInventory(url, "absent", absent)
 	r.stockApplied("reopened", "", reopened)
 	r.stockApplied("doomed", "", doomed)
 	r.startDelete("doomed")
 	for name, manifest := range map[string]string{"evicted": evicted, "reopened": reopened, "doomed": doomed} {
-		_, err = inventories.Delete(t.Context(), r.stockInventory(url, name, manifest).Name, "")
+		_, err := inventories.Delete(t.Context(), r.stockInventory(url, name, manifest).Name, "")
 		require.NoError(t, err)
 	}
 	untouched := []*workv1.AppliedManifestWork{r.stockInventory("https://elsewhere.invalid", "other-hubs", otherHubs), r.stockInventory(url, "other-agents", otherAgents)}
 	untouched[1].Annotations = map[string]string{v1alpha1.AnnotationRecord: "{}"}
+	var err error
 	untouched[1], err = inventories.Update(t.Context(), untouched[1])
 	require.NoError(t, err)
-	uids := r.uidsOf(older, made, unlisted, absent, evicted, reopened)
+	uids := r.uidsOf(append(strays, older, made, unlisted, absent, evicted, reopened)...)
 
 	r.restart()
 	r.awaitDeleted("doomed")
@@ -127,7 +133,9 @@ func TestAgentAdoptsStockInventories(t *testing.T) {
 	r.delete("live")
 	r.delete("reopened")
 	spoke.mustSpokectl(t, "prune", r.workName("absent"), r.workName("evicted"), "--yes")
-	r.assertReleased(older, uids[older])
+	for _, manifest := range append(strays, older) {
+		r.assertReleased(manifest, uids[manifest])
+	}
 	for _, manifest := range []string{made, unlisted, absent, evicted, reopened} {
 		assert.Nil(t, r.find(t, manifest), manifest)
 	}

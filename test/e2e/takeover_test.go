@@ -66,6 +66,7 @@ func TestTakeoverOfStockOCM(t *testing.T) {
 	m := newMemberOf(t, nameOf(t), hub, p)
 	m.namespace = ocm.AgentNamespace
 	require.NoError(t, harness.InstallKlusterletCRD(t.Context(), p.Cluster))
+	require.NoError(t, harness.InstallStockHub(t.Context(), p.Cluster))
 	stop := reconcile.Start(t.Context(), func(ctx context.Context) {
 		stock.RunStockPods(ctx, dir, p.Kubeconfig, p.client, func(err error) { t.Log(err) })
 	})
@@ -158,6 +159,10 @@ spec: {holderIdentity: stock, leaseDurationSeconds: 137}}`)
 	for _, name := range []string{ocm.AgentNamespace, ocm.AgentNamespace + "-addon"} {
 		assert.Equal(t, "Active", p.jsonPath(t, "", "namespace/"+name, "{.status.phase}"))
 	}
+
+	p.mustSpokectl(t, "unjoin", "--yes")
+	m.agent.Kill()
+	t.Run("a Singleton on a stock hub", func(t *testing.T) { takeOverSingleton(t, p) })
 }
 
 // No stock program runs here: the objects are those that its operator would make.
@@ -170,6 +175,7 @@ func TestTakeoverFromOwnNamespace(t *testing.T) {
 	p.mustFail(t, append(takeover, "--cluster-name", "other"), "leave out --cluster-name")
 	require.NoError(t, harness.InstallKlusterletCRD(t.Context(), p.Cluster))
 	require.NoError(t, harness.InstallStockAgent(t.Context(), p.Cluster))
+	p.kubectl(t, "", "create", "namespace", ocm.HubNamespace)
 	klusterlet := func(spec string) {
 		p.applyYAML(t, klusterletWith("name: klusterlet, "+finalizer, "namespace: "+theirs+", "+spec))
 	}

@@ -44,12 +44,9 @@ func InstallStockAgent(ctx context.Context, cluster *sandbox.Cluster) error {
 	return kubectl(ctx, cluster, []string{"create", "namespace", ocm.AgentNamespace})
 }
 
-// InstallKlusterletCRD gives a control plane what the stock operator needs, and a namespace for it.
+// InstallKlusterletCRD gives a control plane what the stock operator needs.
 func InstallKlusterletCRD(ctx context.Context, cluster *sandbox.Cluster) error {
-	if err := installCRDs(ctx, cluster, []string{"operator/v1/*_klusterlets.crd.yaml"}); err != nil {
-		return err
-	}
-	return kubectl(ctx, cluster, []string{"create", "namespace", ocm.HubNamespace})
+	return installCRDs(ctx, cluster, []string{"operator/v1/*_klusterlets.crd.yaml"})
 }
 
 // StartStockHub runs the stock registration controller after InstallStockHub.

@@ -32,7 +32,7 @@ func (p Programs) RunStockPods(ctx context.Context, dir, kubeconfig string, clie
 		}
 	}()
 	for retry.Sleep(ctx, 200*time.Millisecond) {
-		all, err := pods.On(client).List(ctx, kube.Selector{Labels: "app in (klusterlet,klusterlet-registration-agent,klusterlet-manifestwork-agent)"})
+		all, err := pods.On(client).List(ctx, kube.Selector{Labels: "app in (klusterlet,klusterlet-agent,klusterlet-registration-agent,klusterlet-manifestwork-agent)"})
 		for _, pod := range all {
 			var failure error
 			switch process, api := running[pod.UID], pods.On(client).In(pod.Namespace); {
