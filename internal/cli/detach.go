@@ -65,6 +65,8 @@ func detachCommand(t *target) *cobra.Command {
 type leaver struct {
 	cluster *clusterv1.ManagedCluster
 	works   []*workv1.ManifestWork
+	// awaited says that a new cluster asks for the name. It stays, and only the earlier one's works go.
+	awaited bool
 }
 
 // plan says what will happen.
@@ -89,21 +91,39 @@ func (o *detachOptions) plan(ctx context.Context, c call) (map[string]leaver, er
 		if l.works, err = kube.ManifestWorks.On(c.client).In(name).List(ctx, kube.Selector{}); err != nil {
 			return nil, err
 		}
+		if left := filter(l.works, isLeftBehind); o.force && len(left) > 0 && l.cluster != nil && l.cluster.DeletionTimestamp == nil {
+			identity, err := kube.ClusterIdentities.On(c.client).Get(ctx, name)
+			if err != nil && !absent(err) {
+				return nil, err
+			}
+			if err != nil || identity.Spec.User == "" {
+				l = leaver{works: left, awaited: true}
+			}
+		}
 		found[name] = l
 		c.sayf("%s", o.describe(name, l))
 	}
 	return found, nil
 }
 
+func isLeftBehind(work *workv1.ManifestWork) bool {
+	return work.Labels[v1alpha1.LabelLeftBehind] != ""
+}
+
 func (o *detachOptions) describe(name string, l leaver) string {
 	fate, header := "stay on the cluster", "will be removed from the hub, and its certificate will never work again."
 	switch {
+	case l.awaited:
+		header = "waits to join, and stays. These works are an earlier cluster's, and will be removed from the hub."
 	case l.cluster == nil:
 		header = "is no longer on the hub."
 	case o.purge && meta.IsStatusConditionTrue(l.cluster.Status.Conditions, clusterv1.ManagedClusterConditionAvailable) && l.cluster.Spec.HubAcceptsClient:
 		fate = "will be DELETED from the cluster, unless orphaned or, with a Spokelet agent, adopted"
 	case o.purge:
 		fate = "stay, because no agent is there to delete them"
+	}
+	if o.force {
+		fate += " (with --force, a stock agent may delete those that it has not orphaned)"
 	}
 	lines := []string{name + " " + header}
 	for _, work := range l.works {
@@ -119,7 +139,15 @@ func (o *detachOptions) detach(ctx context.Context, c call, name string, cluster
 		}
 	}
 	works := kube.Metadata(kube.ManifestWorks).On(c.client).In(name)
-	left, err := works.List(ctx, kube.Selector{})
+	var earlier kube.Selector
+	_, err := kube.ManagedClusters.On(c.client).Get(ctx, name)
+	usedAgain := err == nil
+	if usedAgain {
+		earlier.Labels = v1alpha1.LabelLeftBehind
+	} else if !absent(err) {
+		return err
+	}
+	left, err := works.List(ctx, earlier)
 	if err != nil {
 		return err
 	}
@@ -134,6 +162,13 @@ func (o *detachOptions) detach(ctx context.Context, c call, name string, cluster
 		if err != nil && !absent(err) {
 			return fmt.Errorf("remove work %s: %w", work.Name, err)
 		}
+	}
+	if len(left) > 0 && !o.force {
+		c.sayf("%s: to join this cluster again, accept it with --replace, which gives it those works. No token accepts the name while they are there", name)
+	}
+	if usedAgain {
+		c.sayf("%s: the earlier cluster is detached, and the one that now asks for the name stays", name)
+		return nil
 	}
 	c.sayf("%s: detached. Left: its namespace and ClusterIdentity on the hub, and the agent on the cluster, which `spokectl unjoin` removes", name)
 	return nil

@@ -79,15 +79,18 @@ func TestDetachWithoutAnAgent(t *testing.T) {
 	awaitCause(t, m.agent, "the hub does not admit")
 	assert.Equal(t, "one", m.received(t, "app"))
 
-	assert.Contains(t, hub.mustSpokectl(t, "detach", stock.name, "--yes"), "work "+stock.name+"-app is left on the hub")
+	printed = hub.mustSpokectl(t, "detach", stock.name, "--yes")
+	assert.Contains(t, printed, "work "+stock.name+"-app is left on the hub")
+	assert.Contains(t, printed, "accept it with --replace")
 	_, token := hub.newToken(t, "--cluster-name", stock.name, "--auto-accept")
 	heir := newMember(t, stock.name).with(token)
 	heir.assertWaits()
 	hub.mustFail(t, []string{"accept", "--clusters", stock.name}, "left 1 works on the hub", "--force")
-	hub.mustSpokectl(t, "detach", stock.name, "--yes", "--force")
+	request := heir.awaitRequest()
+	assert.Contains(t, hub.mustSpokectl(t, "detach", stock.name, "--yes", "--force"), "waits to join, and stays")
 	assert.Empty(t, stock.works(t))
-	heir.invite()
-	heir.accept()
+	heir.await(availability, isAvailable)
+	assert.Equal(t, "Approved/"+v1alpha1.ReasonInvited, verdictOf(t, request), "it joins with its first request")
 }
 
 // The hub has not yet deleted the cluster that left when its agent asks again.

@@ -9,7 +9,9 @@ import (
 	"github.com/stretchr/testify/require"
 	clusterv1 "open-cluster-management.io/api/cluster/v1"
 
+	"github.com/spokelet/spokelet/internal/kube"
 	"github.com/spokelet/spokelet/internal/sandbox"
+	"github.com/spokelet/spokelet/pkg/apis/ocm"
 	"github.com/spokelet/spokelet/test/harness"
 )
 
@@ -54,12 +56,16 @@ func TestStockOCM(t *testing.T) {
 		require.NoError(t, err)
 		token := regexp.MustCompile(`token=(\S+)`).FindStringSubmatch(printed.Stdout)
 		require.NotNil(t, token, printed.Stdout)
-		agent, err := stock.StartStockAgent(harness.StockAgent{
-			Dir: t.TempDir(), Kubeconfig: theirs.Kubeconfig, ClusterName: m.name,
-			Bootstrap: tempFile(t, "bootstrap", bootstrapKubeconfig(t, hub.URL, hub.CA, token[1])),
-		})
-		require.NoError(t, err)
-		stopAtEnd(t, agent)
+		start := func(args ...string) *sandbox.Process {
+			agent, err := stock.StartStockAgent(harness.StockAgent{
+				Dir: t.TempDir(), Kubeconfig: theirs.Kubeconfig, ClusterName: m.name, Args: args,
+				Bootstrap: tempFile(t, "bootstrap", bootstrapKubeconfig(t, hub.URL, hub.CA, token[1])),
+			})
+			require.NoError(t, err)
+			stopAtEnd(t, agent)
+			return agent
+		}
+		agent := start()
 
 		m.accept()
 		m.awaitTaints()
@@ -70,10 +76,29 @@ func TestStockOCM(t *testing.T) {
 
 		// It would delete this, had the hub not waited for it to apply Orphan.
 		m.deliver("three")
-		assert.NotContains(t, hub.mustSpokectl(t, "detach", m.name, "--yes"), "is left on the hub")
-		assert.Empty(t, m.works(t))
-		assert.Empty(t, theirs.kubectl(t, "", "get", "appliedmanifestworks", "-o", "name"))
+		// It never applies Orphan to a manifest that is complete, though it says that it has.
+		r := &rig{t: t, name: "default", works: kube.ManifestWorks.On(hub.client).In(m.name)}
+		spec := configured(option("configmaps", "*", `conditionRules: [{type: CEL, condition: Complete, celExpressions: ["object.metadata.name == 'done'"]}]`))
+		r.submit("half", spec, configMap("done", ""), configMap("running", ""))
+		r.await("half", "Complete=False")
+		done := func() string { return theirs.jsonPath(t, "default", "configmap/done", "{.metadata.uid}") }
+		uid := done()
+		assert.Contains(t, hub.mustSpokectl(t, "detach", m.name, "--yes"), "work default-half is left on the hub")
+		assert.Equal(t, []string{"default-half"}, m.works(t))
+		assert.Equal(t, "default-half", theirs.jsonPath(t, "", "appliedmanifestworks", "{.items[*].spec.manifestWorkName}"))
 		time.Sleep(lull)
 		assert.Equal(t, "three", m.received(t, "app"))
+		assert.Equal(t, uid, done())
+
+		t.Log("it joins again, and gets the work that it left")
+		agent.Kill()
+		theirs.kubectl(t, "", "delete", "secret", ocm.HubSecret, "-n", ocm.AgentNamespace)
+		start("--agent-id", "again")
+		m.accept("--replace")
+		r.submit("half", spec, configMap("done", ""), configMap("running", "again: a"))
+		eventually(t, func(c *assert.CollectT) {
+			assert.Equal(c, "a", theirs.jsonPath(t, "default", "configmap/running", "{.data.again}"))
+		})
+		assert.Equal(t, uid, done())
 	})
 }

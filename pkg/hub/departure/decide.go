@@ -62,8 +62,8 @@ func orphaned(work *state.Work) bool {
 	case applied.Status == metav1.ConditionTrue && applied.Message == "":
 		return true // still ours, since a stock agent gives a message, and ours goes by the latest deleteOption
 	}
-	// A stock agent applies nothing of a complete work.
-	return applied.Status == metav1.ConditionTrue && applied.ObservedGeneration == work.Generation && !meta.IsStatusConditionTrue(conditions, workv1.WorkComplete)
+	// A stock agent skips each manifest that is complete, and still reports it as applied.
+	return applied.Status == metav1.ConditionTrue && applied.ObservedGeneration == work.Generation && meta.FindStatusCondition(conditions, workv1.WorkComplete) == nil
 }
 
 // listening reports whether it is worth waiting for the cluster's agent.

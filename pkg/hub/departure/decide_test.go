@@ -51,6 +51,7 @@ func TestNext(t *testing.T) {
 		{orphans(now), cluster(), remove},
 		{orphans("{type: Applied, status: 'False', observedGeneration: 2}"), cluster(), confirm},
 		{orphans(now + ", {type: Complete, status: 'True'}"), cluster(), confirm},
+		{orphans(now + ", {type: Complete, status: 'False'}"), cluster(), confirm},
 		{orphans("{type: Applied, status: 'True', observedGeneration: 1}, {type: Ready, observedGeneration: 1}"), cluster(), remove},
 		{orphans("{type: Applied, status: 'False', observedGeneration: 2}, {type: Ready, observedGeneration: 2}"), cluster(), remove},
 		{orphans(old + ", {type: Ready, observedGeneration: 2, reason: ConditionRulesAggregated}"), cluster(), confirm},
