@@ -153,41 +153,52 @@ func TestMovedHub(t *testing.T) {
 // One more hub is first restored from the shared one, and then changes its CA.
 func TestAnotherHub(t *testing.T) {
 	t.Parallel()
-	p := startPlane(t, sandbox.Options{Name: "standby", APIServerArgs: []string{"--enable-bootstrap-token-auth=false"}})
+	single, mover := newMember(t, "restored-single").ask("agent"), newMember(t, "restored-mover").ask("agent")
+	p := startPlane(t, sandbox.Options{
+		Name: "standby", APIServerArgs: []string{"--enable-bootstrap-token-auth=false"},
+		// It starts four times, and each further controller costs both servers a list and a watch.
+		ControllerManagerArgs: []string{"--controllers=csrsigning,root-ca-cert-publisher,serviceaccount"},
+	})
 	p.mustSpokectl(t, "init", "--external")
 	daemon := startDaemon(t, "spokelet-hub", "--kubeconfig", p.Kubeconfig)
 	standby := startRelay(t, p)
 	standbyToken, standbyCA := p.joinToken(t), tempFile(t, "standby.crt", p.CA)
 
-	listed, single := newMember(t, "restored-listed"), newMember(t, "restored-single").ask("agent")
+	listed := newMember(t, "restored-listed")
 	listed.joinWith("--hub-apiserver", listed.relay.URL+","+standby.URL, "--hub-token", hub.joinToken(t), "--hub-token", standbyToken,
 		"--ca-file", tempFile(t, "ca.crt", hub.CA), "--ca-file", standbyCA)
 	listed.start("agent", "--hub-failover-after", "2s")
+	listed.accept("--clusters", single.name+","+mover.name)
 	members := []*member{listed, single}
 	users, uids := map[*member]string{}, map[*member]types.UID{}
-	for _, m := range members {
-		m.accept()
+	for _, m := range []*member{listed, single, mover} {
 		m.deliver("one")
 		users[m], uids[m] = m.certificate(t).user, m.appUID()
 	}
 
 	t.Log("a restore, in which every object gets a new UID")
 	for _, m := range members {
-		for _, what := range []string{"clusteridentity", "namespace", "managedcluster", "manifestwork"} {
-			var obj unstructured.Unstructured
-			name := m.name + map[string]string{"manifestwork": "-app"}[what]
-			require.NoError(t, obj.UnmarshalJSON([]byte(hub.kubectl(t, "", "get", what, name, "-n", m.name, "-o", "json"))))
+		var backup unstructured.UnstructuredList
+		require.NoError(t, backup.UnmarshalJSON([]byte(hub.kubectl(t, "", "get", "-n", m.name, "-o", "json",
+			"clusteridentity/"+m.name, "namespace/"+m.name, "managedcluster/"+m.name, "manifestwork/"+m.name+"-app"))))
+		for _, obj := range backup.Items {
 			obj.SetUID("")
 			obj.SetResourceVersion("")
-			data, err := obj.MarshalJSON()
-			require.NoError(t, err)
-			p.kubectl(t, string(data), "create", "-f", "-")
 		}
+		data, err := backup.MarshalJSON()
+		require.NoError(t, err)
+		p.kubectl(t, string(data), "create", "--validate=false", "-f", "-")
 		m.send("later", "not in the backup", "--wait")
 		m.relay.Close()
 		m.hub = p
 	}
 	single.joinWith("--hub-apiserver", standby.URL, "--hub-token", standbyToken, "--ca-file", standbyCA)
+
+	t.Log("meanwhile, a move to a hub that has never heard of the cluster")
+	_, invited := p.newToken(t, "--cluster-name", mover.name, "--auto-accept")
+	mover.joinWith("--hub-apiserver", standby.URL, "--hub-token", invited, "--ca-file", standbyCA)
+	mover.hub = p
+
 	for _, m := range members {
 		m.deliver("two")
 		assert.Equal(t, users[m], m.certificate(t).user)
@@ -196,17 +207,9 @@ func TestAnotherHub(t *testing.T) {
 		_, err := m.secrets().Delete(t.Context(), ocm.BootstrapSecret, "")
 		require.NoError(t, err)
 	}
-
-	t.Log("a move to a hub that has never heard of the cluster")
-	mover := joinedMember(t)
-	mover.deliver("one")
-	uid := mover.appUID()
-	_, invited := p.newToken(t, "--cluster-name", mover.name, "--auto-accept")
-	mover.joinWith("--hub-apiserver", standby.URL, "--hub-token", invited, "--ca-file", standbyCA)
-	mover.hub = p
 	mover.await(availability, isAvailable)
 	mover.deliver("two")
-	assert.Equal(t, uid, mover.appUID())
+	assert.Equal(t, uids[mover], mover.appUID())
 	p.mustSpokectl(t, "detach", mover.name, "--yes")
 	mover.agent.Kill()
 
@@ -234,6 +237,11 @@ func TestAnotherHub(t *testing.T) {
 	awaitTable(`CN=standby-next-ca +\S+ +2/2 +0/2`)
 	t.Log("it serves and signs with the new one")
 	roll()
+	for _, m := range members {
+		require.EventuallyWithT(t, func(c *assert.CollectT) {
+			assert.Equal(c, "standby-next-ca", m.certificate(c).Leaf.Issuer.CommonName)
+		}, 3*patience, 10*tick)
+	}
 	awaitTable(`CN=standby-next-ca +\S+ +2/2 +2/2`)
 	t.Log("it drops the old one")
 	roll()
