@@ -4,6 +4,8 @@ package main
 import (
 	"context"
 	"errors"
+	"os"
+	"runtime/debug"
 
 	"github.com/spf13/cobra"
 
@@ -13,6 +15,10 @@ import (
 )
 
 func main() {
+	// The heap is watches and tunnels that last, so there is little garbage to leave room for.
+	if os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(50)
+	}
 	var flags daemon.Flags
 	var controllers []string
 	var proxy gateway.Options

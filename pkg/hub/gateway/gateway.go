@@ -73,6 +73,7 @@ type gateway struct {
 	networks []netip.Prefix
 	reviewer *auth.Reviewer
 	peers    *http.Transport
+	stopped  <-chan struct{}
 
 	clusters   *state.Shared[*clusterv1.ManagedCluster]
 	identities *state.Shared[*v1alpha1.ClusterIdentity]
@@ -152,6 +153,7 @@ func follow[T state.Object](g *gateway, resource kube.Resource[T], selector kube
 }
 
 func (g *gateway) run(ctx context.Context, listener net.Listener) {
+	g.stopped = ctx.Done()
 	reconcile.RunAll(ctx, g.secret.Run, g.delegation.Run, g.apiService.Run, g.records.Run, g.infos.Run,
 		func(ctx context.Context) { g.setupLoop.Run(ctx, g.clusters.Synced(), g.identities.Synced()) },
 		func(ctx context.Context) { g.recordLoop.Run(ctx, g.clusters.Synced(), g.records.Synced()) },

@@ -82,7 +82,7 @@ func (g *gateway) link(cluster string) *link {
 	return g.links[cluster]
 }
 
-// serveTunnel holds a tunnel until it ends. RBAC alone would also let the hub's administrators in.
+// serveTunnel opens a tunnel. RBAC alone would also let the hub's administrators in.
 func (g *gateway) serveTunnel(w http.ResponseWriter, r *http.Request, cluster string) {
 	l := g.link(cluster)
 	if l == nil || l.user != auth.Caller(r.Context()).GetName() {
@@ -102,14 +102,18 @@ func (g *gateway) serveTunnel(w http.ResponseWriter, r *http.Request, cluster st
 	}
 	openTunnels.Inc()
 	g.recordLoop.Add(cluster)
+	// Returning frees the request, and a stack that the handshake has grown.
+	go g.hold(l, held, cluster)
+}
 
+func (g *gateway) hold(l *link, held *heldTunnel, cluster string) {
 	select {
-	case <-session.CloseChan():
+	case <-held.session.CloseChan():
 	case <-l.life.Done():
-	case <-r.Context().Done():
+	case <-g.stopped:
 	}
 	l.tunnel.CompareAndSwap(held, nil)
-	_ = session.Close()
+	_ = held.session.Close()
 	openTunnels.Dec()
 	g.recordLoop.Add(cluster)
 	g.log.Info("a tunnel has closed", zap.String("cluster", cluster))
