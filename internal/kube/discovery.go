@@ -82,21 +82,16 @@ func (d *Discovery) Forget(api API) {
 	delete(d.paths, APIPath(api.Group, api.Version))
 }
 
-// All returns every resource once, as served no longer than maxAge ago.
-func (d *Discovery) All(ctx context.Context, maxAge time.Duration) ([]API, error) {
+// All returns every resource once, as served no longer than maxAge ago. A group
+// that does not answer is left out, and is in the error.
+func (d *Discovery) All(ctx context.Context, maxAge time.Duration) (all []API, err error) {
 	since := time.Now().Add(-maxAge)
 	root, err := d.read(ctx, "/apis", since)
-	if err != nil {
-		return nil, err
-	}
-	var all []API
 	for _, group := range append([]metav1.APIGroup{{Versions: coreVersions}}, root.Groups...) {
 		first := len(all)
 		for _, version := range group.Versions {
-			apis, err := d.served(ctx, group.Name, version.Version, since)
-			if err != nil {
-				return nil, err
-			}
+			apis, failure := d.served(ctx, group.Name, version.Version, since)
+			err = errors.Join(err, failure)
 			for _, api := range apis {
 				if !slices.ContainsFunc(all[first:], func(other API) bool { return other.Resource == api.Resource }) {
 					all = append(all, api)
@@ -104,7 +99,7 @@ func (d *Discovery) All(ctx context.Context, maxAge time.Duration) ([]API, error
 			}
 		}
 	}
-	return all, nil
+	return all, err
 }
 
 var coreVersions = []metav1.GroupVersionForDiscovery{{Version: "v1"}}

@@ -87,7 +87,7 @@ type search struct {
 
 // round lists the kinds that have not answered yet, one at a time to keep the agent small.
 func (s *search) round(ctx context.Context, a *Agent) error {
-	apis, failure := a.discovery.Reachable(ctx)
+	apis, failure := a.discovery.All(ctx, 0)
 	for _, api := range apis {
 		if !api.Stored || s.done[api] || api.Kind == "Event" && (api.Group == "" || api.Group == "events.k8s.io") {
 			continue
