@@ -27,6 +27,7 @@ type options struct {
 	proxy        proxy.Options
 	hub          kube.ConfigFlags
 	hubSecretDir string
+	hubSecret    bool
 	withProxy    bool
 }
 
@@ -114,5 +115,6 @@ func (o *options) optionalProxyFlags(flags *pflag.FlagSet) {
 
 func (o *options) hubFlags(flags *pflag.FlagSet) {
 	flags.StringVar(&o.hub.Kubeconfig, "hub-kubeconfig", "", "kubeconfig file of the hub")
-	flags.StringVar(&o.hubSecretDir, "hub-secret-dir", "", "instead, wait for and follow Secret "+ocm.HubSecret+", which is mounted here")
+	flags.BoolVar(&o.hubSecret, "hub-secret", false, "instead, wait for and follow Secret "+ocm.HubSecret+" in --namespace")
+	flags.StringVar(&o.hubSecretDir, "hub-secret-dir", "", "instead, follow that Secret where it is mounted")
 }

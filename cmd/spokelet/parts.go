@@ -66,11 +66,13 @@ func (o *options) ownCredential(env daemon.Env, tenants ...registration.Tenant) 
 }
 
 func (o *options) givenCredential(env daemon.Env, tenants ...registration.Tenant) (job, error) {
-	if (o.hub.Kubeconfig == "") == (o.hubSecretDir == "") {
-		return nil, errors.New("--hub-kubeconfig is required, or else --hub-secret-dir: give one of them")
-	}
-	if o.hubSecretDir != "" {
-		return registration.Follow(env, o.work.ClusterName, o.hubSecretDir, tenants...), nil
+	switch file, dir := o.hub.Kubeconfig != "", o.hubSecretDir != ""; {
+	case o.hubSecret && !file && !dir:
+		return registration.Follow(env, o.work.ClusterName, o.work.Namespace, tenants...), nil
+	case o.hubSecret || file == dir:
+		return nil, errors.New("--hub-kubeconfig is required, or else --hub-secret or --hub-secret-dir: give one of them")
+	case dir:
+		return registration.FollowMount(env, o.work.ClusterName, o.hubSecretDir, tenants...), nil
 	}
 	hub, err := o.hub.Client(kube.Options{})
 	if err != nil {

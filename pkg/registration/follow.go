@@ -13,24 +13,78 @@ import (
 
 	"github.com/spokelet/spokelet/internal/daemon"
 	"github.com/spokelet/spokelet/internal/health"
+	"github.com/spokelet/spokelet/internal/kube"
+	"github.com/spokelet/spokelet/internal/reconcile"
 	"github.com/spokelet/spokelet/internal/retry"
 	"github.com/spokelet/spokelet/pkg/apis/ocm"
 )
 
+// source is where another process keeps hub-kubeconfig-secret.
+type source struct {
+	name string
+	// next returns once it is worth reading again, with false if ctx has ended.
+	next func(context.Context) bool
+	// read returns nil while there is none.
+	read func(context.Context) (*corev1.Secret, error)
+}
+
 // Follow returns a job that runs tenants on the credential that another
-// process keeps in hub-kubeconfig-secret, which is mounted at dir. It follows
-// renewals, and starts the tenants anew for a new identity or hub.
-func Follow(env daemon.Env, cluster, dir string, tenants ...Tenant) func(context.Context) {
+// process keeps in a namespace's hub-kubeconfig-secret. It follows renewals,
+// and starts the tenants anew for a new identity or hub.
+func Follow(env daemon.Env, cluster, namespace string, tenants ...Tenant) func(context.Context) {
+	changed := reconcile.NewSignal()
+	stored := watchNamed(kube.Secrets.On(env.Client).In(namespace), ocm.HubSecret, changed.Notify)
+	follow := source{
+		name: "Secret " + namespace + "/" + ocm.HubSecret,
+		next: func(ctx context.Context) bool {
+			select {
+			case <-changed:
+			case <-ctx.Done():
+			}
+			return ctx.Err() == nil
+		},
+		read: func(ctx context.Context) (*corev1.Secret, error) {
+			err := stored.Wait(ctx)
+			return stored.Get(namespace, ocm.HubSecret), err
+		},
+	}.follow(env, cluster, tenants)
+	return func(ctx context.Context) { reconcile.RunAll(ctx, stored.Run, follow) }
+}
+
+// FollowMount is Follow for a Secret that is mounted at dir.
+func FollowMount(env daemon.Env, cluster, dir string, tenants ...Tenant) func(context.Context) {
+	return source{
+		name: dir,
+		next: func(ctx context.Context) bool { return retry.Sleep(ctx, time.Second) },
+		read: func(context.Context) (*corev1.Secret, error) {
+			secret := &corev1.Secret{Data: map[string][]byte{}}
+			for _, key := range []string{ocm.KeyKubeconfig, corev1.TLSCertKey, corev1.TLSPrivateKeyKey} {
+				data, err := os.ReadFile(filepath.Join(dir, key))
+				if errors.Is(err, fs.ErrNotExist) {
+					return nil, nil
+				} else if err != nil {
+					return nil, err
+				}
+				secret.Data[key] = data
+			}
+			return secret, nil
+		},
+	}.follow(env, cluster, tenants)
+}
+
+func (s source) follow(env daemon.Env, cluster string, tenants []Tenant) func(context.Context) {
 	report := env.Health.Part("credential")
 	// With no facts, its link leaves heartbeat and status to the other process.
 	a := &Agent{opts: Options{Tenants: tenants}, board: env.Health}
 	return func(ctx context.Context) {
-		for ok := true; ok; ok = retry.Sleep(ctx, time.Second) {
-			current, err := readCredential(dir, cluster)
+		for ok := true; ok; ok = s.next(ctx) {
+			current, err := s.credential(ctx, cluster)
 			if err == nil {
 				err = a.connect(ctx, current, func() {})
 			}
-			report(err)
+			if ctx.Err() == nil {
+				report(err)
+			}
 		}
 		if a.link != nil {
 			a.link.stop()
@@ -38,23 +92,20 @@ func Follow(env daemon.Env, cluster, dir string, tenants ...Tenant) func(context
 	}
 }
 
-func readCredential(dir, cluster string) (*credential, error) {
-	secret := &corev1.Secret{Data: map[string][]byte{}}
-	for _, key := range []string{ocm.KeyKubeconfig, corev1.TLSCertKey, corev1.TLSPrivateKeyKey} {
-		data, err := os.ReadFile(filepath.Join(dir, key))
-		if errors.Is(err, fs.ErrNotExist) {
-			return nil, health.Waiting(fmt.Sprintf("%s holds no credential yet: it appears once the cluster is accepted", dir))
-		} else if err != nil {
-			return nil, err
-		}
-		secret.Data[key] = data
+func (s source) credential(ctx context.Context, cluster string) (*credential, error) {
+	secret, err := s.read(ctx)
+	if err != nil {
+		return nil, fmt.Errorf("read %s: %w", s.name, err)
+	}
+	if secret == nil {
+		return nil, health.Waiting(s.name + " holds no credential yet: it appears once the cluster is accepted")
 	}
 	current, err := parseCredential(secret)
 	if err != nil {
-		return nil, fmt.Errorf("the credential in %s: %w", dir, err)
+		return nil, fmt.Errorf("the credential in %s: %w", s.name, err)
 	}
 	if current.Cluster != cluster {
-		return nil, health.Waiting(fmt.Sprintf("the credential in %s is of cluster %s, not %s", dir, current.Cluster, cluster))
+		return nil, health.Waiting(fmt.Sprintf("the credential in %s is of cluster %s, not %s", s.name, current.Cluster, cluster))
 	}
 	return current, nil
 }

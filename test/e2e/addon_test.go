@@ -299,6 +299,17 @@ func TestAddOnOlderHubAndLeastRights(t *testing.T) {
 		}
 	}
 
+	// The other half of the split agent follows the Secret, also to a new identity.
+	work := startDaemon(t, "spokelet", "work", "--hub-secret", "--cluster-name", m.name,
+		"--kubeconfig", p.kubeconfigVia(t, p.URL, "system:serviceaccount:"+ocm.AgentNamespace+":spokelet-work"))
+	p.kubectl(t, "", "delete", "clusterrolebinding", "spokelet-work:cluster-admin")
+	awaitReady(t, work)
+	p.kubectl(t, "", "delete", "secret", ocm.HubSecret, "-n", ocm.AgentNamespace)
+	awaitCause(t, work, "no credential yet")
+	m.accept("--replace")
+	awaitReady(t, work)
+	work.Kill()
+
 	p.kubectl(t, "", "delete", "crd", "managedclusteraddons."+addOnGroup)
 	require.NoError(t, m.agent.Restart())
 	awaitReady(t, m.agent)

@@ -27,8 +27,8 @@
   "command" (list "spokelet" "registration" "--cluster-name" $v.clusterName) "args" $v.registration.extraArgs
   "resources" $v.registration.resources "ports" dict "secret" "") $pod) }}
 {{- include "spokelet.workload" (merge (dict "name" "spokelet-work"
-  "command" (list "spokelet" "work" "--cluster-name" $v.clusterName "--proxy" "--hub-secret-dir=/hub") "args" $work
-  "resources" $v.resources "ports" $ports "secret" "hub-kubeconfig-secret") $pod) }}
+  "command" (list "spokelet" "work" "--cluster-name" $v.clusterName "--proxy" "--hub-secret") "args" $work
+  "resources" $v.resources "ports" $ports "secret" "") $pod) }}
 {{- else }}
 {{- include "spokelet.workload" (merge (dict "name" "spokelet"
   "command" (list "spokelet" "agent" "--cluster-name" $v.clusterName) "args" (concat $work $v.registration.extraArgs)

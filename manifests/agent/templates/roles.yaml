@@ -105,5 +105,9 @@ rules:
     resources: [secrets]
     verbs: [list, create, patch, delete]
   {{- if .Values.split }}
+  - apiGroups: [""]
+    resources: [secrets]
+    resourceNames: [hub-kubeconfig-secret]
+    verbs: [watch]
   {{- include "spokelet.electionRules" "work-agent-lock" | nindent 2 }}
   {{- end }}
