@@ -14,7 +14,9 @@ import (
 // assertUnjoined checks that nothing is left of the agent, and that its one object is released.
 func (m *member) assertUnjoined(uid string) {
 	m.t.Helper()
-	assert.Empty(m.t, m.spoke.kubectl(m.t, "", "get", "secrets,leases", "-n", m.namespace, "-o", "name"))
+	// Before 1.24, Kubernetes puts a token of its own in each namespace.
+	assert.Empty(m.t, m.spoke.kubectl(m.t, "", "get", "secrets", "--field-selector", "type!=kubernetes.io/service-account-token", "-n", m.namespace, "-o", "name"))
+	assert.Empty(m.t, m.spoke.kubectl(m.t, "", "get", "leases", "-n", m.namespace, "-o", "name"))
 	assert.NotContains(m.t, m.spoke.jsonPath(m.t, "", "appliedmanifestworks", "{.items[*].spec.agentID}"), m.namespace)
 	assert.Equal(m.t, uid, m.spoke.jsonPath(m.t, "default", "configmap/"+m.name+"-app", "{.metadata.uid}{.metadata.labels}{.metadata.annotations}"))
 }
