@@ -25,13 +25,13 @@
 {{- else if $v.split }}
 {{- include "spokelet.workload" (merge (dict "name" "spokelet-registration"
   "command" (list "spokelet" "registration" "--cluster-name" $v.clusterName) "args" $v.registration.extraArgs
-  "resources" $v.registration.resources "ports" dict "secret" "") $pod) }}
+  "resources" $v.registration.resources "ports" dict) $pod) }}
 {{- include "spokelet.workload" (merge (dict "name" "spokelet-work"
   "command" (list "spokelet" "work" "--cluster-name" $v.clusterName "--proxy" "--hub-secret") "args" $work
-  "resources" $v.resources "ports" $ports "secret" "") $pod) }}
+  "resources" $v.resources "ports" $ports) $pod) }}
 {{- else }}
 {{- include "spokelet.workload" (merge (dict "name" "spokelet"
   "command" (list "spokelet" "agent" "--cluster-name" $v.clusterName) "args" (concat $work $v.registration.extraArgs)
-  "resources" $v.resources "ports" $ports "secret" "") $pod) }}
+  "resources" $v.resources "ports" $ports) $pod) }}
 {{- end }}
 {{- include "spokelet.monitoring" (dict "root" . "namespace" $namespace) }}

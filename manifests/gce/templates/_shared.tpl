@@ -106,13 +106,12 @@ spec:
             capabilities:
               drop: [ALL]
           terminationMessagePolicy: FallbackToLogsOnError
-      {{- with .secret }}
+      {{- with get . "secret" }}
           volumeMounts:
-            - {name: hub, mountPath: /hub, readOnly: true}
+            - {name: secret, mountPath: /secret, readOnly: true}
       volumes:
-        # Optional, because it appears only once the cluster is accepted.
-        - name: hub
-          secret: {secretName: {{ . }}, optional: true, defaultMode: 288}
+        - name: secret
+          secret: {secretName: {{ . }}, defaultMode: 288}
       {{- end }}
       {{- with get . "tmp" }}
           volumeMounts:

@@ -10,7 +10,7 @@
 {{- end }}
 {{- $env := list }}
 {{- if $v.google.credentialsSecret }}
-{{- $env = list (dict "name" "GOOGLE_APPLICATION_CREDENTIALS" "value" "/hub/credentials.json") }}
+{{- $env = list (dict "name" "GOOGLE_APPLICATION_CREDENTIALS" "value" "/secret/credentials.json") }}
 {{- end }}
 {{- include "spokelet.workload" (dict "root" . "namespace" "spokelet-gce" "name" "spokelet-gce" "kind" "Deployment"
   "command" (list "spokelet-gce") "args" $args "ready" "/readyz"

@@ -14,7 +14,7 @@
 {{- if not .Values.external }}
 {{- include "spokelet.workload" (dict "root" . "namespace" $namespace "name" "spokelet-hub" "kind" "Deployment"
   "command" (list "spokelet-hub") "args" (concat $args .Values.extraArgs) "ready" "/readyz"
-  "resources" .Values.resources "env" list "ports" $ports "secret" "" "tmp" .Values.tmpSizeLimit) }}
+  "resources" .Values.resources "env" list "ports" $ports "tmp" .Values.tmpSizeLimit) }}
 {{- if .Values.webhook.enabled }}
 ---
 apiVersion: v1
