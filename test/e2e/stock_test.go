@@ -76,16 +76,20 @@ func TestStockOCM(t *testing.T) {
 
 		// It would delete this, had the hub not waited for it to apply Orphan.
 		m.deliver("three")
-		// It never applies Orphan to a manifest that is complete, though it says that it has.
+		// It never applies Orphan to a manifest that is complete or has become ReadOnly, though it says that it has.
 		r := &rig{t: t, name: "default", works: kube.ManifestWorks.On(hub.client).In(m.name)}
 		spec := configured(option("configmaps", "*", `conditionRules: [{type: CEL, condition: Complete, celExpressions: ["object.metadata.name == 'done'"]}]`))
 		r.submit("half", spec, configMap("done", ""), configMap("running", ""))
 		r.await("half", "Complete=False")
-		done := func() string { return theirs.jsonPath(t, "default", "configmap/done", "{.metadata.uid}") }
+		r.deliver("watch", "", configMap("watched", ""))
+		r.deliver("watch", configured(option("configmaps", "watched", "updateStrategy: {type: ReadOnly}")), configMap("watched", ""))
+		done := func() string {
+			return theirs.kubectl(t, "", "get", "configmap/done", "configmap/watched", "-n", "default", "-o", "jsonpath={.items[*].metadata.uid}")
+		}
 		uid := done()
 		assert.Contains(t, hub.mustSpokectl(t, "detach", m.name, "--yes"), "work default-half is left on the hub")
-		assert.Equal(t, []string{"default-half"}, m.works(t))
-		assert.Equal(t, "default-half", theirs.jsonPath(t, "", "appliedmanifestworks", "{.items[*].spec.manifestWorkName}"))
+		assert.Equal(t, []string{"default-half", "default-watch"}, m.works(t))
+		assert.Equal(t, "default-half default-watch", theirs.jsonPath(t, "", "appliedmanifestworks", "{.items[*].spec.manifestWorkName}"))
 		time.Sleep(lull)
 		assert.Equal(t, "three", m.received(t, "app"))
 		assert.Equal(t, uid, done())
@@ -100,5 +104,12 @@ func TestStockOCM(t *testing.T) {
 			assert.Equal(c, "a", theirs.jsonPath(t, "default", "configmap/running", "{.data.again}"))
 		})
 		assert.Equal(t, uid, done())
+
+		t.Log("a purge removes what it has made")
+		theirs.kubectl(t, "", "delete", "configmap", m.name+"-app", "-n", "default")
+		m.deliver("four")
+		hub.mustSpokectl(t, "detach", m.name, "--yes", "--purge")
+		assert.Empty(t, m.works(t))
+		assert.Empty(t, m.received(t, "app"))
 	})
 }

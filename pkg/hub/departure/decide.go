@@ -62,8 +62,9 @@ func orphaned(work *state.Work) bool {
 	case applied.Status == metav1.ConditionTrue && applied.Message == "":
 		return true // still ours, since a stock agent gives a message, and ours goes by the latest deleteOption
 	}
-	// A stock agent skips each manifest that is complete, and still reports it as applied.
-	return applied.Status == metav1.ConditionTrue && applied.ObservedGeneration == work.Generation && meta.FindStatusCondition(conditions, workv1.WorkComplete) == nil
+	// A stock agent skips each manifest that is complete or has become ReadOnly, and still reports it as applied.
+	skips := bool(work.Spec.ReadOnly) || meta.FindStatusCondition(conditions, workv1.WorkComplete) != nil
+	return applied.Status == metav1.ConditionTrue && applied.ObservedGeneration == work.Generation && !skips
 }
 
 // listening reports whether it is worth waiting for the cluster's agent.

@@ -1,6 +1,7 @@
 package departure
 
 import (
+	"strings"
 	"testing"
 	"time"
 
@@ -33,6 +34,9 @@ func TestNext(t *testing.T) {
 	orphans := func(conditions string) string {
 		return "metadata: {generation: 2, finalizers: [f]}\nspec: {deleteOption: {propagationPolicy: Orphan}}\nstatus: {conditions: [" + conditions + "]}"
 	}
+	configured := func(strategy, conditions string) string {
+		return strings.Replace(orphans(conditions), "spec: {", "spec: {manifestConfigs: [{updateStrategy: {type: "+strategy+"}}, {}], ", 1)
+	}
 	const old, now = "{type: Applied, status: 'True', observedGeneration: 1, message: stock}", "{type: Applied, status: 'True', observedGeneration: 2, message: stock}"
 	for _, test := range []struct {
 		work    string
@@ -52,6 +56,9 @@ func TestNext(t *testing.T) {
 		{orphans("{type: Applied, status: 'False', observedGeneration: 2}"), cluster(), confirm},
 		{orphans(now + ", {type: Complete, status: 'True'}"), cluster(), confirm},
 		{orphans(now + ", {type: Complete, status: 'False'}"), cluster(), confirm},
+		{configured("ReadOnly", now), cluster(), confirm},
+		{configured("CreateOnly", now), cluster(), remove},
+		{configured("ReadOnly", now+", {type: Ready, observedGeneration: 2}"), cluster(), remove},
 		{orphans("{type: Applied, status: 'True', observedGeneration: 1}, {type: Ready, observedGeneration: 1}"), cluster(), remove},
 		{orphans("{type: Applied, status: 'False', observedGeneration: 2}, {type: Ready, observedGeneration: 2}"), cluster(), remove},
 		{orphans(old + ", {type: Ready, observedGeneration: 2, reason: ConditionRulesAggregated}"), cluster(), confirm},

@@ -18,6 +18,8 @@ type Work struct {
 
 	Spec struct {
 		DeleteOption *workv1.DeleteOption `json:"deleteOption"`
+		// ReadOnly stands in for manifestConfigs.
+		ReadOnly anyReadOnly `json:"manifestConfigs"`
 	} `json:"spec"`
 	Status struct {
 		Conditions []metav1.Condition `json:"conditions"`
@@ -25,6 +27,20 @@ type Work struct {
 
 	// Written stands in for the annotation v1alpha1.AnnotationWritten, and is zero without a readable one.
 	Written v1alpha1.Written `json:"-"`
+}
+
+// anyReadOnly says whether some of a work's manifestConfigs has the strategy ReadOnly.
+type anyReadOnly bool
+
+func (a *anyReadOnly) UnmarshalJSONFrom(decoder *jsontext.Decoder) error {
+	var configs []struct {
+		UpdateStrategy workv1.UpdateStrategy `json:"updateStrategy"`
+	}
+	err := json.UnmarshalDecode(decoder, &configs)
+	for _, config := range configs {
+		*a = *a || config.UpdateStrategy.Type == workv1.UpdateStrategyTypeReadOnly
+	}
+	return err
 }
 
 // UnmarshalJSONFrom trims each work as it is read, so that not even a list holds more.
