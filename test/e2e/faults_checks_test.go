@@ -1,86 +1,25 @@
 package e2e
 
 import (
-	"context"
 	"crypto/sha256"
 	"fmt"
 	"maps"
 	"net/http"
 	"slices"
-	"sync"
-	"testing"
 	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/spokelet/spokelet/internal/kube"
-	"github.com/spokelet/spokelet/internal/reconcile"
 	"github.com/spokelet/spokelet/pkg/apis/ocm"
 	"github.com/spokelet/spokelet/pkg/apis/proxyapi"
 	"github.com/spokelet/spokelet/pkg/apis/v1alpha1"
 )
-
-// goroutineSlack is for connections and workers that come and go.
-const goroutineSlack = 4
-
-var stormSelector = kube.Selector{Fields: "metadata.name!=kube-root-ca.crt"}
-
-// stormWitness watches a cluster's objects, and notes each that goes, or
-// changes its UID, though it has been wanted ever since the last check.
-type stormWitness struct {
-	objects kube.Resource[*corev1.ConfigMap]
-	cache   *kube.Cache[*corev1.ConfigMap]
-
-	mu     sync.Mutex
-	seen   map[string]types.UID
-	wanted stormObjects
-	// excused objects were unwanted at some time since the last check.
-	excused  map[string]bool
-	mistakes []string
-}
-
-func newStormWitness(t *testing.T, p *plane) *stormWitness {
-	_, err := kube.Namespaces.On(p.client).Create(t.Context(), &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: stormName}})
-	require.NoError(t, err)
-	w := &stormWitness{objects: kube.ConfigMaps.On(p.client).In(stormName), seen: map[string]types.UID{}, excused: map[string]bool{}}
-	w.cache = kube.NewCache(w.objects, kube.CacheOptions[*corev1.ConfigMap]{Selector: stormSelector, OnChange: w.see})
-	t.Cleanup(reconcile.Start(context.Background(), w.cache.Run))
-	return w
-}
-
-func (w *stormWitness) see(change kube.Change[*corev1.ConfigMap]) {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	name := change.New.Name
-	if gone := change.Deleted || change.Old != nil && change.Old.UID != change.New.UID; gone && w.wanted[name] != nil && !w.excused[name] {
-		w.mistakes = append(w.mistakes, time.Now().Format("15:04:05.000 ")+name)
-	}
-	if w.seen[name] = change.New.UID; change.Deleted {
-		delete(w.seen, name)
-	}
-}
-
-// want must be told before the hub is.
-func (w *stormWitness) want(objects stormObjects) {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	for name := range w.wanted {
-		w.excused[name] = w.excused[name] || objects[name] == nil
-	}
-	w.wanted = objects
-}
-
-func (w *stormWitness) locked(do func()) {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	do()
-}
 
 func (s *storm) assertNoMistake() {
 	for _, c := range s.clusters {
@@ -122,6 +61,8 @@ func (s *storm) converge() {
 	s.tell("converged")
 	s.t.Logf("converged after %d changes, at %s", s.wants.changes, time.Now().Format(time.TimeOnly))
 	s.assertNoMistake()
+	conditions := s.steady.cluster(s.t).Status.Conditions
+	require.True(s.t, meta.IsStatusConditionTrue(conditions, availability), "a cluster that kept beating was given up: %+v", conditions)
 	for _, c := range s.clusters {
 		c.witness.locked(func() { clear(c.witness.excused) })
 	}
@@ -225,48 +166,4 @@ func (s *storm) renewals() (count int) {
 		}
 	}
 	return count
-}
-
-func (s *storm) sum(t require.TestingT, metric string) map[string]float64 {
-	sums := map[string]float64{}
-	for name, daemons := range s.processes() {
-		for _, daemon := range daemons {
-			value, err := daemon.Metric(s.t.Context(), metric)
-			require.NoError(t, err)
-			sums[name] += value
-		}
-	}
-	return sums
-}
-
-// goroutines returns each process's median over a second, so that a renewal under way does not count.
-func (s *storm) goroutines() map[string]float64 {
-	samples := map[string][]float64{}
-	for range 9 {
-		for name, count := range s.sum(s.t, "go_goroutines") {
-			samples[name] = append(samples[name], count)
-		}
-		time.Sleep(2 * tick)
-	}
-	medians := map[string]float64{}
-	for name, counts := range samples {
-		slices.Sort(counts)
-		medians[name] = counts[len(counts)/2]
-		require.Positive(s.t, medians[name])
-	}
-	return medians
-}
-
-func (s *storm) assertNoGrowth(before map[string]float64) {
-	for deadline := time.Now().Add(stormPatience); ; {
-		after, grown := s.goroutines(), false
-		for name := range after {
-			grown = grown || after[name] > before[name]+goroutineSlack
-		}
-		if !grown {
-			s.t.Logf("goroutines went from %v to %v", before, after)
-			return
-		}
-		require.True(s.t, time.Now().Before(deadline), "goroutines grew from %v to %v", before, after)
-	}
 }

@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"context"
 	"fmt"
 	"path/filepath"
 	"testing"
@@ -11,6 +12,8 @@ import (
 	"golang.org/x/sync/errgroup"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/spokelet/spokelet/internal/reconcile"
+	"github.com/spokelet/spokelet/internal/retry"
 	"github.com/spokelet/spokelet/internal/sandbox"
 	"github.com/spokelet/spokelet/pkg/apis/ocm"
 	"github.com/spokelet/spokelet/test/harness"
@@ -28,6 +31,8 @@ type stormFleet struct {
 	replicas []*harness.Daemon
 	clusters []*stormCluster
 	proxies  map[string]*harness.FaultProxy
+	// steady never misses a heartbeat, and has no agent that would undo a false Unknown.
+	steady *member
 
 	story []string
 }
@@ -36,11 +41,14 @@ type stormCluster struct {
 	*member
 	toHub   *harness.FaultProxy
 	skew    time.Duration
+	renews  bool
 	witness *stormWitness
 	// user and uid are its first identity.
 	user string
 	uid  types.UID
 }
+
+func (c *stormCluster) process() string { return "the agent of " + c.name }
 
 // newStormFleet has one agent renew its certificate again and again. The other
 // does not, because the reconnection would mend whatever had got stuck.
@@ -63,7 +71,7 @@ func newStormFleet(t *testing.T, renewing int) *stormFleet {
 		p.mustSpokectl(t, "join", "--external", "--cluster-name", c.name,
 			"--hub-apiserver", c.toHub.URL, "--hub-token", f.hub.joinToken(t), "--ca-file", tempFile(t, "ca.crt", f.hub.CA))
 		args := []string{"--kubeconfig", p.kubeconfigVia(t, f.proxy(c.name+" to itself", p).URL, "agent", "system:masters")}
-		if i == renewing {
+		if c.renews = i == renewing; c.renews {
 			args = append(args, "--cert-renew-after", "4s")
 		}
 		c.start("agent", args...).accept()
@@ -71,7 +79,19 @@ func newStormFleet(t *testing.T, renewing int) *stormFleet {
 		c.user, c.uid = c.certificate(t).user, c.cluster(t).UID
 		f.clusters = append(f.clusters, c)
 	}
+	f.startSteady()
 	return f
+}
+
+// startSteady beats past all proxies, by a clock that is days behind. Its
+// grace of a minute outlasts any fault that a replica could fail to notice.
+func (f *stormFleet) startSteady() {
+	f.steady = standInEvery(f.t, f.hub, "steady", 12)
+	f.t.Cleanup(reconcile.Start(f.t.Context(), func(ctx context.Context) {
+		for ok := true; ok; ok = retry.Sleep(ctx, 2*time.Second) {
+			_ = f.steady.beat(-48 * time.Hour) // fails while the API server restarts
+		}
+	}))
 }
 
 func startStormPlanes(t *testing.T, names ...string) []*plane {
@@ -127,7 +147,7 @@ func (f *stormFleet) leader() *harness.Daemon {
 func (f *stormFleet) processes() map[string][]*harness.Daemon {
 	all := map[string][]*harness.Daemon{"the hub's replicas": f.replicas}
 	for _, c := range f.clusters {
-		all["the agent of "+c.name] = []*harness.Daemon{c.agent}
+		all[c.process()] = []*harness.Daemon{c.agent}
 	}
 	return all
 }
