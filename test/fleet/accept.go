@@ -1,7 +1,6 @@
 package main
 
 import (
-	"cmp"
 	"context"
 	"crypto/ecdsa"
 	"crypto/elliptic"
@@ -40,9 +39,14 @@ func (t *trial) createAll(ctx context.Context) error {
 				return err
 			})
 		}
-		return cmp.Or(group.Wait(), await(ctx, t, clusters, t.size, "clusters accepted", isAccepted))
+		if err := group.Wait(); err != nil {
+			return err
+		}
+		return await(ctx, t, clusters, t.size, "clusters accepted", isAccepted)
 	})
-	t.note("Create them accepted, with no requests, s", c.seconds)
+	if err == nil {
+		t.note("Create them accepted, with no requests, s", c.seconds)
+	}
 	return err
 }
 

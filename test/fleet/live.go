@@ -7,16 +7,15 @@ import (
 	"os"
 	"path/filepath"
 	"strconv"
+	"strings"
 	"sync/atomic"
 	"time"
 
 	authorizationv1 "k8s.io/api/authorization/v1"
 	coordinationv1 "k8s.io/api/coordination/v1"
-	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/tools/clientcmd"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
-	clusterv1 "open-cluster-management.io/api/cluster/v1"
 
 	"github.com/spokelet/spokelet/internal/kube"
 	"github.com/spokelet/spokelet/internal/retry"
@@ -24,23 +23,7 @@ import (
 	"github.com/spokelet/spokelet/pkg/apis/ocm"
 )
 
-// clusterState is as much of a ManagedCluster as is watched.
-type clusterState struct {
-	kube.Meta `json:"metadata"`
-
-	Status struct {
-		Conditions []metav1.Condition `json:"conditions"`
-	} `json:"status"`
-}
-
-var (
-	clusterStates = kube.As[*clusterState](kube.ManagedClusters)
-	accessReviews = kube.Type[*authorizationv1.SubjectAccessReview]{Group: authorizationv1.GroupName, Version: "v1", Kind: "SubjectAccessReview", Resource: "subjectaccessreviews"}
-)
-
-func (c *clusterState) is(status metav1.ConditionStatus) bool {
-	return c != nil && meta.IsStatusConditionPresentAndEqual(c.Status.Conditions, clusterv1.ManagedClusterConditionAvailable, status)
-}
+var accessReviews = kube.Type[*authorizationv1.SubjectAccessReview]{Group: authorizationv1.GroupName, Version: "v1", Kind: "SubjectAccessReview", Resource: "subjectaccessreviews"}
 
 // fleet is a trial with running agents.
 type fleet struct {
@@ -48,13 +31,15 @@ type fleet struct {
 	clusters *kube.Cache[*clusterState]
 	// unknowns counts each time that the hub gave up on a cluster, all of whose agents run throughout.
 	unknowns atomic.Int64
+	// watchesBefore were open before any agent ran.
+	watchesBefore float64
 }
 
 // live takes a fleet through its life.
 func (t *trial) live(ctx context.Context) error {
 	f := &fleet{trial: t}
 	f.clusters = follow(ctx, t, clusterStates, kube.CacheOptions[*clusterState]{OnChange: func(change kube.Change[*clusterState]) {
-		if change.New.is(metav1.ConditionUnknown) && !change.Old.is(metav1.ConditionUnknown) {
+		if gaveUp(change.Old, change.New) {
 			f.unknowns.Add(1)
 		}
 	}})
@@ -63,6 +48,9 @@ func (t *trial) live(ctx context.Context) error {
 		if err := step(ctx); err != nil {
 			return err
 		}
+	}
+	if count := f.unknowns.Load(); count > 0 {
+		return fmt.Errorf("the hub marked a running cluster Unknown %d times", count)
 	}
 	return nil
 }
@@ -78,6 +66,11 @@ func (f *fleet) join(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	empty, err := f.usage(ctx)
+	if err != nil {
+		return err
+	}
+	f.watchesBefore = empty.watches
 	asking, err := f.measure(ctx, "asking", func() error { return f.startAgents(ctx) })
 	if err != nil {
 		return err
@@ -98,7 +91,9 @@ func (f *fleet) join(ctx context.Context) error {
 	f.note("Join: API server's CPU a cluster, ms", 1000*f.each(asking.cpu[apiServer]+c.cpu[apiServer]))
 	retry.Sleep(ctx, 2*settle)
 	after, err := f.objects(ctx)
-	f.note("Objects a cluster", f.each(after-before))
+	if err == nil {
+		f.note("Objects a cluster", f.each(after-before))
+	}
 	return err
 }
 
@@ -132,6 +127,7 @@ func (f *fleet) rest(ctx context.Context) error {
 	}
 	minutes := c.seconds / 60
 	f.note("Idle: API requests a cluster and minute", f.each(c.requestCount)/minutes)
+	f.note("Idle: open watches a cluster", f.each(c.watches-f.watchesBefore))
 	f.note("Idle: controller's CPU a cluster and minute, ms", 1000*f.each(c.cpu[controller])/minutes)
 	f.note("Idle: API server's CPU a cluster and minute, ms", 1000*f.each(c.cpu[apiServer])/minutes)
 	for _, process := range []string{controller, apiServer, etcd, agents} {
@@ -157,9 +153,15 @@ func (f *fleet) authorize(ctx context.Context) error {
 
 func (f *fleet) list(ctx context.Context) error {
 	started := time.Now()
-	_, err := f.spokectl(ctx, "get", "clusters")
+	printed, err := f.spokectl(ctx, "get", "clusters")
+	if err != nil {
+		return err
+	}
+	if rows := strings.Count(printed, "\n"); rows != f.size {
+		return fmt.Errorf("spokectl get clusters printed %d rows", rows)
+	}
 	f.note("`spokectl get clusters`, s", time.Since(started).Seconds())
-	return err
+	return nil
 }
 
 // send has one ConfigMap delivered to all clusters, and waits until all report it ready.
@@ -168,7 +170,13 @@ func (f *fleet) send(ctx context.Context, value string) error {
 	if err := os.WriteFile(file, []byte("{apiVersion: v1, kind: ConfigMap, metadata: {name: settings}, data: {value: "+value+"}}"), 0o600); err != nil {
 		return err
 	}
-	_, err := f.spokectl(ctx, "apply", "settings", "-f", file, "--group", "global", "--wait", "--timeout", f.timeout.String())
+	if _, err := f.spokectl(ctx, "apply", "settings", "-f", file, "--group", "global", "--wait", "--timeout", f.timeout.String()); err != nil {
+		return err
+	}
+	order, err := kube.Deliveries.On(f.client).Get(ctx, "settings")
+	if err == nil && (order.Status.ObservedGeneration != order.Generation || int(order.Status.Clusters.Ready) != f.size) {
+		err = fmt.Errorf("spokectl apply --wait ended at generation %d with %+v", order.Status.ObservedGeneration, order.Status.Clusters)
+	}
 	return err
 }
 
@@ -196,17 +204,19 @@ func (f *fleet) restartDaemon(ctx context.Context) error {
 
 func (f *fleet) restartController(ctx context.Context) error {
 	c, err := f.measure(ctx, "restarting the controller", func() error { return f.restartDaemon(ctx) })
-	f.note("Kill the controller, until ready, s", c.seconds)
+	if err == nil {
+		f.note("Kill the controller, until ready, s", c.seconds)
+	}
 	return err
 }
 
 // restartAll kills the API server too, so that every agent must connect and list again.
 func (f *fleet) restartAll(ctx context.Context) error {
-	killed := time.Now()
 	f.controller.Kill()
 	if err := f.plane.StopAPIServer(); err != nil {
 		return err
 	}
+	killed := time.Now()
 	if err := f.plane.StartAPIServer(ctx); err != nil {
 		return err
 	}

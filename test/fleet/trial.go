@@ -186,6 +186,16 @@ func (t *trial) until(ctx context.Context, done func() bool) error {
 	ctx, cancel := context.WithTimeout(ctx, t.timeout)
 	defer cancel()
 	for !done() {
+		for name, process := range map[string]*sandbox.Process{controller: t.controller, agents: t.agents} {
+			if process == nil {
+				continue
+			}
+			select {
+			case <-process.Done():
+				return fmt.Errorf("the process of the %s has ended, perhaps for want of memory", name)
+			default:
+			}
+		}
 		if !retry.Sleep(ctx, time.Duration(t.size)*50*time.Microsecond) {
 			return ctx.Err()
 		}

@@ -27,15 +27,20 @@ const (
 	agents     = "agents"
 )
 
-var requestSeries = regexp.MustCompile(`^apiserver_request_total\{code="(\d+)".*resource="([^"]*)".*subresource="([^"]*)",verb="([^"]*)".*\} (\S+)$`)
+var (
+	requestSeries = regexp.MustCompile(`^apiserver_request_total\{code="(\d+)".*resource="([^"]*)".*subresource="([^"]*)",verb="([^"]*)".*\} (\S+)$`)
+	watchSeries   = regexp.MustCompile(`^apiserver_longrunning_requests\{.*verb="WATCH".*\} (\S+)$`)
+)
 
-// usage is what has been used so far or, after minus, in between.
+// usage is what has been used so far or, in a cost, by one step.
 type usage struct {
 	at time.Time
 	// cpu is in seconds and memory in resident MiB, by process.
 	cpu, memory map[string]float64
 	// requests are all that the API server has answered, by verb, resource and code.
 	requests map[string]float64
+	// watches are open now. Each counts as a request only once it ends.
+	watches float64
 }
 
 func (t *trial) usage(ctx context.Context) (u usage, err error) {
@@ -70,6 +75,9 @@ func (t *trial) usage(ctx context.Context) (u usage, err error) {
 		if m := requestSeries.FindStringSubmatch(lines.Text()); m != nil {
 			count, _ := strconv.ParseFloat(m[5], 64) // Prometheus's format has only numbers here
 			u.requests[fmt.Sprint(m[4], " ", strings.Trim(m[2]+"/"+m[3], "/"), " ", m[1])] += count
+		} else if m := watchSeries.FindStringSubmatch(lines.Text()); m != nil {
+			count, _ := strconv.ParseFloat(m[1], 64)
+			u.watches += count
 		}
 	}
 	return u, lines.Err()
