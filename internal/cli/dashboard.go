@@ -8,6 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 	certificatesv1 "k8s.io/api/certificates/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/spokelet/spokelet/internal/dashboard"
 	"github.com/spokelet/spokelet/internal/diagnose"
@@ -26,6 +27,9 @@ func dashboardCommand(t *target) *cobra.Command {
 				hub = c
 				// No cluster may have this name, so it only tries the hub and the right.
 				_, err := kube.Metadata(kube.ManagedClusters).On(c.client).List(ctx, kube.Named("default"))
+				if apierrors.IsForbidden(err) {
+					return fmt.Errorf("the dashboard takes the rights to list and watch managedclusters: ask for them, or check that --context selects the hub: %w", err)
+				}
 				return err
 			})
 			if err != nil {

@@ -170,6 +170,8 @@ func (d *demo) suggest(binaries string) {
 	kubectl := shellWords("kubectl", "--kubeconfig", first.Kubeconfig, "-n", "hello")
 	d.sayf("\nTo try, in another terminal:")
 	d.sayf(`  export KUBECONFIG=%s PATH=%s:"$PATH"`, shellWords(d.planes[0].Kubeconfig), shellWords(filepath.Dir(self)+":"+binaries))
+	d.sayf("\n  # Follow a work's way to a cluster, link by link, and see the fleet in a browser.")
+	d.sayf("  spokectl why %s hello\n  spokectl dashboard &", first.Name)
 	d.sayf("\n  # Delete a delivered object, and see it return.")
 	d.sayf("  %s delete configmap hello\n  %[1]s get configmap hello", kubectl)
 	d.sayf("\n  # Edit the file, and deliver it again.")

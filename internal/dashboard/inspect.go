@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -14,6 +15,7 @@ import (
 	"github.com/spokelet/spokelet/internal/kube"
 	"github.com/spokelet/spokelet/internal/why"
 	infov1beta1 "github.com/spokelet/spokelet/pkg/apis/clusterinfo/v1beta1"
+	"github.com/spokelet/spokelet/pkg/apis/ocm"
 	"github.com/spokelet/spokelet/pkg/hub/delivery/plan"
 	"github.com/spokelet/spokelet/pkg/workstate"
 )
@@ -84,7 +86,7 @@ func inspect(s *why.Snapshot, info *infov1beta1.ManagedClusterInfo, events why.R
 		state, short := healthOf(workstate.Of(work), work.Status.Conditions)
 		line := workLine{Name: work.Name, Health: state, Objects: len(work.Spec.Workload.Manifests)}
 		if owner := plan.OwnerOf(work.Labels); owner != (plan.Owner{}) {
-			line.Owner = owner.String()
+			line.Owner = strings.Replace(owner.String(), " "+ocm.HubNamespace+"/", " ", 1)
 		}
 		if short != nil {
 			line.Step = short.Step

@@ -40,7 +40,7 @@ func (s *Snapshot) join() Finding {
 	case cluster == nil && identity != nil:
 		return s.invite(found(Broken, "it left the hub, or was detached"))
 	case cluster == nil:
-		return s.invite(found(Broken, "the hub has no cluster of this name"))
+		return s.invite(found(Broken, "the hub has no cluster of this name").with("if it has joined, check the name against `spokectl get clusters`"))
 	case v1alpha1.HasLeft(cluster):
 		return s.invite(found(Broken, "it has left the hub"))
 	case cluster.DeletionTimestamp != nil:

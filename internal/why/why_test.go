@@ -179,7 +179,7 @@ func TestExplain(t *testing.T) {
 		"nothing written":    {all(repo("Delivered", ""), noWorks), Targeting, []string{"has written no work"}},
 		"the agent's fault":  {all(repo("ClustersFailed", example("shop", "Failed", "not applied")), refused), Apply, []string{"mend the manifest in repo"}},
 		"selected, denied":   {all(targets("{clusterName: east}"), noWorks, denied), Join, []string{"it is denied"}},
-		"no such cluster":    {all(noCluster, noRecord, ask("shop")), Join, []string{"no cluster of this name", "spokectl get token --cluster-name east"}},
+		"no such cluster":    {all(noCluster, noRecord, ask("shop")), Join, []string{"no cluster of this name", "spokectl get clusters", "spokectl get token --cluster-name east"}},
 		"left":               {noCluster, Join, []string{"it left the hub"}},
 		"pending":            {all(fresh, denied, request("east-1", "")), Join, []string{"has the key", "spokectl accept --clusters east --csr east-1"}},
 		"an odd request":     {all(fresh, denied, request("a;b", "")), Join, []string{"--csr NAME"}},

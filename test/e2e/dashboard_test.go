@@ -131,6 +131,7 @@ func TestDashboardAnswers(t *testing.T) {
 	viewer := hub.kubeconfigVia(t, hub.URL, user)
 	_, err := harness.Run(t.Context(), "", programs.Path("spokectl"), "dashboard", "--kubeconfig", viewer)
 	require.ErrorContains(t, err, "cannot list resource")
+	require.ErrorContains(t, err, "rights to list and watch managedclusters")
 	hub.kubectl(t, "", "create", "clusterrole", user, "--verb=get,list,watch", "--resource=managedclusters,certificatesigningrequests")
 	hub.kubectl(t, "", "create", "clusterrolebinding", user, "--clusterrole="+user, "--user="+user)
 	looking := startDashboard(t, viewer)
