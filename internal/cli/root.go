@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/go-logr/logr"
@@ -30,6 +31,9 @@ func New() *cobra.Command {
 			"join, unjoin and prune act on a managed cluster; render and demo need no cluster; the rest act on the hub.",
 		SilenceUsage: true, SilenceErrors: true,
 	}
+	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
+		return fmt.Errorf("%w: see `%s --help`", err, cmd.CommandPath())
+	})
 	t.Bind(root.PersistentFlags(), "the cluster to act on")
 	for _, section := range []struct {
 		title    string
@@ -68,9 +72,16 @@ func Quiet() { klog.SetLogger(logr.Discard()) }
 // group holds subcommands. Cobra alone would answer an unknown one with success.
 func group(name, short string, commands ...*cobra.Command) *cobra.Command {
 	cmd := &cobra.Command{
-		Use: name, Short: short, Args: cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error {
-			return fmt.Errorf("`%s` needs a subcommand: see `%[1]s --help`", cmd.CommandPath())
+		Use: name, Short: short, Args: cobra.ArbitraryArgs, FParseErrWhitelist: cobra.FParseErrWhitelist{UnknownFlags: true},
+		RunE: func(cmd *cobra.Command, args []string) error {
+			var names []string
+			for _, sub := range commands {
+				names = append(names, sub.Name())
+			}
+			if len(args) > 0 {
+				return fmt.Errorf("`%s` has no subcommand %q: use %s", cmd.CommandPath(), args[0], strings.Join(names, ", "))
+			}
+			return fmt.Errorf("`%s` needs a subcommand: use %s", cmd.CommandPath(), strings.Join(names, ", "))
 		},
 	}
 	cmd.AddCommand(commands...)
