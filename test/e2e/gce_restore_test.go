@@ -2,6 +2,8 @@ package e2e
 
 import (
 	"net/http"
+	"strconv"
+	"sync/atomic"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -13,9 +15,12 @@ import (
 
 const gceOtherZone = "europe-west1-d"
 
+// laterIDs keeps the instances of parallel tests apart, since a deletion goes by the ID.
+var laterIDs atomic.Uint64
+
 // putLater gives Google the instance that a machine got after the backup from which the hub is restored.
 func (g gceRig) putLater(m gceMachine, zone string) machinetest.Instance {
-	later := machinetest.Instance{Name: m.name, ID: "7", Status: "RUNNING", Labels: map[string]string{
+	later := machinetest.Instance{Name: m.name, ID: strconv.FormatUint(100+laterIDs.Add(1), 10), Status: "RUNNING", Labels: map[string]string{
 		"spokelet-machine": string(m.uid), "spokelet-request": "12345678-0000-0000-0000-000000000000", "spokelet-spec": "later",
 	}}
 	g.Put(gceProject, zone, m.name, new(later))
