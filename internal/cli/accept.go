@@ -40,7 +40,7 @@ type acceptOptions struct {
 func acceptCommand(t *target) *cobra.Command {
 	var o acceptOptions
 	cmd := &cobra.Command{
-		Use: "accept --clusters NAME,...", Short: "Approve the requests of clusters, and accept them", Args: cobra.NoArgs,
+		Use: "accept --clusters NAME,...", Short: "Approve the requests of clusters, and accept them", Args: noArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			if err := o.clusters.complete(); err != nil {
 				return err

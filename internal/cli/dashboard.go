@@ -20,7 +20,7 @@ import (
 func dashboardCommand(t *target) *cobra.Command {
 	var port uint16
 	cmd := &cobra.Command{
-		Use: "dashboard", Short: "Serve a live page of the fleet to this machine's browser", Args: cobra.NoArgs,
+		Use: "dashboard", Short: "Serve a live page of the fleet to this machine's browser", Args: noArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			var hub call
 			err := t.onHub(cmd, 30*time.Second, func(ctx context.Context, c call) error {

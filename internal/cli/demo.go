@@ -30,7 +30,7 @@ var demoClusters = []string{"east", "west"}
 func demoCommand() *cobra.Command {
 	var exit bool
 	cmd := &cobra.Command{
-		Use: "demo", Short: "Run a hub and two clusters on this machine, and deliver to them from files and from Git", Args: cobra.NoArgs,
+		Use: "demo", Short: "Run a hub and two clusters on this machine, and deliver to them from files and from Git", Args: noArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			ctx, abort := context.WithCancelCause(cmd.Context())
 			defer abort(nil)

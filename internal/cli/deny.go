@@ -20,7 +20,7 @@ type denyOptions struct {
 func denyCommand(t *target) *cobra.Command {
 	var o denyOptions
 	cmd := &cobra.Command{
-		Use: "deny --clusters NAME,...", Short: "Withdraw the rights of clusters, and deny their requests; workloads stay", Args: cobra.NoArgs,
+		Use: "deny --clusters NAME,...", Short: "Withdraw the rights of clusters, and deny their requests; workloads stay", Args: noArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			if err := o.clusters.complete(); err != nil {
 				return err

@@ -21,7 +21,7 @@ import (
 
 func getCAsCommand(t *target) *cobra.Command {
 	return &cobra.Command{
-		Use: "cas", Aliases: []string{"ca"}, Short: "Show the CAs that the hub publishes, and how far the clusters have followed", Args: cobra.NoArgs,
+		Use: "cas", Aliases: []string{"ca"}, Short: "Show the CAs that the hub publishes, and how far the clusters have followed", Args: noArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error { return t.onHub(cmd, defaultTimeout, showCAs) },
 	}
 }

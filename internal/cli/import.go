@@ -26,7 +26,7 @@ type importOptions struct {
 func importCommand(t *target) *cobra.Command {
 	var o importOptions
 	cmd := &cobra.Command{
-		Use: "import", Short: "Install the agent on a cluster whose kubeconfig you have, and accept it", Args: cobra.NoArgs,
+		Use: "import", Short: "Install the agent on a cluster whose kubeconfig you have, and accept it", Args: noArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			if err := auth.ValidateClusterName(o.clusterName); err != nil {
 				return err

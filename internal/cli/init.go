@@ -64,7 +64,7 @@ func initCommand(t *target) *cobra.Command {
 	var f installFlags
 	var gatewayAddr string
 	cmd := &cobra.Command{
-		Use: "init", Short: "Install the hub, or upgrade it", Args: cobra.NoArgs,
+		Use: "init", Short: "Install the hub, or upgrade it", Args: noArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			if err := f.checkPods(); err != nil {
 				return err

@@ -36,7 +36,7 @@ type joinOptions struct {
 func joinCommand(t *target) *cobra.Command {
 	var o joinOptions
 	cmd := &cobra.Command{
-		Use: "join", Short: "Install the agent on a cluster, which then asks to join the hub", Args: cobra.NoArgs,
+		Use: "join", Short: "Install the agent on a cluster, which then asks to join the hub", Args: noArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			if o.takeover {
 				return o.replaceStock(cmd, t)

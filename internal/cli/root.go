@@ -174,6 +174,14 @@ func requireFlags(cmd *cobra.Command, flags ...string) {
 	}
 }
 
+// noArgs is cobra.NoArgs, which would call the argument an unknown command.
+func noArgs(cmd *cobra.Command, args []string) error {
+	if len(args) > 0 {
+		return fmt.Errorf("unexpected argument %q: use %s", args[0], cmd.UseLine())
+	}
+	return nil
+}
+
 // oneWork is the argument check of a command that takes a work's name.
 func oneWork(cmd *cobra.Command, args []string) error {
 	if len(args) != 1 {

@@ -61,7 +61,7 @@ func createTokenCommand(t *target) *cobra.Command {
 
 func (o *tokenOptions) command(t *target, use, short string) *cobra.Command {
 	cmd := &cobra.Command{
-		Use: use, Short: short, Args: cobra.NoArgs,
+		Use: use, Short: short, Args: noArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			if err := o.check(); err != nil {
 				return err

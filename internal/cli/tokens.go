@@ -24,7 +24,7 @@ func tokensCommand(t *target) *cobra.Command {
 
 func listTokensCommand(t *target) *cobra.Command {
 	return &cobra.Command{
-		Use: "list", Short: "List the join tokens", Args: cobra.NoArgs,
+		Use: "list", Short: "List the join tokens", Args: noArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			return t.onHub(cmd, defaultTimeout, func(ctx context.Context, c call) error {
 				records, err := invite.List(ctx, c.client)

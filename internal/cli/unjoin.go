@@ -27,7 +27,7 @@ type unjoinOptions struct {
 func unjoinCommand(t *target) *cobra.Command {
 	var o unjoinOptions
 	cmd := &cobra.Command{
-		Use: "unjoin", Short: "On a managed cluster, leave the hub and remove the agent; workloads stay", Args: cobra.NoArgs,
+		Use: "unjoin", Short: "On a managed cluster, leave the hub and remove the agent; workloads stay", Args: noArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			if len(validation.IsDNS1123Label(o.namespace)) > 0 {
 				return fmt.Errorf("--namespace %q is not the name of a namespace", o.namespace)

@@ -149,6 +149,7 @@ func serve(ctx context.Context, addr string, env Env) (stop func(), err error) {
 // exits non-zero on an error.
 func Main(root *cobra.Command) {
 	root.SilenceUsage, root.SilenceErrors = true, true
+	root.Version = version.String()
 	root.AddCommand(version.Command())
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	err := root.ExecuteContext(ctx)
