@@ -48,7 +48,7 @@ type Result struct {
 	Bundles []Bundle
 	// Contents has, by input, what was rendered.
 	Contents map[string]Content
-	// Barren lists the files of folders that are no bundles, because they only hold others.
+	// Barren lists the files of folders that are no bundles, because they only hold others, and each empty fleet.yaml.
 	Barren []string
 }
 

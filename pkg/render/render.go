@@ -148,6 +148,12 @@ func (r *run) result() bundle.Result {
 				}
 			}
 		}
+		// An emptied fleet.yaml may have named a bundle that is now gone.
+		for name, gave := range a.file.Files() {
+			if !gave {
+				result.Barren = append(result.Barren, name)
+			}
+		}
 		if a.hollow.Load() {
 			homeless, result.Barren = append(homeless, a.Notes...), append(result.Barren, a.plainFiles()...)
 		} else {

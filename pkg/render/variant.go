@@ -51,17 +51,18 @@ func (r *run) prepare(ctx context.Context, a *app, chosen []int) (*variant, erro
 	if err := cmp.Or(checkLabel("namespace", o.Namespace), checkLabel("defaultNamespace", o.DefaultNamespace)); err != nil {
 		return nil, err
 	}
-	settings, err := json.Marshal([]any{
-		o.Namespace, o.DefaultNamespace, o.CreateNamespace, o.NamespaceLabels, o.NamespaceAnnotations, o.KeepResources, o.Diff,
-	})
-	if err != nil {
-		return nil, err
-	}
 	parts, err := r.load(ctx, v)
 	if errors.Is(err, errAlternatives) && len(a.file.TargetCustomizations) > 0 {
 		v.refusal = err
 		return v, nil
+	} else if err != nil {
+		return nil, err
 	}
+	settings, err := json.Marshal([]any{
+		o.Namespace, o.DefaultNamespace, o.CreateNamespace, o.NamespaceLabels, o.NamespaceAnnotations, o.KeepResources, o.Diff,
+		// The content says which files gave nothing, so equal values from other files are another input.
+		a.file.Files(), v.values.Files,
+	})
 	v.digest = memo.Digest(append(parts, string(settings))...)
 	return v, err
 }

@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"io/fs"
+	"maps"
 	"net"
 	"os"
 	"testing"
@@ -138,6 +139,34 @@ func TestEmptiedFile(t *testing.T) {
 	delete(files, "app/b.yaml")
 	sync()
 	eventually(t, func(c *assert.CollectT) { assert.False(c, o.declares(c, m, "$N-app", `"$N-b"`)) })
+}
+
+func TestEmptiedSettings(t *testing.T) {
+	t.Parallel()
+	o := newOrderRig(t, hub)
+	plain, special := o.puppet("plain"), o.puppet("special")
+	files := map[string]string{
+		"chart/Chart.yaml":       "{apiVersion: v2, name: c, version: 1.0.0}",
+		"chart/templates/a.yaml": orderMap("a", ""), "chart/templates/b.yaml": "{{ if .Values.more }}\n" + orderMap("more", "") + "\n{{ end }}",
+		"chart/fleet.yaml": "targetCustomizations: [{clusterName: " + special.name + ", helm: {valuesFiles: [more.yaml]}}]", "chart/more.yaml": "more: true",
+		"named/fleet.yaml": "{name: $N-shop, yaml: {overlays: [more]}}", "named/a.yaml": orderMap("base", ""), "named/overlays/more/b.yaml": orderMap("shop", ""),
+	}
+	o.commit(files)
+	o.follow("")
+	for _, m := range []*member{plain, special} {
+		o.answer(m, "$N-chart")
+		o.answer(m, "$N-shop")
+	}
+	// The one makes a cluster's values those of another, and the other renames its bundle.
+	for _, name := range []string{"chart/more.yaml", "named/fleet.yaml"} {
+		emptied := maps.Clone(files)
+		emptied[name] = ""
+		o.commit(emptied)
+		o.run("repo sync $N")
+		o.await(v1alpha1.ReasonClustersFailed, name+" gives nothing any more")
+		assert.True(t, o.declares(t, special, "$N-chart", `"$N-more"`))
+		assert.True(t, o.declares(t, special, "$N-shop", `"$N-shop"`))
+	}
 }
 
 func TestClusterFaults(t *testing.T) {

@@ -34,7 +34,7 @@ type Situation struct {
 	ClusterUID string
 	// Wants is complete: a bundle that it lacks is removed.
 	Wants []Want
-	// Barren lists files that are still there, in folders that are no longer bundles.
+	// Barren lists files that are still there, and give nothing to a bundle that is gone.
 	Barren []string
 	// Keeps is the owner's keepResources.
 	Keeps bool

@@ -174,7 +174,7 @@ func (f *Follower) Picks(bundle string) group.Targets {
 	return f.good.picks[bundle]
 }
 
-// Barren returns the files of the folders that give a cluster nothing but other bundles.
+// Barren returns bundle.Result.Barren of a cluster's answer.
 func (f *Follower) Barren(cluster string) []string {
 	f.mu.Lock()
 	defer f.mu.Unlock()
