@@ -242,3 +242,38 @@ func TestRepoOnItsOwnHub(t *testing.T) {
 		o.awaitWork(o.puppet("second"), "$N-chart", "BEGIN CERTIFICATE")
 	})
 }
+
+// The taker is kept from its bundle by dependsOn, since nothing answers for the cluster.
+func TestHoldOutlastsTheTakersTroubles(t *testing.T) {
+	t.Parallel()
+	o := newOrderRig(t, hub)
+	m := o.puppet("one")
+	files := map[string]string{"p/app/a.yaml": orderMap("p", ""), "p/app/b.yaml": orderMap("handed", ""), "q/base/a.yaml": orderMap("q", "")}
+	o.commit(files)
+	o.follow("--path p/*")
+	taker := " -l $N=yes --interval 0 --path q/*"
+	o.run("repo add $N-q " + o.git.URL(o.name) + taker)
+	o.answer(m, "$N-p-app")
+
+	files["q/app/fleet.yaml"], files["q/app/b.yaml"] = "dependsOn: [{name: $N-q-q-base}]", files["p/app/b.yaml"]
+	delete(files, "p/app/b.yaml")
+	o.commit(files)
+	o.run("repo sync $N-q")
+	o.run("repo sync $N")
+	eventually(t, func(c *assert.CollectT) { assert.NotEmpty(c, o.work(c, m, "$N-p-app").Spec.ManifestConfigs) })
+	o.answer(m, "$N-p-app")
+	held := func(why string) {
+		time.Sleep(lull)
+		o.await(v1alpha1.ReasonInProgress, why)
+		assert.True(t, o.declares(t, m, "$N-p-app", `"$N-handed"`))
+	}
+	held("$N-handed moves to repo open-cluster-management/$N-q")
+	o.run("repo pause $N-q")
+	held("$N-handed moves to repo open-cluster-management/$N-q")
+	o.run("repo resume $N-q")
+	o.run("repo add $N-q " + o.git.URL(o.name+"-absent") + taker + " --replace")
+	held("$N-handed stays until repo open-cluster-management/$N-q renders")
+
+	o.run("repo delete $N-q")
+	eventually(t, func(c *assert.CollectT) { assert.False(c, o.declares(c, m, "$N-p-app", `"$N-handed"`)) })
+}

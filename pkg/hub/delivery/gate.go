@@ -147,11 +147,8 @@ func (j *job) wakeDependents(cluster string) {
 	}
 }
 
-func (j *job) wakeAllDependents() {
+func (j *job) withDependents() (clusters []string) {
 	j.mu.RLock()
-	clusters := slices.Collect(maps.Keys(j.dependents))
-	j.mu.RUnlock()
-	for _, cluster := range clusters {
-		j.wakeDependents(cluster)
-	}
+	defer j.mu.RUnlock()
+	return slices.Collect(maps.Keys(j.dependents))
 }

@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"slices"
 
+	clusterv1 "open-cluster-management.io/api/cluster/v1"
+
 	"github.com/spokelet/spokelet/pkg/bundle"
 	"github.com/spokelet/spokelet/pkg/group"
 	"github.com/spokelet/spokelet/pkg/hub/delivery/plan"
@@ -42,7 +44,7 @@ func (s *step) around() (found plan.Surroundings) {
 				found.Neighbours = append(found.Neighbours, plan.Neighbour{Owner: id, Until: "is read"})
 			}
 		} else if theirs.targets.Select(s.facts) {
-			found.Neighbours = append(found.Neighbours, s.neighbour(id, theirs))
+			found.Neighbours = append(found.Neighbours, s.neighbour(id, d, theirs))
 		}
 	}
 	found.Works = s.works.In(s.cluster.Name)
@@ -51,27 +53,38 @@ func (s *step) around() (found plan.Surroundings) {
 
 // neighbour is waited for while it is at work. One that has failed or is paused is
 // waited for only if the commit that takes an object from this owner is also its own.
-func (s *step) neighbour(id plan.Owner, theirs *order) plan.Neighbour {
+func (s *step) neighbour(id plan.Owner, d *declared, theirs *order) plan.Neighbour {
 	n := plan.Neighbour{Owner: id, Content: func(input string) *bundle.Content { return theirs.source.Content(s.facts, input) }}
 	var sibling, behind bool
 	ours, isRepo := s.source.(*repos.Follower)
 	if other, alsoRepo := theirs.source.(*repos.Follower); isRepo && alsoRepo && s.targeted {
 		sibling, behind = ours.Compare(other)
 	}
-	if behind {
-		n.Until = "has rendered this commit"
-	}
-	if theirs.paused {
-		return n
-	}
 	report := theirs.source.Report() // first, or it might be done just after it gave no answer
 	wants, known, err := theirs.source.Wants(s.facts)
 	failed := err != nil || slices.ContainsFunc(wants, func(want plan.Want) bool { return want.Err != "" })
-	if sibling && failed || report.Busy && (s.targeted || !known) || !known && err == nil && report.Rendered != "" {
-		n.Until = cmp.Or(n.Until, "renders")
+	switch {
+	case behind:
+		n.Until = "has rendered this commit"
+	case theirs.paused:
+		if sibling && (failed || !known) {
+			n.Until = "is resumed"
+		}
+	case sibling && failed, report.Busy && (s.targeted || !known), !known && err == nil && report.Rendered != "":
+		n.Until = "renders"
 	}
 	if known {
 		n.Wants = wants
 	}
+	// It may have claimed an object before a restart of the hub, or before a bad commit.
+	n.Silent = (failed || !known) && d.status.Commit != ""
 	return n
+}
+
+// concerns reports whether a cluster's other owners must hear of a change since last.
+func concerns(last, now progress, cluster *clusterv1.ManagedCluster) bool {
+	if cluster == nil || last.order == nil || last.order.generation != now.order.generation || last.order.groups != now.order.groups {
+		return true
+	}
+	return now.order.targets.Select(now.order.groups.Facts(cluster))
 }

@@ -94,7 +94,9 @@ func (j *job) followOwner(ctx context.Context, key string) (time.Duration, error
 	}
 	if !held {
 		if d == nil || d.GetDeletionTimestamp() != nil {
-			j.wakeAllDependents()
+			for _, cluster := range j.withDependents() {
+				j.wakeDependents(cluster)
+			}
 			return 0, nil
 		}
 		return 0, j.setFinalizer(ctx, id, d, true)
@@ -104,8 +106,12 @@ func (j *job) followOwner(ctx context.Context, key string) (time.Duration, error
 	}
 	report := j.renew(ctx, o, d)
 	if now := (progress{o.ledger.current(), report.Fetched, report.Reason, report.Busy}); now != o.progress {
+		for _, cluster := range j.withDependents() {
+			if concerns(o.progress, now, j.clusters.Get("", cluster)) {
+				j.wakeDependents(cluster)
+			}
+		}
 		o.progress = now
-		j.wakeAllDependents()
 	}
 	if d.GetDeletionTimestamp() != nil && o.ledger.empty() {
 		return j.release(ctx, id, d)

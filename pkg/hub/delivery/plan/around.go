@@ -27,6 +27,8 @@ type Neighbour struct {
 	Content func(input string) *bundle.Content
 	// Until, as in "renders", says what the owner has yet to do before Wants is all that it wants.
 	Until string
+	// Silent says that it once had an answer, and has no whole one now. That prolongs a hold, and starts none.
+	Silent bool
 }
 
 type surroundings struct {
@@ -34,8 +36,8 @@ type surroundings struct {
 	works Holding
 	// coming are the neighbours' bundles that their works do not have yet.
 	coming []coming
-	// unknown says what must happen before coming is complete.
-	unknown string
+	// unknown says what must happen before coming is complete, and silent the same for objects that are held already.
+	unknown, silent string
 }
 
 type coming struct {
@@ -59,6 +61,9 @@ func (p *planner) lookAround() *surroundings {
 			} else {
 				n.Until = cmp.Or(n.Until, "renders")
 			}
+		}
+		if n.Silent {
+			s.silent = cmp.Or(s.silent, n.Owner.String()+" renders")
 		}
 		if n.Until != "" {
 			s.unknown = cmp.Or(s.unknown, n.Owner.String()+" "+n.Until)

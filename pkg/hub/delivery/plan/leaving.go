@@ -98,6 +98,9 @@ func (p *planner) leave(from *draft, obj bundle.Object) (f fate, err error) {
 			return f, err
 		}
 		unknown = cmp.Or(unknown, p.around().unknown)
+		if unknown == "" && p.around().silent != "" && contains(from.old.held, obj) {
+			unknown = p.around().silent
+		}
 	}
 	switch {
 	case !f.secured && f.claimed:
