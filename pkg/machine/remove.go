@@ -141,8 +141,12 @@ func (p *pass) drop(ctx context.Context) error {
 
 // finish lets a machine without an instance go.
 func (p *pass) finish(ctx context.Context) (outcome, error) {
+	found, err := p.look(ctx, p.attempt())
+	if cloud.Closed(err) {
+		found, err = p.elsewhere(ctx, p.m.Spec.Project) // only its zone may be mistyped
+	}
 	// A machine whose project was mistyped must not stay for good.
-	switch found, err := p.look(ctx, p.attempt()); {
+	switch {
 	case err != nil && !cloud.Closed(err):
 		return outcome{}, err
 	case p.owns(found):

@@ -67,6 +67,8 @@ func (g gceRig) restoredAndDeleted(t *testing.T) {
 	require.Nil(t, m.await("Waiting").Status.Instance)
 	g.Fail("get", m.name, machinetest.Fault{Code: http.StatusTooManyRequests, Message: "Slow down."})
 	m.delete().await("GoogleError", "Slow down.")
+	g.Fail("get", m.name, machinetest.Fault{Code: http.StatusForbidden, Reason: "rateLimitExceeded", Message: "Too fast."})
+	m.await("GoogleError", "Too fast.")
 	g.Fail("get", m.name, machinetest.Fault{Code: http.StatusForbidden, Message: "No such project, or no right to it."})
 	m.awaitGone()
 }

@@ -81,7 +81,9 @@ func NotFound(err error) bool {
 // Closed reports whether Google will not show a project or zone, or knows none of that name.
 func Closed(err error) bool {
 	answer, ok := errors.AsType[*Error](err)
-	return ok && slices.Contains([]int{http.StatusBadRequest, http.StatusForbidden, http.StatusNotFound}, answer.Code)
+	return ok && slices.Contains([]int{http.StatusBadRequest, http.StatusForbidden, http.StatusNotFound}, answer.Code) &&
+		// Compute also answers 403 to a client that is too fast.
+		!slices.Contains([]string{"rateLimitExceeded", "userRateLimitExceeded", "quotaExceeded"}, answer.Reason)
 }
 
 // Refused reports whether a request is known to have had no effect.
