@@ -40,7 +40,7 @@ type admission struct {
 
 // requests are a cluster's CSRs, sorted out. Renewals are the hub's own business.
 type requests struct {
-	pending, approved []auth.Request
+	all, pending, approved []auth.Request
 	// unusable says, by CSR name, why accept cannot approve it.
 	unusable map[string]error
 	// retired is set if a pending request is for a retired user.
@@ -81,7 +81,7 @@ func (a applicant) admit(pick string, replace bool) (admission, error) {
 	if holder == first.User() && a.proves(first, found.approved) {
 		return admission{approve: found.pending, proven: true}, nil
 	}
-	if rival, ok := invite.Rival(a.cluster, invite.ClaimOf(first)); ok && holder == "" && !a.retired(rival.User) {
+	if rival, ok := invite.Rival(a.cluster, invite.ClaimOf(first), found.all); ok && holder == "" && !a.retired(rival.User) {
 		holder = rival.User
 	}
 	if holder == "" && a.leftBehind > 0 && !replace {
@@ -98,6 +98,9 @@ func (a applicant) sortRequests() requests {
 	found := requests{unusable: map[string]error{}}
 	for _, csr := range a.csrs {
 		request, err := auth.ParseRequest(csr)
+		if err == nil {
+			found.all = append(found.all, request)
+		}
 		_, byAgent := auth.ParseUser(csr.Spec.Username)
 		verdict := auth.Verdict(csr)
 		reject := func(why string) {

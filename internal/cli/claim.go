@@ -57,7 +57,7 @@ func (a acceptance) applicantFor(name string) applicant {
 func (a acceptance) writeClaim(ctx context.Context, cluster *clusterv1.ManagedCluster, plan admission) (*clusterv1.ManagedCluster, error) {
 	grant := invite.Grant{Claim: invite.ClaimOf(plan.approve[0]), Accept: plan.replaces == ""}
 	// Whoever wrote the earlier claim may be about to approve it, and the later approval wins.
-	if rival, ok := invite.Rival(cluster, grant.Claim); ok {
+	if rival, ok := invite.Rival(cluster, grant.Claim, nil); ok {
 		err := a.denyRequests(ctx, a.call, requestsOf(cluster.Name), "OperatorDenied", "The name was given to another with spokectl accept --replace.",
 			func(csr *certificatesv1.CertificateSigningRequest) bool {
 				request, err := auth.ParseRequest(csr)

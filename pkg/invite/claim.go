@@ -2,8 +2,10 @@ package invite
 
 import (
 	"context"
+	"slices"
 	"strings"
 
+	certificatesv1 "k8s.io/api/certificates/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	clusterv1 "open-cluster-management.io/api/cluster/v1"
@@ -25,11 +27,17 @@ type Claim struct {
 // ClaimOf returns the applicant that made a request.
 func ClaimOf(request auth.Request) Claim { return Claim{User: request.User(), Key: request.Key} }
 
-// Rival returns the applicant that a cluster's name was last given to, if that is another than own.
-func Rival(cluster *clusterv1.ManagedCluster, own Claim) (rival Claim, ok bool) {
+// Rival returns the applicant that a cluster's name was last given to, if that is another than
+// own and has not been refused since. One with no CSR in sight counts, because a watch may lag.
+func Rival(cluster *clusterv1.ManagedCluster, own Claim, requests []auth.Request) (rival Claim, ok bool) {
 	rest, ok := strings.CutPrefix(cluster.Annotations[annotationClaim], string(cluster.UID)+" ")
 	rival.Key, rival.User, _ = strings.Cut(rest, " ")
-	return rival, ok && rival != own
+	theirs := slices.DeleteFunc(slices.Clone(requests), func(r auth.Request) bool { return ClaimOf(r) != rival })
+	stands := len(theirs) == 0 || slices.ContainsFunc(theirs, func(r auth.Request) bool {
+		verdict := auth.Verdict(r.CSR)
+		return verdict == nil || verdict.Type == certificatesv1.CertificateApproved
+	})
+	return rival, ok && rival != own && stands
 }
 
 // Grant gives a name to an applicant. Two CSRs cannot be approved in one step,

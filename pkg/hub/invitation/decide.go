@@ -67,7 +67,7 @@ func (n name) vacant(request auth.Request) bool {
 		meta.FindStatusCondition(n.cluster.Status.Conditions, clusterv1.ManagedClusterConditionJoined) != nil {
 		return false
 	}
-	if rival, ok := invite.Rival(n.cluster, invite.ClaimOf(request)); ok && !slices.Contains(n.identity.Retired, rival.User) {
+	if rival, ok := invite.Rival(n.cluster, invite.ClaimOf(request), n.requests); ok && !slices.Contains(n.identity.Retired, rival.User) {
 		return false
 	}
 	// A request that lay in wait while the name was held does not get it when it falls free.

@@ -72,10 +72,14 @@ func TestDecide(t *testing.T) {
 		"being deleted":        {func(n *name) { n.cluster.DeletionTimestamp = &metav1.Time{} }, named, none, ""},
 		"held":                 {func(n *name) { n.identity.User = rival.User() }, named, none, ""},
 		"claimed":              {claimed("uid", rival), named, none, ""},
-		"claimed for itself":   {claimed("uid", own), named, byName, ""},
-		"claimed on a copy":    {claimed("other", rival), named, byName, ""},
-		"claimed and retired":  {claimed("uid", rival, rival.User()), named, byName, ""},
-		"about to be held":     {before(answered(rival, certificatesv1.CertificateApproved, "")), named, none, ""},
+		"claimed and denied": {func(n *name) {
+			claimed("uid", rival)(n)
+			before(answered(rival, certificatesv1.CertificateDenied, "OperatorDenied"))(n)
+		}, named, byName, ""},
+		"claimed for itself":  {claimed("uid", own), named, byName, ""},
+		"claimed on a copy":   {claimed("other", rival), named, byName, ""},
+		"claimed and retired": {claimed("uid", rival, rival.User()), named, byName, ""},
+		"about to be held":    {before(answered(rival, certificatesv1.CertificateApproved, "")), named, none, ""},
 		"held on a stock hub": {func(n *name) {
 			n.cluster.Status.Conditions = []metav1.Condition{{Type: clusterv1.ManagedClusterConditionJoined}}
 		}, named, none, ""},
