@@ -11,7 +11,7 @@ DIST ?= dist
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo devel)
 RELEASE = go run ./hack/release --version '$(VERSION)' --out '$(DIST)' $(if $(PLATFORMS),--platforms '$(PLATFORMS)')
 
-.PHONY: image dist test-node test-dist test-go-install test-long test-oldest
+.PHONY: image dist test-node test-dist test-go-install test-long test-oldest test-upgrade
 .PHONY: build test test-unit test-e2e bench bench-fleet demo lint generate clean
 
 build:
@@ -61,6 +61,12 @@ test-long: build
 
 test-oldest:
 	SPOKELET_TEST_KUBE_VERSION=1.22.4 SPOKELET_TEST_HUB_VERSION=1.30.3 $(MAKE) test-e2e
+
+test-upgrade: build
+	rm -rf $(BIN)/earlier && mkdir -p $(BIN)/earlier/src
+	git archive '$(or $(FROM),$(error name the commit to upgrade from: make test-upgrade FROM=COMMIT))' | tar -x -C $(BIN)/earlier/src
+	go -C $(BIN)/earlier/src build -o .. ./cmd/spokectl ./cmd/spokelet ./cmd/spokelet-hub
+	SPOKELET_BIN=$(BIN) SPOKELET_EARLIER_BIN=$(BIN)/earlier $(GOTEST) -count=1 -v -run TestUpgrade ./test/e2e
 
 # BENCHFLAGS=-h lists the options. SPOKELET_OCM_BIN adds the stock agent.
 bench: build
