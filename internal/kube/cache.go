@@ -6,6 +6,7 @@ import (
 	"slices"
 	"sync"
 
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/resourceversion"
 	"k8s.io/apimachinery/pkg/watch"
 
@@ -31,6 +32,9 @@ type CacheOptions[T Object] struct {
 	Trim func(T) T
 	// OnChange hears of changes, but not of those passed to Store or Forget.
 	OnChange func(Change[T])
+	// Echo has OnChange hear of those passed to Store too, once the watch brings
+	// them. It is for a cache whose listeners are not all the writer.
+	Echo bool
 	// OnSync is called with nil after each list, and with the cause of each failure.
 	OnSync func(error)
 	// Optional is for a resource that the server may lack or forbid for good,
@@ -53,12 +57,14 @@ type Cache[T Object] struct {
 	items   shelves[T]
 	version string // how far the watch has come
 	err     error
+	// heard has, for each stored object whose echo is due, the state that OnChange last heard of.
+	heard map[types.NamespacedName]T
 }
 
 // NewCache returns a cache that fills once Run is called.
 func NewCache[T Object](resource Resource[T], opts CacheOptions[T]) *Cache[T] {
 	c := &Cache[T]{
-		resource: resource, opts: opts, items: shelves[T]{},
+		resource: resource, opts: opts, items: shelves[T]{}, heard: map[types.NamespacedName]T{},
 		poked: reconcile.NewSignal(), tried: make(chan struct{}), synced: make(chan struct{}),
 	}
 	c.setTried = sync.OnceFunc(func() { close(c.tried) })
@@ -118,9 +124,26 @@ func (c *Cache[T]) Store(obj T) T {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if !Newer(c.version, obj.GetResourceVersion()) && c.version != obj.GetResourceVersion() && !c.hasNewer(obj) {
+		if _, due := c.heard[nameOf(obj)]; c.opts.Echo && !due {
+			c.heard[nameOf(obj)], _ = c.items.find(obj)
+		}
 		c.items.put(obj)
 	}
 	return obj
+}
+
+func nameOf[T Object](obj T) types.NamespacedName {
+	return types.NamespacedName{Namespace: obj.GetNamespace(), Name: obj.GetName()}
+}
+
+// before returns the state that obj replaces, as OnChange knows it, and whether obj is news. It needs c.mu.
+func (c *Cache[T]) before(obj T) (old T, news bool) {
+	if old, due := c.heard[nameOf(obj)]; due {
+		delete(c.heard, nameOf(obj))
+		return old, true
+	}
+	old, had := c.items.find(obj)
+	return old, !had || old.GetResourceVersion() != obj.GetResourceVersion()
 }
 
 // Forget drops an object that one has just deleted, unless a later state of it has arrived.
@@ -139,10 +162,12 @@ func (c *Cache[T]) observe(event watch.EventType, obj T) {
 	}
 	c.mu.Lock()
 	c.version = obj.GetResourceVersion()
-	old, had := c.items.find(obj)
-	deleted := event == watch.Deleted
-	changed := event != watch.Bookmark && !c.hasNewer(obj) &&
-		(deleted || !had || old.GetResourceVersion() != obj.GetResourceVersion())
+	var old T
+	deleted, changed := event == watch.Deleted, false
+	if event != watch.Bookmark && !c.hasNewer(obj) {
+		old, changed = c.before(obj)
+		changed = changed || deleted
+	}
 	switch {
 	case changed && deleted:
 		c.items.drop(obj)
@@ -167,11 +192,12 @@ func (c *Cache[T]) replace(listed []T, version string) {
 		if _, ok := items.find(old); Newer(old.GetResourceVersion(), version) && !restored {
 			items.put(old) // stored while the list was under way
 		} else if !ok {
+			delete(c.heard, nameOf(old))
 			changes = append(changes, Change[T]{Old: old, New: old, Deleted: true})
 		}
 	}
 	for obj := range items.all {
-		if old, ok := c.items.find(obj); !ok || old.GetResourceVersion() != obj.GetResourceVersion() {
+		if old, news := c.before(obj); news {
 			changes = append(changes, Change[T]{Old: old, New: obj})
 		} else {
 			items.put(old)

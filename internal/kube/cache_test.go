@@ -31,6 +31,26 @@ func TestOwnWriteIsNotUndoneByALaggingWatch(t *testing.T) {
 	assert.Empty(t, *heard)
 }
 
+func TestEchoTellsOfOwnWritesOnce(t *testing.T) {
+	var heard []Change[*Meta]
+	cache := NewCache(Resource[*Meta]{}, CacheOptions[*Meta]{Echo: true, OnChange: func(c Change[*Meta]) { heard = append(heard, c) }})
+	cache.replace([]*Meta{at("a", "1")}, "5")
+	heard = nil
+	for _, written := range []*Meta{at("a", "6"), at("a", "7"), at("b", "8"), at("gone", "9")} {
+		cache.Store(written)
+	}
+	cache.observe(watch.Modified, at("a", "6"))
+	cache.observe(watch.Modified, at("a", "7"))
+	// The watch breaks before the rest.
+	cache.replace([]*Meta{at("a", "7"), at("b", "8")}, "10")
+	assert.Equal(t, []Change[*Meta]{
+		{Old: at("a", "1"), New: at("a", "7")},
+		{Old: at("gone", "9"), New: at("gone", "9"), Deleted: true, More: true},
+		{New: at("b", "8")},
+	}, heard)
+	assert.Empty(t, cache.heard)
+}
+
 func TestLateAnswerDoesNotReviveADeletedObject(t *testing.T) {
 	cache, heard := recording()
 	cache.replace(nil, "5")

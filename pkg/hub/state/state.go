@@ -84,6 +84,8 @@ func WatchIn[T Object](h *Hub, resource kube.Type[T], namespace string, selector
 	shared.Cache = kube.NewCache(resource.On(h.Client).In(namespace), kube.CacheOptions[T]{
 		Selector: selector,
 		Trim:     kube.WithoutManagedFields[T],
+		// What one job writes, the others must hear of.
+		Echo: true,
 		OnChange: func(change kube.Change[T]) {
 			for _, listener := range shared.onChange {
 				listener(change)
