@@ -29,8 +29,8 @@ test: test-unit test-e2e
 # RACE=1 runs the agent, the hub and their unit tests under the race detector.
 ifdef RACE
 test-unit:
-	CGO_ENABLED=1 $(GOTEST) -race $$(go list ./pkg/... | grep -Ev '/pkg/(render|machine)(/|$$)') ./internal/kube ./internal/reconcile
-	$(GOTEST) ./pkg/render/... ./pkg/machine/... ./cmd/... ./internal/... ./manifests/... ./hack/... ./test/bench
+	CGO_ENABLED=1 $(GOTEST) -race $$(go list ./pkg/... | grep -Ev '/pkg/(render|machine|source/checkout)(/|$$)') ./internal/kube ./internal/reconcile
+	$(GOTEST) ./pkg/render/... ./pkg/machine/... ./pkg/source/checkout ./cmd/... ./internal/... ./manifests/... ./hack/... ./test/bench
 
 test-e2e: build
 	CGO_ENABLED=1 go build -race -o $(BIN)/race/ ./cmd/spokelet ./cmd/spokelet-hub
