@@ -41,6 +41,9 @@ func Metadata[T Object](t Type[T]) Type[*metav1.PartialObjectMetadata] {
 	return As[*metav1.PartialObjectMetadata](t)
 }
 
+// CRDName returns the name of the CustomResourceDefinition that defines the resource.
+func (t Type[T]) CRDName() string { return t.Resource + "." + t.Group }
+
 // On returns the resource on a server, across all namespaces.
 func (t Type[T]) On(c *Client) Resource[T] { return Resource[T]{Type: t, client: c} }
 

@@ -21,6 +21,9 @@ var (
 	Nodes      = Type[*corev1.Node]{Version: "v1", Kind: "Node", Resource: "nodes"}
 	Secrets    = Type[*corev1.Secret]{Version: "v1", Kind: "Secret", Resource: "secrets"}
 
+	CRDs = Type[*metav1.PartialObjectMetadata]{
+		Group: "apiextensions.k8s.io", Version: "v1", Kind: "CustomResourceDefinition", Resource: "customresourcedefinitions", MetadataOnly: true,
+	}
 	CSRs = Type[*certificatesv1.CertificateSigningRequest]{
 		Group: certificatesv1.GroupName, Version: "v1", Kind: "CertificateSigningRequest", Resource: "certificatesigningrequests",
 	}

@@ -107,7 +107,7 @@ func (c *Cluster) start(ctx context.Context) (err error) {
 	if err := c.prepareAudit(); err != nil {
 		return err
 	}
-	if c.etcd, err = startEtcd(ctx, c.path("etcd-data"), c.path("etcd.log")); err != nil {
+	if c.etcd, err = startEtcd(ctx, c.path("etcd-data"), c.path("etcd.log"), ""); err != nil {
 		return err
 	}
 	if err := c.startAPIServer(ctx); err != nil {

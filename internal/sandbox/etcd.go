@@ -23,18 +23,24 @@ type etcd struct {
 	server    *embed.Etcd
 }
 
-// startEtcd starts an empty store in dataDir.
-func startEtcd(ctx context.Context, dataDir, logPath string) (*etcd, error) {
+// startEtcd starts a store in dataDir. It holds what the backup folder does, or
+// nothing if backup is empty.
+func startEtcd(ctx context.Context, dataDir, logPath, backup string) (*etcd, error) {
 	e := &etcd{}
-	if err := e.start(ctx, dataDir, logPath); err != nil {
+	if err := e.start(ctx, dataDir, logPath, backup); err != nil {
 		return nil, errors.Join(fmt.Errorf("etcd: %w", err), e.stop())
 	}
 	return e, nil
 }
 
-func (e *etcd) start(ctx context.Context, dataDir, logPath string) (err error) {
+func (e *etcd) start(ctx context.Context, dataDir, logPath, backup string) (err error) {
 	if err := os.RemoveAll(dataDir); err != nil {
 		return err
+	}
+	if backup != "" {
+		if err := os.CopyFS(dataDir, os.DirFS(backup)); err != nil {
+			return err
+		}
 	}
 	if e.log, err = openLog(logPath); err != nil {
 		return err

@@ -46,6 +46,8 @@ type Options struct {
 	AgentID string
 	// EvictionGracePeriod, if set, is how long an abandoned work's objects stay.
 	EvictionGracePeriod time.Duration
+	// Limiter, if set, holds the agent back while its cluster may have a clone.
+	Limiter *Limiter
 }
 
 // Agent delivers the works of one hub to one cluster.
@@ -82,6 +84,7 @@ type Agent struct {
 // New returns an agent that takes its works from hub.
 func New(env daemon.Env, hub *kube.Client, opts Options) *Agent {
 	opts.AgentID = cmp.Or(opts.AgentID, opts.Namespace)
+	opts.Limiter = cmp.Or(opts.Limiter, &Limiter{})
 	reportWorks, reportInventories := env.Health.Part("work"), env.Health.Part("inventory")
 	a := newLocal(env.Client, HubHash(hub.Host()), opts, env.Log, reportInventories)
 	a.hub, a.events = hub, newEvents(env.Client, hub, env.Log)
@@ -95,7 +98,8 @@ func New(env daemon.Env, hub *kube.Client, opts Options) *Agent {
 			reportWorks(a.explainHub(err))
 		},
 	})
-	a.reporter = newReporter(a.works, a.hubWorks(), func(work string) { a.saved.Touch(a.inventoryName(work)) }, env.Log)
+	a.reporter = newReporter(a.works, a.hubWorks(), opts.Limiter, func(work string) { a.saved.Touch(a.inventoryName(work)) }, env.Log)
+	opts.Limiter.onChange(a.limitsChanged)
 	return a
 }
 

@@ -51,6 +51,9 @@ func (r *run) finalize(ctx context.Context) error {
 	if err := r.removeInventory(ctx); err != nil {
 		return err
 	}
+	if r.opts.Limiter.get().NoFinishing {
+		return nil // limitsChanged brings the work back
+	}
 	if err := r.setFinalizer(ctx, false); err != nil {
 		return err
 	}

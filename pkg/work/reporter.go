@@ -31,8 +31,9 @@ type hubWorks = kube.Resource[*metav1.PartialObjectMetadata]
 // reporter writes status to the hub. It has a loop of its own, so that a slow
 // or absent hub never holds up a repair.
 type reporter struct {
-	works *kube.Cache[*workv1.ManifestWork]
-	hub   hubWorks
+	works   *kube.Cache[*workv1.ManifestWork]
+	hub     hubWorks
+	limiter *Limiter
 	// written is told of each work whose status has changed.
 	written func(work string)
 	loop    *reconcile.Loop
@@ -49,8 +50,8 @@ type report struct {
 	notBefore  time.Time
 }
 
-func newReporter(works *kube.Cache[*workv1.ManifestWork], hub hubWorks, written func(string), log *zap.Logger) *reporter {
-	p := &reporter{works: works, hub: hub, written: written, reports: map[string]*report{}}
+func newReporter(works *kube.Cache[*workv1.ManifestWork], hub hubWorks, limiter *Limiter, written func(string), log *zap.Logger) *reporter {
+	p := &reporter{works: works, hub: hub, limiter: limiter, written: written, reports: map[string]*report{}}
 	p.loop = reconcile.New(reconcile.Options{Name: "status", Workers: workers, Log: log}, p.reconcile)
 	return p
 }
@@ -80,7 +81,7 @@ func (p *reporter) reconcile(ctx context.Context, key string) (time.Duration, er
 	p.mu.Lock()
 	due := p.reports[key]
 	p.mu.Unlock()
-	if due == nil || !p.works.Current() {
+	if due == nil || !p.works.Current() || p.limiter.get().NoStatus {
 		return 0, nil
 	}
 	if wait := time.Until(due.notBefore); wait > 0 {

@@ -57,6 +57,12 @@ rules:
   - apiGroups: [work.open-cluster-management.io]
     resources: [manifestworks]
     verbs: [list, watch, patch, delete]
+  # Kubernetes deletes every object of a CRD along with it. The hub and the
+  # agents read the CRD, so that they do not take this for a user's deletion.
+  - apiGroups: [apiextensions.k8s.io]
+    resources: [customresourcedefinitions]
+    resourceNames: [manifestworks.work.open-cluster-management.io]
+    verbs: [get]
   - apiGroups: [rbac.authorization.k8s.io]
     resources: [clusterroles, clusterrolebindings, rolebindings]
     verbs: [list, watch, create, patch, delete]

@@ -43,6 +43,8 @@ func clusterRole(cluster string, accepted bool) *rbacv1.ClusterRole {
 			rule(proxyapi.Group, proxyapi.Resource+"/"+proxyapi.Tunnel, own, "watch"),
 			rule(infov1beta1.Group, infov1beta1.Resource, own, "get", "list", "watch"),
 			rule(infov1beta1.Group, infov1beta1.Resource+"/status", own, "patch"),
+			// The agent reads this CRD to tell a user's deletion of a work from the removal of the hub.
+			rule(kube.CRDs.Group, kube.CRDs.Resource, []string{kube.ManifestWorks.CRDName()}, "get"),
 		)
 	}
 	return role
