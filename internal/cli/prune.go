@@ -27,7 +27,7 @@ type pruneOptions struct {
 func pruneCommand(t *target) *cobra.Command {
 	var o pruneOptions
 	cmd := &cobra.Command{
-		Use: "prune [WORK...]", Short: "On a managed cluster, list or remove the objects of works that vanished from the hub",
+		Use: "prune [WORK...]", Short: "On a managed cluster, list or remove the objects that vanished or restored works left behind",
 		RunE: func(cmd *cobra.Command, names []string) error {
 			return t.onCluster(cmd, o.timeout, func(ctx context.Context, c call) error { return o.run(ctx, c, names) })
 		},
@@ -139,7 +139,9 @@ func fate(record v1alpha1.Record, entry workv1.AppliedManifestResourceMeta, held
 		return "released: the work orphans it"
 	case slices.Contains(record.Disposable, uid):
 		return "deleted"
-	case slices.Contains(record.Adopted, uid):
+	case slices.Contains(record.Copies, uid) && !container:
+		return "deleted, though it is a copy of what the work delivered"
+	case slices.Contains(record.Adopted, uid) && !slices.Contains(record.Copies, uid):
 		return "released: the work did not create it"
 	case container:
 		return "deleted, unless other objects are in it"

@@ -22,6 +22,8 @@ type Change[T Object] struct {
 	Deleted bool
 	// More says that further changes found by the same list follow at once.
 	More bool
+	// Relisted says that the change happened while the watch was broken, and a later list found it.
+	Relisted bool
 }
 
 // CacheOptions say what a Cache holds and whom it tells. The functions are
@@ -187,7 +189,7 @@ func (c *Cache[T]) replace(listed []T, version string) {
 	}
 	var changes []Change[T]
 	c.mu.Lock()
-	restored := Newer(c.version, version)
+	restored, relisted := Newer(c.version, version), c.version != ""
 	for old := range c.items.all {
 		if _, ok := items.find(old); Newer(old.GetResourceVersion(), version) && !restored {
 			items.put(old) // stored while the list was under way
@@ -208,7 +210,7 @@ func (c *Cache[T]) replace(listed []T, version string) {
 
 	if c.opts.OnChange != nil {
 		for i, change := range changes {
-			change.More = i < len(changes)-1
+			change.More, change.Relisted = i < len(changes)-1, relisted
 			c.opts.OnChange(change)
 		}
 	}

@@ -25,6 +25,8 @@ type API struct {
 	HasStatus bool
 	// Stored says that its objects can be listed and deleted.
 	Stored bool
+	// Creatable says that new objects are accepted, which ends when a CRD's deletion begins.
+	Creatable bool
 }
 
 // Typed returns the resource, read as T.
@@ -181,6 +183,7 @@ func (d *Discovery) fetch(ctx context.Context, path string) (discovered, error) 
 				Group: version.Group, Version: version.Version, Kind: r.Kind, Resource: r.Name, Namespaced: r.Namespaced,
 				HasStatus: slices.ContainsFunc(answer.Resources, func(sub metav1.APIResource) bool { return sub.Name == r.Name+"/status" }),
 				Stored:    slices.Contains(r.Verbs, "list") && slices.Contains(r.Verbs, "delete"),
+				Creatable: slices.Contains(r.Verbs, "create"),
 			})
 		}
 	}

@@ -47,19 +47,22 @@ func (s *Snapshot) health(works []*workv1.ManifestWork) Finding {
 	if finding.Verdict != OK {
 		return finding
 	}
-	var drift []string
+	var warnings []string
 	for _, work := range works {
 		if meta.FindStatusCondition(work.Status.Conditions, v1alpha1.ConditionReady) == nil {
 			finding = found(OK, "the objects exist; a stock agent does not report whether they are healthy")
 		}
 		if drifted := workstate.Drift(work.Status.Conditions); drifted != nil {
-			drift = append(drift, work.Name+" has "+drifted.Brief())
+			warnings = append(warnings, work.Name+" has "+drifted.Brief())
+		}
+		for _, message := range workstate.Unowned(work.Status.Conditions) {
+			warnings = append(warnings, work.Name+": "+message)
 		}
 	}
-	if len(drift) > 0 {
+	if len(warnings) > 0 {
 		finding.Verdict = Warning
 	}
-	return finding.with(drift...)
+	return finding.with(warnings...)
 }
 
 // each returns the first fault in full, and names the other works that have one.

@@ -52,6 +52,7 @@ type Options struct {
 
 // Agent delivers the works of one hub to one cluster.
 type Agent struct {
+	env        daemon.Env
 	opts       Options
 	log        *zap.Logger
 	local, hub *kube.Client
@@ -67,6 +68,9 @@ type Agent struct {
 	reporter    *reporter
 	events      *events
 	loop        *reconcile.Loop
+	crd         *crdCheck
+	// outdated says that the cluster may have been restored, which voids all that the agent remembers of it.
+	outdated reconcile.Signal
 
 	strays strays
 
@@ -87,6 +91,7 @@ func New(env daemon.Env, hub *kube.Client, opts Options) *Agent {
 	opts.Limiter = cmp.Or(opts.Limiter, &Limiter{})
 	reportWorks, reportInventories := env.Health.Part("work"), env.Health.Part("inventory")
 	a := newLocal(env.Client, HubHash(hub.Host()), opts, env.Log, reportInventories)
+	a.env, a.crd = env, &crdCheck{hub: hub}
 	a.hub, a.events = hub, newEvents(env.Client, hub, env.Log)
 	a.saved = saved.New(kube.Secrets.On(env.Client).In(opts.Namespace), hash(opts.AgentID)[:8], a.copyToSave, env.Log)
 	a.works = kube.NewCache(kube.ManifestWorks.On(hub).In(opts.ClusterName), kube.CacheOptions[*workv1.ManifestWork]{
@@ -109,6 +114,7 @@ func newLocal(local *kube.Client, hubHash string, opts Options, log *zap.Logger,
 		opts: opts, log: log, local: local, hubHash: hubHash,
 		discovery: kube.NewDiscovery(local), ledger: newLedger(), desires: newDesires(),
 		locks: keymutex.NewHashed(objectLocks), states: map[string]*state{}, waiting: map[string]bool{},
+		outdated: reconcile.NewSignal(),
 	}
 	a.loop = reconcile.New(reconcile.Options{Name: "work", Workers: workers, Log: log}, a.reconcile)
 	a.tracker = newTracker(local, a.desires.keepBody, a.objectChanged, a.loop.Add)
@@ -130,6 +136,21 @@ func HubHash(server string) string { return hash(server) }
 // Run works until ctx ends. A value on accepted, which may be nil, says that
 // the hub has just granted rights, so that there is no need to wait for a retry.
 func (a *Agent) Run(ctx context.Context, accepted <-chan struct{}) {
+	for current := a; ; current = New(a.env, a.hub, a.opts) {
+		stop := reconcile.Start(ctx, func(ctx context.Context) { current.runParts(ctx, accepted) })
+		select {
+		case <-current.outdated:
+			// The agent is safe to stop at any moment, so starting afresh is the one way to recover.
+			a.log.Info("the cluster has changed while it was not watched, as after a restore, so the work agent reads it afresh")
+		case <-ctx.Done():
+		}
+		if stop(); ctx.Err() != nil {
+			return
+		}
+	}
+}
+
+func (a *Agent) runParts(ctx context.Context, accepted <-chan struct{}) {
 	defer worksByState.Reset()
 	reconcile.RunAll(ctx, a.works.Run, a.inventories.Run, a.tracker.run, a.events.run, a.useSavedCopies,
 		func(ctx context.Context) { a.loop.Run(ctx, a.inventories.Synced()) },

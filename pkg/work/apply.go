@@ -129,12 +129,11 @@ func (r *run) converge(ctx context.Context, it *item) error {
 	}
 
 	if !held || own.uid != it.live.uid {
-		// Whether a work created it passes from work to work.
-		own = entry{objectID: it.id, uid: it.live.uid, adopted: !slices.ContainsFunc(r.ledger.holders(it.live.uid), func(h holder) bool { return h.own && !h.adopted })}
+		own = r.entryFor(it.id, it.api.Version, it.live)
 	}
 	err := r.update(ctx, it, own, delivered)
 	if own.uid == it.live.uid && it.live.marker(markerKey(r.name)).digest != "" {
-		r.hold(it, own.adopted)
+		r.hold(it, own)
 	}
 	return err
 }
@@ -173,7 +172,7 @@ func (r *run) update(ctx context.Context, it *item, own entry, delivered bool) e
 // marker returns the work's marker for an object, with a seal unless the
 // stored inventory is known to list it or it is adopted.
 func (r *run) marker(it *item, own entry) marker {
-	m := marker{key: markerKey(r.name), digest: it.digest}
+	m := marker{key: markerKey(r.name), digest: it.digest, adopted: own.adopted && !own.copied}
 	stored := r.inventories.Get("", r.key)
 	if stored == nil || own.adopted {
 		return m
@@ -188,15 +187,15 @@ func (r *run) marker(it *item, own entry) marker {
 	return m
 }
 
-// hold enters the item's object in the ledger.
-func (r *run) hold(it *item, adopted bool) {
-	e := entry{objectID: it.id, version: it.api.Version, uid: it.live.uid, adopted: adopted, disposable: it.disposable}
+// hold enters the item's object in the ledger. e says where the object came from.
+func (r *run) hold(it *item, e entry) {
+	e.objectID, e.version, e.uid, e.disposable = it.id, it.api.Version, it.live.uid, it.disposable
 	old, held := r.ledger.get(r.key, it.id)
 	if old == e {
 		return
 	}
 	r.ledger.put(r.key, e)
-	if adopted && (!held || old.uid != e.uid) {
+	if e.adopted && (!held || old.uid != e.uid) {
 		r.log.Info("adopted an object that already existed", zap.String("work", r.name), zap.Stringer("object", it.id))
 	}
 }
@@ -216,7 +215,7 @@ func (r *run) create(ctx context.Context, it *item) error {
 		r.noteDoubt(it, mine, err)
 		return err
 	}
-	r.hold(it, false)
+	r.hold(it, entry{})
 	return nil
 }
 

@@ -67,15 +67,15 @@ func (r *run) prune(ctx context.Context) error {
 	if len(leaving) == 0 || r.offline() {
 		return nil
 	}
-	if stored := r.inventories.Get("", r.key); stored != nil && restored(r.work, v1alpha1.RecordOf(stored)) {
-		return fmt.Errorf("the work may have gone back to an earlier version, as after a restore of the hub, so %d objects that it lacks stay, among them %s: declare them again, or edit the work to have them pruned",
-			len(leaving), leaving[0])
-	}
 	// What has arrived is on record before anything goes.
 	if err := r.save(ctx, nil); err != nil {
 		return err
 	}
-	_, err := r.letGo(ctx, leaving, r.work.Spec.DeleteOption)
+	leaving, err := r.leaveCopiesBehind(ctx, leaving)
+	if err != nil {
+		return err
+	}
+	_, err = r.letGo(ctx, leaving, r.work.Spec.DeleteOption)
 	return err
 }
 
@@ -110,6 +110,13 @@ func (r *run) standStill(ctx context.Context, complete bool, refusal error) erro
 func (r *run) begin(ctx context.Context) error {
 	if r.offline() || slices.Contains(r.work.Finalizers, workv1.ManifestWorkFinalizer) {
 		return r.prepareInventory(ctx)
+	}
+	if r.inventories.Get("", r.key) != nil {
+		// In turn, because both may write to the work. A missing finalizer can also be a sign of a restore.
+		if err := r.prepareInventory(ctx); err != nil {
+			return err
+		}
+		return r.setFinalizer(ctx, true)
 	}
 	finalized := make(chan error, 1)
 	go func() { finalized <- r.setFinalizer(ctx, true) }()

@@ -37,6 +37,8 @@ func vanished(work *workv1.ManifestWork) bool {
 type desire struct {
 	revision
 	key, name string
+	// seen is when the agent learned of this revision.
+	seen time.Time
 	// claims are in the order of the manifests.
 	claims []claim
 	// saved is the work, where it comes from a saved copy and not from the hub.
@@ -72,7 +74,7 @@ type claim struct {
 }
 
 func newDesire(key string, work *workv1.ManifestWork) *desire {
-	d := &desire{revision: revisionOf(work), key: key, name: work.Name, claims: make([]claim, len(work.Spec.Workload.Manifests))}
+	d := &desire{revision: revisionOf(work), key: key, name: work.Name, seen: time.Now(), claims: make([]claim, len(work.Spec.Workload.Manifests))}
 	for i, manifest := range work.Spec.Workload.Manifests {
 		var head struct {
 			APIVersion string `json:"apiVersion"`

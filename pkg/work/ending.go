@@ -18,6 +18,13 @@ import (
 // inventory, and last its finalizer.
 func (r *run) finalize(ctx context.Context) error {
 	r.setState(stateDeleting)
+	switch removed, err := r.crd.hubIsBeingRemoved(ctx, r.desire.seen); {
+	case err != nil:
+		return err
+	case removed:
+		// The work then vanishes, which abandons its objects.
+		return r.finish(ctx)
+	}
 	stored := r.inventories.Get("", r.key)
 	executor, err := executorOf(&r.work.Spec)
 	if err != nil && stored != nil {
@@ -30,10 +37,14 @@ func (r *run) finalize(ctx context.Context) error {
 		if err := r.recoverAll(ctx, stored); err != nil {
 			return err
 		}
-		if stored.DeletionTimestamp == nil {
-			if err := r.saveUnlisted(ctx, stored); err != nil {
-				return err
-			}
+		if err := r.handleRestore(ctx); err != nil {
+			return err
+		}
+		if _, err := r.leaveCopiesBehind(ctx, r.ledger.list(r.key)); err != nil {
+			return err
+		}
+		if err := r.saveUnlisted(ctx); err != nil {
+			return err
 		}
 	}
 	if err := r.closeInventory(ctx); err != nil {
@@ -51,19 +62,25 @@ func (r *run) finalize(ctx context.Context) error {
 	if err := r.removeInventory(ctx); err != nil {
 		return err
 	}
-	if r.opts.Limiter.get().NoFinishing {
-		return nil // limitsChanged brings the work back
-	}
-	if err := r.setFinalizer(ctx, false); err != nil {
+	if err := r.finish(ctx); err != nil {
 		return err
 	}
 	r.forget()
 	return nil
 }
 
+// finish lets a deleted work go from the hub.
+func (r *run) finish(ctx context.Context) error {
+	if r.opts.Limiter.get().NoFinishing {
+		return nil // limitsChanged brings the work back
+	}
+	return r.setFinalizer(ctx, false)
+}
+
 // saveUnlisted stores the inventory if it lacks an object, whose seal the next write would void.
-func (r *run) saveUnlisted(ctx context.Context, stored *workv1.AppliedManifestWork) error {
-	if slices.Equal(r.ledger.list(r.key), entriesOf(stored)) {
+func (r *run) saveUnlisted(ctx context.Context) error {
+	stored := r.inventories.Get("", r.key)
+	if stored == nil || stored.DeletionTimestamp != nil || slices.Equal(r.ledger.list(r.key), entriesOf(stored)) {
 		return nil
 	}
 	return r.save(ctx, nil)
@@ -83,8 +100,24 @@ func (r *run) abandon(ctx context.Context) error {
 	if err := r.recoverAll(ctx, stored); err != nil {
 		return err
 	}
+	// The work of this name, if there is one, reports what is left here.
+	if current := r.inventoryName(r.name); current != r.key {
+		defer r.loop.Add(current)
+	}
+	var err error
+	if record.LeftOver {
+		err = r.forgetDeleted(ctx)
+	}
 	entries, since := r.ledger.list(r.key), stored.Status.EvictionStartTime
 	overtaken := r.created && r.overtaken.Load()
+	if overtaken {
+		removed, err := r.crd.hubIsBeingRemoved(ctx, time.Now())
+		if err != nil {
+			return err
+		}
+		overtaken = !removed
+		r.overtaken.Store(overtaken)
+	}
 	if since == nil && len(entries) > 0 && !overtaken {
 		if stored.DeletionTimestamp != nil {
 			// A deletion was forced midway. What is left needs an inventory that stays.
@@ -107,12 +140,17 @@ func (r *run) abandon(ctx context.Context) error {
 	}
 	r.setState(stateAbandoned)
 
-	var err error
 	switch {
 	case stored.DeletionTimestamp != nil && !overtaken:
 		// Deleting an inventory never deletes what it lists.
 		_, err = r.letGo(ctx, entries, orphanAll)
-	case overtaken, since != nil && r.evictable(stored, since.Time):
+	case since != nil && r.pruneRequested(stored, since.Time):
+		// `spokectl prune` has shown the copies to the user, who takes the place of the missing proof.
+		for i := range entries {
+			entries[i].adopted = entries[i].adopted && !entries[i].copied
+		}
+		_, err = r.letGo(ctx, entries, record.DeleteOption)
+	case overtaken, since != nil && !record.LeftOver && r.evictable(since.Time):
 		_, err = r.letGo(ctx, entries, record.DeleteOption)
 	}
 	r.releaseUnused()
@@ -126,15 +164,18 @@ func (r *run) abandon(ctx context.Context) error {
 	return nil
 }
 
-func (r *run) evictable(inventory *workv1.AppliedManifestWork, since time.Time) bool {
-	asked := inventory.Annotations[v1alpha1.AnnotationPrune] == since.UTC().Format(time.RFC3339)
-	if grace := r.opts.EvictionGracePeriod; !asked && grace > 0 {
-		if left := grace - time.Since(since); left > 0 {
-			r.after(left)
-			return false
-		}
-		asked = true
-	}
+// pruneRequested reports whether `spokectl prune` has asked for an abandoned inventory's objects to go.
+func (r *run) pruneRequested(inventory *workv1.AppliedManifestWork, since time.Time) bool {
 	// While the hub cannot be heard the work may be back; its next list wakes this one.
-	return asked && r.works.Current()
+	return inventory.Annotations[v1alpha1.AnnotationPrune] == since.UTC().Format(time.RFC3339) && r.works.Current()
+}
+
+// evictable reports whether the eviction grace period, if there is one, has passed.
+func (r *run) evictable(since time.Time) bool {
+	grace := r.opts.EvictionGracePeriod
+	if left := grace - time.Since(since); grace > 0 && left > 0 {
+		r.after(left)
+		return false
+	}
+	return grace > 0 && r.works.Current()
 }

@@ -6,13 +6,14 @@ import (
 	"github.com/spokelet/spokelet/pkg/apis/v1alpha1"
 )
 
-// predecessors returns the inventories of works of this name from other hub addresses.
+// predecessors returns the other inventories of this name: those from other hub
+// addresses, and those of left-over objects.
 func (r *run) predecessors() []string {
 	return slices.DeleteFunc(r.ledger.marking(markerKey(r.name)), func(other string) bool { return other == r.key })
 }
 
 // inherit gives a work all that the very same work held under another address.
-// One that only shares its name gets just the objects that it declares.
+// One that only shares its name, or was restored, gets just the objects that it declares.
 func (r *run) inherit() {
 	if r.inherited {
 		return
@@ -23,12 +24,8 @@ func (r *run) inherit() {
 		if stored == nil {
 			continue
 		}
-		record := v1alpha1.RecordOf(stored)
-		if record.WorkUID != r.work.UID {
+		if record := v1alpha1.RecordOf(stored); record.WorkUID != r.work.UID || restored(r.work, record) {
 			continue
-		}
-		if restored(r.work, record) {
-			r.restoredTo = r.work.Generation
 		}
 		r.ledger.open(r.key, markerKey(r.name), nil)
 		for _, e := range r.ledger.list(other) {

@@ -22,13 +22,13 @@ var errInventoryGone = errors.New("the work's AppliedManifestWork was deleted ju
 
 func entriesOf(inventory *workv1.AppliedManifestWork) []entry {
 	record := v1alpha1.RecordOf(inventory)
-	adopted, disposable := sets.New(record.Adopted...), sets.New(record.Disposable...)
+	adopted, copies, disposable := sets.New(record.Adopted...), sets.New(record.Copies...), sets.New(record.Disposable...)
 	entries := make([]entry, len(inventory.Status.AppliedResources))
 	for i, listed := range inventory.Status.AppliedResources {
 		uid := types.UID(listed.UID)
 		entries[i] = entry{
 			objectID: objectID{listed.Group, listed.Resource, listed.Namespace, listed.Name},
-			version:  listed.Version, uid: uid, adopted: adopted.Has(uid), disposable: disposable.Has(uid),
+			version:  listed.Version, uid: uid, adopted: adopted.Has(uid), copied: copies.Has(uid), disposable: disposable.Has(uid),
 		}
 	}
 	return entries
@@ -39,6 +39,12 @@ func (r *run) prepareInventory(ctx context.Context) error {
 	stored := r.inventories.Get("", r.key)
 	if stored != nil {
 		if err := r.recoverAll(ctx, stored); err != nil {
+			return err
+		}
+		if err := r.handleRestore(ctx); err != nil {
+			return err
+		}
+		if err := r.noteAddition(ctx, stored); err != nil {
 			return err
 		}
 	}
@@ -91,6 +97,7 @@ func (r *run) recoverAll(ctx context.Context, stored *workv1.AppliedManifestWork
 	if err := r.annex(ctx, stored); err != nil {
 		return err
 	}
+	r.findCopies(stored, watches)
 	r.recovered = true
 	return nil
 }
@@ -127,13 +134,19 @@ func (r *run) record(record v1alpha1.Record, entries []entry) string {
 		record = v1alpha1.Record{
 			WorkUID: r.work.UID, Generation: r.work.Generation, Kinds: sets.List(kinds),
 			Executor: r.executor, DeleteOption: r.work.Spec.DeleteOption,
-			Restored: restored(r.work, record) || r.work.Generation == r.restoredTo,
+			LastAddition: record.LastAddition, Restored: record.Restored && r.offline(),
+		}
+		if !r.offline() {
+			record.LastAddition.Time = lastAddition(r.work)
 		}
 	}
-	record.Adopted, record.Disposable = nil, nil
+	record.Adopted, record.Copies, record.Disposable = nil, nil, nil
 	for _, e := range entries {
 		if e.adopted {
 			record.Adopted = append(record.Adopted, e.uid)
+		}
+		if e.copied {
+			record.Copies = append(record.Copies, e.uid)
 		}
 		if e.disposable {
 			record.Disposable = append(record.Disposable, e.uid)
@@ -141,15 +154,6 @@ func (r *run) record(record v1alpha1.Record, entries []entry) string {
 	}
 	text, _ := json.Marshal(record) //nolint:errchkjson // strings and numbers only
 	return string(text)
-}
-
-// restored reports a work that may be older than the one last applied, and has
-// not been edited since. One that is back with another UID could be of any age.
-func restored(work *workv1.ManifestWork, record v1alpha1.Record) bool {
-	if work.UID != record.WorkUID {
-		return record.WorkUID != ""
-	}
-	return work.Generation < record.Generation || work.Generation == record.Generation && record.Restored
 }
 
 // save stores the ledger's entries, and since when the work is abandoned, if it is.
@@ -165,12 +169,10 @@ func (r *run) save(ctx context.Context, abandoned *metav1.Time) error {
 	if stored == nil {
 		return errInventoryGone
 	}
-	entries, old := r.ledger.list(r.key), v1alpha1.RecordOf(stored)
-	record := r.record(old, entries)
+	entries := r.ledger.list(r.key)
+	record := r.record(v1alpha1.RecordOf(stored), entries)
 	if record != stored.Annotations[v1alpha1.AnnotationRecord] || stored.Spec.AgentID != r.opts.AgentID {
-		known := sets.New(old.Adopted...)
-		safe := slices.DeleteFunc(slices.Clone(entries), func(e entry) bool { return e.adopted && !known.Has(e.uid) })
-		listed, err := r.saveList(ctx, stored, safe, abandoned)
+		listed, err := r.saveList(ctx, stored, r.listable(stored), abandoned)
 		if err != nil {
 			return err
 		}
@@ -182,6 +184,13 @@ func (r *run) save(ctx context.Context, abandoned *metav1.Time) error {
 	}
 	_, err := r.saveList(ctx, stored, entries, abandoned)
 	return err
+}
+
+// listable returns the entries that can be listed beside the stored record:
+// all but the adopted objects that it does not name yet.
+func (r *run) listable(stored *workv1.AppliedManifestWork) []entry {
+	known := sets.New(v1alpha1.RecordOf(stored).Adopted...)
+	return slices.DeleteFunc(r.ledger.list(r.key), func(e entry) bool { return e.adopted && !known.Has(e.uid) })
 }
 
 func (r *run) saveList(ctx context.Context, stored *workv1.AppliedManifestWork, entries []entry, abandoned *metav1.Time) (*workv1.AppliedManifestWork, error) {
@@ -198,6 +207,10 @@ func (r *run) saveList(ctx context.Context, stored *workv1.AppliedManifestWork, 
 
 func (r *run) writeInventory(ctx context.Context, inventory *workv1.AppliedManifestWork, subresource ...string) (*workv1.AppliedManifestWork, error) {
 	written, err := kube.Metadata(kube.AppliedManifestWorks).On(r.local).Replace(ctx, r.key, inventory, subresource...)
+	if apierrors.IsNotFound(err) {
+		// The cache is wrong, and the next run must not build on it.
+		r.inventories.Forget(inventory)
+	}
 	if err != nil {
 		return nil, fmt.Errorf("write AppliedManifestWork: %w", err)
 	}

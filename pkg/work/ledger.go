@@ -35,6 +35,8 @@ type entry struct {
 	uid     types.UID
 	// adopted says that no work created it.
 	adopted bool
+	// copied says that it is adopted, but came with a work's annotation already on it.
+	copied bool
 	// disposable says that its manifest lets it be deleted nonetheless.
 	disposable bool
 }
@@ -43,8 +45,8 @@ type entry struct {
 type holder struct {
 	inventory string
 	// own is false for the inventory of another agent.
-	own     bool
-	adopted bool
+	own             bool
+	adopted, copied bool
 }
 
 // ledger is what every inventory holds right now. For this agent's own, it
@@ -142,7 +144,7 @@ func (l *ledger) set(inventory string, id objectID, e *entry) {
 	if e != nil {
 		b.entries[id] = e
 		delete(b.doubts, id)
-		l.byUID[e.uid] = append(l.byUID[e.uid], holder{inventory: inventory, own: b.marker != "", adopted: e.adopted})
+		l.byUID[e.uid] = append(l.byUID[e.uid], holder{inventory: inventory, own: b.marker != "", adopted: e.adopted, copied: e.copied})
 	}
 }
 

@@ -64,9 +64,8 @@ func (r *run) letGo(ctx context.Context, entries []entry, option *workv1.DeleteO
 	for _, e := range entries {
 		api, err := r.discovery.Resource(ctx, e.group, e.version, e.resource)
 		if err != nil {
-			// The objects of a kind that no version serves went with its CRD.
 			if errors.Is(err, kube.ErrUnserved) {
-				err = nil
+				err = r.checkCRDIsGone(ctx, e.objectID)
 			}
 			outcome(e.objectID, true, err)
 			continue
@@ -100,6 +99,19 @@ func (r *run) letGo(ctx context.Context, entries []entry, option *workv1.DeleteO
 	slices.SortFunc(remaining, objectID.compare)
 	slices.SortFunc(errs, func(a, b error) int { return strings.Compare(a.Error(), b.Error()) })
 	return remaining, errors.Join(errs...)
+}
+
+// checkCRDIsGone returns nil if an object whose kind is not served went with
+// its CRD. A CRD that merely serves no version still stores its objects.
+func (r *run) checkCRDIsGone(ctx context.Context, id objectID) error {
+	name := id.resource + "." + id.group
+	switch _, err := kube.CRDs.On(r.local).Get(ctx, name); {
+	case apierrors.IsNotFound(err), apierrors.IsForbidden(err):
+		return nil // an agent that may not read CRDs has no way to know better
+	case err != nil:
+		return err
+	}
+	return fmt.Errorf("the CRD %s still stores it but serves no version: serve a version again, or delete the CRD", name)
 }
 
 // depart deals with one object, and reports whether the work is done with it.

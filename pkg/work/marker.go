@@ -12,7 +12,8 @@ import (
 	"github.com/spokelet/spokelet/pkg/apis/v1alpha1"
 )
 
-// marker is a work's annotation on an object: "digest" or "digest.seal".
+// marker is a work's annotation on an object: "digest", "digest.seal", or
+// "digest.adopted" on an object that no work created.
 //
 // The digest is of the manifest last applied, so a restart knows that nothing
 // need be written. The seal proves, after a crash, that an object missing from
@@ -22,19 +23,29 @@ import (
 type marker struct {
 	key          string
 	digest, seal string
+	adopted      bool
 }
 
 const (
-	digestLength = 20
-	sealLength   = 16
+	digestLength  = 20
+	sealLength    = 16
+	adoptedSuffix = "adopted"
 )
 
 func parseMarker(key, value string) marker {
 	digest, seal, _ := strings.Cut(value, ".")
+	if seal == adoptedSuffix {
+		return marker{key: key, digest: digest, adopted: true}
+	}
 	return marker{key: key, digest: digest, seal: seal}
 }
 
-func (m marker) value() string { return strings.TrimSuffix(m.digest+"."+m.seal, ".") }
+func (m marker) value() string {
+	if m.adopted {
+		return m.digest + "." + adoptedSuffix
+	}
+	return strings.TrimSuffix(m.digest+"."+m.seal, ".")
+}
 
 // markerKey and fieldManager depend on the work's name alone, so that a work
 // from a hub's new address takes its objects over in place.

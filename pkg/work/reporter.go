@@ -111,27 +111,47 @@ func (p *reporter) reconcile(ctx context.Context, key string) (time.Duration, er
 func (p *reporter) write(ctx context.Context, key string, due *report) (wrote bool, err error) {
 	namespace, name, _ := strings.Cut(key, "/")
 	work := p.works.Get(namespace, name)
-	if due.status == nil || work == nil || work.UID != due.uid {
+	if due.status == nil || work == nil || work.UID != due.uid || work.Generation < due.generation {
 		return false, nil
 	}
 	status := merge(*due.status, work.Status, metav1.Now().Rfc3339Copy())
 	if sameStatus(status, work.Status) {
 		return false, nil
 	}
-	// The server ignores a spec here, so none is sent: that is cheaper than any patch.
-	written, err := p.hub.Replace(ctx, name, &workv1.ManifestWork{ObjectMeta: work.ObjectMeta, Status: status}, "status")
-	if apierrors.IsNotFound(err) {
+	if _, err := p.replace(ctx, work, status); apierrors.IsNotFound(err) {
 		return false, nil
 	} else if err != nil {
 		return false, fmt.Errorf("write status: %w", err)
 	}
-	// The write was conditional, so this is exactly what the hub has now.
-	known := *work
-	known.Status, known.ResourceVersion = status, written.ResourceVersion
-	p.works.Store(&known)
 	p.written(name)
 	return true, nil
 }
+
+// setCondition writes one condition at once, and returns the work as the hub then has it.
+func (p *reporter) setCondition(ctx context.Context, work *workv1.ManifestWork, c metav1.Condition) (*workv1.ManifestWork, error) {
+	status := work.Status
+	status.Conditions = append(withoutCondition(status.Conditions, c.Type), c)
+	return p.replace(ctx, work, status)
+}
+
+func (p *reporter) replace(ctx context.Context, work *workv1.ManifestWork, status workv1.ManifestWorkStatus) (*workv1.ManifestWork, error) {
+	// The server ignores a spec here, so none is sent: that is cheaper than any patch.
+	written, err := p.hub.Replace(ctx, work.Name, &workv1.ManifestWork{ObjectMeta: work.ObjectMeta, Status: status}, "status")
+	if err != nil {
+		return nil, err
+	}
+	// The write was conditional, so this is exactly what the hub has now.
+	known := *work
+	known.Status, known.ResourceVersion = status, written.ResourceVersion
+	return p.works.Store(&known), nil
+}
+
+func withoutCondition(conditions []metav1.Condition, kind string) []metav1.Condition {
+	return slices.DeleteFunc(slices.Clone(conditions), func(c metav1.Condition) bool { return c.Type == kind })
+}
+
+// transient lists the conditions of a work that are absent unless they are true.
+var transient = []string{v1alpha1.ConditionDrifted, v1alpha1.ConditionLeftOver, v1alpha1.ConditionOwnershipUnknown}
 
 // merge dates next's conditions from old's, and keeps those that others set on the work.
 func merge(next, old workv1.ManifestWorkStatus, now metav1.Time) workv1.ManifestWorkStatus {
@@ -147,9 +167,10 @@ func merge(next, old workv1.ManifestWorkStatus, now metav1.Time) workv1.Manifest
 		}
 		return conditions
 	}
-	next.Conditions = date(next.Conditions, old.Conditions)
+	// Only setCondition may write ObjectsAdded, or a late report could hide a restore.
+	next.Conditions = date(withoutCondition(next.Conditions, v1alpha1.ConditionObjectsAdded), old.Conditions)
 	for _, c := range old.Conditions {
-		ours := c.Type == v1alpha1.ConditionDrifted || strings.HasPrefix(c.Reason, ruleReasonPrefix)
+		ours := slices.Contains(transient, c.Type) || strings.HasPrefix(c.Reason, ruleReasonPrefix)
 		if !ours && meta.FindStatusCondition(next.Conditions, c.Type) == nil {
 			next.Conditions = append(next.Conditions, c)
 		}

@@ -28,14 +28,14 @@ const (
 // state is what the agent remembers of one inventory between runs. Only the
 // run for its key touches it.
 type state struct {
-	since time.Time
+	// running is held by that run, or by another that moves objects into this inventory.
+	running sync.Mutex
+	since   time.Time
 	// created says that this process made the inventory, for a work that had none.
 	created bool
 	// overtaken is the one field that the hub's watch sets: see noteOvertaken.
 	overtaken atomic.Bool
 	inherited bool
-	// restoredTo is the work's generation, if that is older than one applied under another address.
-	restoredTo int64
 	// fromStock says that this process took the inventory over from a stock agent.
 	fromStock bool
 	// recovered says that the cluster was searched for objects that the stored inventory lacks.
@@ -95,6 +95,8 @@ func (a *Agent) reconcile(ctx context.Context, key string) (time.Duration, error
 		}
 	}
 	r.state = a.stateOf(key)
+	r.running.Lock()
+	defer r.running.Unlock()
 	r.plan(d)
 	err := step(ctx)
 	return r.again, err

@@ -35,7 +35,7 @@ func (r *run) report(pruneErr error) {
 	for i, it := range r.items {
 		manifests[i] = it.status()
 	}
-	conditions := aggregate(manifests)
+	conditions := append(aggregate(manifests), r.ownershipConditions()...)
 	if applied := meta.FindStatusCondition(conditions, workv1.WorkApplied); pruneErr != nil && applied.Status == isTrue {
 		*applied = condition(workv1.WorkApplied, isFalse, reasonWorkFailed, pruneErr.Error())
 	}

@@ -25,6 +25,7 @@ type watchKey struct {
 
 type watch struct {
 	*kube.Cache[*observed]
+	api  kube.API
 	stop func()
 
 	// The tracker's lock guards these.
@@ -36,7 +37,7 @@ type watch struct {
 type tracker struct {
 	client  *kube.Client
 	seen    func(kube.API, *observed) // gets each whole object, before the cache does
-	changed func(api kube.API, obj *observed, deleted bool)
+	changed func(kube.API, kube.Change[*observed])
 	// refused is told of each user of a watch that the server has stopped serving or allowing.
 	refused func(user string)
 
@@ -44,7 +45,7 @@ type tracker struct {
 	watches map[watchKey]*watch
 }
 
-func newTracker(client *kube.Client, seen func(kube.API, *observed), changed func(kube.API, *observed, bool), refused func(string)) *tracker {
+func newTracker(client *kube.Client, seen func(kube.API, *observed), changed func(kube.API, kube.Change[*observed]), refused func(string)) *tracker {
 	return &tracker{client: client, seen: seen, changed: changed, refused: refused, watches: map[watchKey]*watch{}}
 }
 
@@ -54,7 +55,7 @@ func (t *tracker) acquire(ctx context.Context, key watchKey, user string) *watch
 	defer t.mu.Unlock()
 	w := t.watches[key]
 	if w == nil {
-		w = &watch{users: map[string]bool{}}
+		w = &watch{api: key.api, users: map[string]bool{}}
 		w.Cache = t.newCache(key, w)
 		w.stop = reconcile.Start(ctx, w.Run)
 		t.watches[key] = w
@@ -84,7 +85,7 @@ func (t *tracker) newCache(key watchKey, w *watch) *kube.Cache[*observed] {
 			}
 			return obj.summary(key.api)
 		},
-		OnChange: func(change kube.Change[*observed]) { t.changed(key.api, change.New, change.Deleted) },
+		OnChange: func(change kube.Change[*observed]) { t.changed(key.api, change) },
 		OnSync: func(err error) {
 			refused := apierrors.IsNotFound(err) || apierrors.IsForbidden(err)
 			if refused && !wasRefused {

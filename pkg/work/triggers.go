@@ -69,13 +69,21 @@ func (a *Agent) inventoryChanged(change kube.Change[*workv1.AppliedManifestWork]
 		}
 		return
 	}
+	if change.Relisted {
+		// Only the agent writes its inventories, so one that changed unseen may have been restored.
+		a.outdated.Notify()
+	}
 	if !change.Deleted && change.Old == nil {
 		a.ledger.open(inventory.Name, markerKey(inventory.Spec.ManifestWorkName), entriesOf(inventory))
 	}
 	a.loop.Add(inventory.Name)
 }
 
-func (a *Agent) objectChanged(api kube.API, obj *observed, deleted bool) {
+func (a *Agent) objectChanged(api kube.API, change kube.Change[*observed]) {
+	obj, deleted := change.New, change.Deleted
+	if change.Old != nil && kube.Newer(change.Old.ResourceVersion, obj.ResourceVersion) {
+		a.outdated.Notify()
+	}
 	if !deleted {
 		a.recover(objectID{api.Group, api.Resource, obj.Namespace, obj.Name}, api.Version, obj)
 	}

@@ -54,6 +54,14 @@ func Drift(conditions []metav1.Condition) *Shortfall {
 	return &Shortfall{Step: "drifted", Causes: messageOf(conditions, v1alpha1.ConditionDrifted)}
 }
 
+// Unowned returns what the agent says of objects that a restore has left over or replaced by copies.
+func Unowned(conditions []metav1.Condition) (messages []string) {
+	for _, kind := range []string{v1alpha1.ConditionLeftOver, v1alpha1.ConditionOwnershipUnknown} {
+		messages = append(messages, messageOf(conditions, kind)...)
+	}
+	return messages
+}
+
 func judge(work *metav1.ObjectMeta, conditions []metav1.Condition, manifests []workv1.ManifestCondition) *Shortfall {
 	if work.DeletionTimestamp != nil {
 		return &Shortfall{Step: "being deleted", Causes: messageOf(conditions, workv1.WorkDeleting)}

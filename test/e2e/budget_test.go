@@ -53,6 +53,7 @@ func TestRequestBudget(t *testing.T) {
 	assert.Empty(t, count(func() { time.Sleep(lull) }), "idle")
 	assert.Equal(t, map[string]int{
 		"patch manifestworks": works, "delete appliedmanifestworks": works, "patch appliedmanifestworks": works, "delete configmaps": works * objects,
+		"get customresourcedefinitions": works, // deletions that come together share one
 	}, count(func() {
 		for w := range works {
 			r.delete(fmt.Sprint("w", w))

@@ -90,25 +90,34 @@ func TestNewHubAddress(t *testing.T) {
 }
 
 func TestWorkRestoredToAnEarlierGeneration(t *testing.T) {
-	r := newRig(t)
-	old, later := configMap("old", ""), configMap("later", "")
-	r.deliver("w", "", old, later)
-	inventory := r.awaitInventory("old", "later")
-	r.agent.Kill()
-	// To the agent, this is a hub that has gone back from generation 9 to 2.
-	record := inventory.Annotations[v1alpha1.AnnotationRecord]
-	inventory.Annotations[v1alpha1.AnnotationRecord] = replaceOnce(record, `"generation":1`, `"generation":9`)
-	_, err := kube.AppliedManifestWorks.On(spoke.client).Update(t.Context(), inventory)
-	require.NoError(t, err)
-	r.submit("w", "", old)
-	for range 2 {
-		r.restart()
-		awaitMetric(t, r.agent, 1, "spokelet_works", `state="failed"`)
-		assert.Contains(t, conditionOf(t, r.await("w", "Applied=False"), -1, "Applied").Message, "restore of the hub")
-		r.get(later)
+	for name, recorded := range map[string]string{
+		"generation": `"generation":9`,
+		// Earlier agents kept such objects in the work's own inventory, under this flag.
+		"flag": `"generation":2,"restored":true`,
+	} {
+		t.Run(name, func(t *testing.T) {
+			r := newRig(t)
+			old, later := configMap("old", ""), configMap("later", "")
+			r.deliver("w", "", old, later)
+			inventory := r.awaitInventory("old", "later")
+			uid := r.get(later).GetUID()
+			r.agent.Kill()
+			record := inventory.Annotations[v1alpha1.AnnotationRecord]
+			inventory.Annotations[v1alpha1.AnnotationRecord] = replaceOnce(record, `"generation":1`, recorded)
+			_, err := kube.AppliedManifestWorks.On(spoke.client).Update(t.Context(), inventory)
+			require.NoError(t, err)
+			r.submit("w", "", old)
+			for range 2 {
+				r.restart()
+				awaitMetric(t, r.agent, 1, "spokelet_works", `state="ready"`)
+				r.awaitLeftOver("w", "later")
+			}
+			r.deliver("w", "", configMap("old", "edited: now"))
+			r.delete("w")
+			assert.Nil(t, r.find(t, old))
+			assert.Equal(t, uid, r.get(later).GetUID())
+		})
 	}
-	r.deliver("w", "", configMap("old", "edited: now"))
-	assert.Nil(t, r.find(t, later))
 }
 
 // awaitSaved waits for the agent's Secrets to hold so many saved works.

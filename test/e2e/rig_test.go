@@ -27,17 +27,24 @@ import (
 // its users on both servers, and of a namespace for its objects; $N in a
 // manifest stands for it.
 type rig struct {
-	t     *testing.T
-	name  string
-	relay *harness.Relay
-	agent *harness.Daemon
-	works kube.Resource[*workv1.ManifestWork]
+	t    *testing.T
+	name string
+	// hub and spoke are the shared control planes, unless the test has its own.
+	hub, spoke *plane
+	relay      *harness.Relay
+	agent      *harness.Daemon
+	works      kube.Resource[*workv1.ManifestWork]
 }
 
 func newRig(t *testing.T, args ...string) *rig {
 	t.Helper()
 	t.Parallel()
-	r := &rig{t: t, name: nameOf(t), relay: startRelay(t, hub)}
+	return newRigOn(t, hub, spoke, args...)
+}
+
+func newRigOn(t *testing.T, hub, spoke *plane, args ...string) *rig {
+	t.Helper()
+	r := &rig{t: t, name: nameOf(t), hub: hub, spoke: spoke, relay: startRelay(t, hub)}
 	r.works = kube.ManifestWorks.On(hub.client).In(r.name)
 	for _, p := range []*plane{hub, spoke} {
 		_, err := kube.Namespaces.On(p.client).Create(t.Context(), &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: r.name}})
@@ -46,6 +53,10 @@ func newRig(t *testing.T, args ...string) *rig {
 	// On the hub it has a work agent's rights and no more.
 	r.put(hub, `{apiVersion: rbac.authorization.k8s.io/v1, kind: RoleBinding, metadata: {name: agent, namespace: $N},
 subjects: [{kind: User, name: $N}], roleRef: {kind: ClusterRole, name: "open-cluster-management:managedcluster:work"}}`)
+	r.put(hub, `{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, metadata: {name: $N-agent}, rules: [{verbs: [get],
+apiGroups: [apiextensions.k8s.io], resources: [customresourcedefinitions], resourceNames: [manifestworks.work.open-cluster-management.io]}]}`)
+	r.put(hub, `{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRoleBinding, metadata: {name: $N-agent},
+subjects: [{kind: User, name: $N}], roleRef: {kind: ClusterRole, name: $N-agent}}`)
 	r.agent = startDaemon(t, "spokelet", append([]string{
 		"work", "--cluster-name", r.name, "--namespace", r.name + "-agent", "--log-level", "debug",
 		"--kubeconfig", spoke.kubeconfigVia(t, spoke.URL, r.name, "system:masters"),
@@ -166,7 +177,7 @@ func (r *rig) vanish(name string) {
 
 // inventories returns the agent's AppliedManifestWorks.
 func (r *rig) inventories(t require.TestingT) []*workv1.AppliedManifestWork {
-	all, err := kube.AppliedManifestWorks.On(spoke.client).List(r.t.Context(), kube.Selector{})
+	all, err := kube.AppliedManifestWorks.On(r.spoke.client).List(r.t.Context(), kube.Selector{})
 	require.NoError(t, err)
 	return slices.DeleteFunc(all, func(inventory *workv1.AppliedManifestWork) bool { return inventory.Spec.AgentID != r.name+"-agent" })
 }
@@ -191,7 +202,7 @@ func (r *rig) awaitInventory(names ...string) (inventory *workv1.AppliedManifest
 func (r *rig) writes(since sandbox.AuditMark, resources ...string) []string {
 	r.t.Helper()
 	var writes []string
-	for _, e := range spoke.requests(r.t, since, r.name) {
+	for _, e := range r.spoke.requests(r.t, since, r.name) {
 		if !slices.Contains([]string{"get", "list", "watch"}, e.Verb) && slices.Contains(resources, e.Resource) && e.Namespace != r.name+"-agent" {
 			writes = append(writes, fmt.Sprintf("%s %s/%s", e.Verb, e.Resource, e.Name))
 		}
@@ -227,7 +238,7 @@ func (r *rig) put(p *plane, manifest string) (created *unstructured.Unstructured
 
 // find returns a manifest's object on the cluster, or nil.
 func (r *rig) find(t require.TestingT, manifest string) *unstructured.Unstructured {
-	resource, obj := r.locate(t, spoke, manifest)
+	resource, obj := r.locate(t, r.spoke, manifest)
 	live, err := resource.Get(r.t.Context(), obj.GetName())
 	if !apierrors.IsNotFound(err) {
 		require.NoError(t, err)
@@ -245,14 +256,14 @@ func (r *rig) get(manifest string) *unstructured.Unstructured {
 // edit merges a patch into a manifest's object, as the field manager "e2e.test".
 func (r *rig) edit(manifest, patch string, subresource ...string) {
 	r.t.Helper()
-	resource, obj := r.locate(r.t, spoke, manifest)
+	resource, obj := r.locate(r.t, r.spoke, manifest)
 	_, err := resource.Patch(r.t.Context(), obj.GetName(), types.MergePatchType, json.RawMessage(r.toJSON(patch)), subresource...)
 	require.NoError(r.t, err)
 }
 
 func (r *rig) remove(manifest string) {
 	r.t.Helper()
-	resource, obj := r.locate(r.t, spoke, manifest)
+	resource, obj := r.locate(r.t, r.spoke, manifest)
 	_, err := resource.Delete(r.t.Context(), obj.GetName(), "")
 	require.NoError(r.t, err)
 }

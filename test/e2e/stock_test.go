@@ -77,7 +77,7 @@ func TestStockOCM(t *testing.T) {
 		// It would delete this, had the hub not waited for it to apply Orphan.
 		m.deliver("three")
 		// It never applies Orphan to a manifest that is complete or has become ReadOnly, though it says that it has.
-		r := &rig{t: t, name: "default", works: kube.ManifestWorks.On(hub.client).In(m.name)}
+		r := &rig{t: t, name: "default", hub: hub, spoke: spoke, works: kube.ManifestWorks.On(hub.client).In(m.name)}
 		spec := configured(option("configmaps", "*", `conditionRules: [{type: CEL, condition: Complete, celExpressions: ["object.metadata.name == 'done'"]}]`))
 		r.submit("half", spec, configMap("done", ""), configMap("running", ""))
 		r.await("half", "Complete=False")

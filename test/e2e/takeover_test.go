@@ -92,7 +92,7 @@ func TestTakeoverOfStockOCM(t *testing.T) {
 	}
 	skipHubCheck()
 
-	r := &rig{t: t, name: "default", works: kube.ManifestWorks.On(hub.client).In(m.name)}
+	r := &rig{t: t, name: "default", hub: hub, spoke: spoke, works: kube.ManifestWorks.On(hub.client).In(m.name)}
 	spec := configured(option("configmaps", "guarded", `updateStrategy: {type: ServerSideApply, serverSideApply: {force: true, ignoreFields: [
 {condition: OnSpokeChange, jsonPaths: [.data.change]}, {condition: OnSpokePresent, jsonPointers: [/data/present]}]}}`))
 	manifests := func(plain string) []string {

@@ -43,4 +43,12 @@ const (
 	// ConditionDrifted is present while an object differs from its manifest
 	// and is not being repaired.
 	ConditionDrifted = "Drifted"
+	// ConditionLeftOver is present while objects that a restore took out of the work stay on the cluster.
+	ConditionLeftOver = "LeftOver"
+	// ConditionOwnershipUnknown is present while some of the work's objects are
+	// copies of those that it delivered, as after a restore of the cluster.
+	ConditionOwnershipUnknown = "OwnershipUnknown"
+	// ConditionObjectsAdded has the time at which an edit last added objects to
+	// the work. The agent compares it with its own record to notice a restored hub.
+	ConditionObjectsAdded = "ObjectsAdded"
 )

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"slices"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	workv1 "open-cluster-management.io/api/work/v1"
 )
@@ -15,8 +16,13 @@ type Record struct {
 	// WorkUID and Generation name the latest spec that the agent began to apply.
 	WorkUID    types.UID `json:"workUID"`
 	Generation int64     `json:"generation"`
-	// Restored says that Generation is older than one applied before it, as on a hub restored from a backup.
+	// LastAddition is the time of the work's condition ObjectsAdded, as last seen.
+	LastAddition metav1.Time `json:"lastAddition,omitzero"`
+	// Restored says that the inventory still lists objects which a restore of
+	// the hub took out of the work. Only earlier agents wrote it.
 	Restored bool `json:"restored,omitempty"`
+	// LeftOver marks an inventory of objects that a work left behind, and that only `spokectl prune` deletes.
+	LeftOver bool `json:"leftOver,omitempty"`
 	// Kinds lists, as Kind.group, where the work may have created objects.
 	Kinds []string `json:"kinds,omitempty"`
 	// Executor is the user that writes and deletes for the work, if not the agent.
@@ -24,6 +30,9 @@ type Record struct {
 	DeleteOption *workv1.DeleteOption `json:"deleteOption,omitempty"`
 	// Adopted lists the objects that existed before a work declared them.
 	Adopted []types.UID `json:"adopted,omitempty"`
+	// Copies lists those of Adopted that came with a work's annotation already on
+	// them, as after a restore of the cluster. `spokectl prune` may delete them.
+	Copies []types.UID `json:"copies,omitempty"`
 	// Disposable lists the objects whose manifests have AnnotationDeleteAdopted.
 	Disposable []types.UID `json:"disposable,omitempty"`
 }
