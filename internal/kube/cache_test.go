@@ -45,8 +45,8 @@ func TestEchoTellsOfOwnWritesOnce(t *testing.T) {
 	cache.replace([]*Meta{at("a", "7"), at("b", "8")}, "10")
 	assert.Equal(t, []Change[*Meta]{
 		{Old: at("a", "1"), New: at("a", "7")},
-		{Old: at("gone", "9"), New: at("gone", "9"), Deleted: true, More: true},
-		{New: at("b", "8")},
+		{Old: at("gone", "9"), New: at("gone", "9"), Deleted: true, More: true, Relisted: true},
+		{New: at("b", "8"), Relisted: true},
 	}, heard)
 	assert.Empty(t, cache.heard)
 }
