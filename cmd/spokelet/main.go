@@ -29,6 +29,8 @@ type options struct {
 	hubSecretDir string
 	hubSecret    bool
 	withProxy    bool
+	// part is the name of the subcommand that is running.
+	part string
 }
 
 func main() {
@@ -47,7 +49,7 @@ func (o *options) command(name, lease, short string, setup func(daemon.Env) (job
 	cmd := &cobra.Command{
 		Use: name, Short: short, Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			o.registration.Namespace = o.work.Namespace
+			o.part, o.registration.Namespace = name, o.work.Namespace
 			if err := o.findName(cmd.Context()); err != nil {
 				return err
 			}

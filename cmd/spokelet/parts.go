@@ -35,7 +35,14 @@ func (o *options) serve(env daemon.Env) (job, error) { return o.besideProxy(env,
 
 func (o *options) worker(env daemon.Env) registration.Tenant {
 	return func(ctx context.Context, hub *kube.Client, accepted <-chan struct{}) {
-		work.New(env, hub, o.work).Run(ctx, accepted)
+		opts := o.work
+		opts.Limiter = &work.Limiter{}
+		defer registration.Clones(ctx).Notify(func(state registration.CloneState) {
+			opts.Limiter.Set(work.Limits{
+				NoStatus: state == registration.Cloned, NoFinishing: state != registration.Alone,
+			})
+		})()
+		work.New(env, hub, opts).Run(ctx, accepted)
 	}
 }
 
@@ -68,11 +75,11 @@ func (o *options) ownCredential(env daemon.Env, tenants ...registration.Tenant) 
 func (o *options) givenCredential(env daemon.Env, tenants ...registration.Tenant) (job, error) {
 	switch file, dir := o.hub.Kubeconfig != "", o.hubSecretDir != ""; {
 	case o.hubSecret && !file && !dir:
-		return registration.Follow(env, o.work.ClusterName, o.work.Namespace, tenants...), nil
+		return registration.Follow(env, o.part, o.work.ClusterName, o.work.Namespace, tenants...), nil
 	case o.hubSecret || file == dir:
 		return nil, errors.New("--hub-kubeconfig is required, or else --hub-secret or --hub-secret-dir: give one of them")
 	case dir:
-		return registration.FollowMount(env, o.work.ClusterName, o.hubSecretDir, tenants...), nil
+		return registration.FollowMount(env, o.part, o.work.ClusterName, o.hubSecretDir, tenants...), nil
 	}
 	hub, err := o.hub.Client(kube.Options{})
 	if err != nil {

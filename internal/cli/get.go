@@ -47,7 +47,7 @@ type listing[T listable] struct {
 
 func getClustersCommand(t *target) *cobra.Command {
 	l := listing[*clusterv1.ManagedCluster]{
-		noun: "cluster", kind: kube.ManagedClusters, row: clusterRow,
+		noun: "cluster", kind: kube.ManagedClusters, row: clusterRow, footer: clusterFooter,
 		header: []string{"NAME", "HUB ACCEPTED", "MANAGED CLUSTER URLS", "JOINED", "AVAILABLE", "AGE"},
 	}
 	return l.command(t, "List the hub's clusters")
@@ -161,10 +161,21 @@ func clusterRow(cluster *clusterv1.ManagedCluster) []string {
 		}
 		return unreported
 	}
+	available := status(clusterv1.ManagedClusterConditionAvailable)
+	if v1alpha1.IsCloned(cluster) {
+		available = v1alpha1.ConditionCloned
+	}
 	return []string{
 		cluster.Name, strconv.FormatBool(cluster.Spec.HubAcceptsClient), cmp.Or(strings.Join(urls, ","), unreported),
-		status(clusterv1.ManagedClusterConditionJoined), status(clusterv1.ManagedClusterConditionAvailable), age(cluster.CreationTimestamp),
+		status(clusterv1.ManagedClusterConditionJoined), available, age(cluster.CreationTimestamp),
 	}
+}
+
+func clusterFooter(cluster *clusterv1.ManagedCluster) []string {
+	if v1alpha1.IsCloned(cluster) {
+		return []string{v1alpha1.ClonedProblem + ": " + v1alpha1.ClonedFix}
+	}
+	return nil
 }
 
 func workRow(work *workv1.ManifestWork) []string {

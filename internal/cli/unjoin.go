@@ -13,6 +13,7 @@ import (
 	"github.com/spokelet/spokelet/internal/kube"
 	"github.com/spokelet/spokelet/internal/takeover"
 	"github.com/spokelet/spokelet/pkg/apis/ocm"
+	"github.com/spokelet/spokelet/pkg/apis/v1alpha1"
 	"github.com/spokelet/spokelet/pkg/registration"
 	"github.com/spokelet/spokelet/pkg/work"
 )
@@ -21,6 +22,7 @@ type unjoinOptions struct {
 	writeFlags
 	namespace string
 	yes       bool
+	localOnly bool
 	leaving   work.Leaving
 }
 
@@ -50,6 +52,8 @@ func unjoinCommand(t *target) *cobra.Command {
 	o.bind(cmd)
 	flags := cmd.Flags()
 	flags.BoolVar(&o.leaving.Purge, "purge", false, "also delete the objects that works created and do not orphan")
+	flags.BoolVar(&o.localOnly, "local-only", false,
+		"leave the cluster registered on the hub, as you must on a copy of another cluster")
 	flags.BoolVarP(&o.yes, "yes", "y", false, "go ahead without asking")
 	flags.StringVar(&o.namespace, "namespace", ocm.AgentNamespace, "namespace of the agent's Secrets")
 	flags.StringVar(&o.leaving.AgentID, "agent-id", "", "the agent's --agent-id, if it was given one")
@@ -93,9 +97,18 @@ func (o *unjoinOptions) preview(ctx context.Context, c call) error {
 	if err != nil {
 		return fmt.Errorf("read the agent's credential: %w", err)
 	}
-	if credential == nil {
+	// Telling the hub would detach the other cluster too. This is asked first,
+	// because the hub stops reporting the clone soon after this agent has stopped.
+	if credential != nil && !o.localOnly && reportedAsCloned(ctx, credential) {
+		return fmt.Errorf("%s, and leaving the hub would detach both clusters: %s",
+			v1alpha1.ClonedProblem, v1alpha1.ClonedFix)
+	}
+	switch {
+	case credential == nil:
 		c.sayf("%s has no certificate of a hub in namespace %s. What is left of an agent will be removed.", c.client.Host(), o.namespace)
-	} else {
+	case o.localOnly:
+		c.sayf("The agent of %s will be removed. The hub will keep cluster %s.", c.client.Host(), credential.Cluster)
+	default:
 		c.sayf("Cluster %s (%s) will leave the hub at %s, and its agent will be removed.", credential.Cluster, c.client.Host(), printable(credential.Hub.Host()))
 	}
 	fates := o.leaving.Plan(inventories)
@@ -122,7 +135,9 @@ func (o *unjoinOptions) run(ctx context.Context, c call) error {
 	if err != nil {
 		return fmt.Errorf("read the agent's credential: %w", err)
 	}
-	c.sayf("%s", printable(tellHub(ctx, credential)))
+	if !o.localOnly {
+		c.sayf("%s", printable(tellHub(ctx, credential)))
+	}
 	left, err := o.leaving.Run(ctx, c.client)
 	if err != nil {
 		return fmt.Errorf("let go of the delivered objects: %w", err)

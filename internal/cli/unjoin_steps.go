@@ -82,6 +82,14 @@ func (o *unjoinOptions) askAgent(ctx context.Context, c call) error {
 	return ctx.Err()
 }
 
+// reportedAsCloned is false if the hub does not answer, which must not keep a cluster from leaving.
+func reportedAsCloned(ctx context.Context, c *registration.Borrowed) bool {
+	ctx, cancel := context.WithTimeout(ctx, unjoinAgentWait)
+	defer cancel()
+	cluster, err := kube.ManagedClusters.On(c.Hub).Get(ctx, c.Cluster)
+	return err == nil && v1alpha1.IsCloned(cluster)
+}
+
 // tellHub reports the cluster as gone, and returns what came of that. No
 // answer of the hub's keeps a cluster from leaving.
 func tellHub(ctx context.Context, c *registration.Borrowed) string {

@@ -116,6 +116,8 @@ func (f *Fleet) row(name string) *row {
 		r.Health, r.Note = unaccepted, "it is denied, or was never accepted"
 	case !meta.IsStatusConditionTrue(conditions, clusterv1.ManagedClusterConditionJoined):
 		r.Health, r.Note = offline, "its agent has not joined"
+	case v1alpha1.IsCloned(cluster):
+		r.Health, r.Note = failing, v1alpha1.ClonedProblem
 	case meta.IsStatusConditionFalse(conditions, clusterv1.ManagedClusterConditionAvailable):
 		r.Health, r.Note = failing, "its API server is unhealthy"
 	case !group.Ready(cluster):

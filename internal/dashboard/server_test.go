@@ -118,6 +118,9 @@ func TestHealthOfACluster(t *testing.T) {
 	g.work("edited", "b", condition(v1alpha1.ConditionDrifted, "True", "edited"))
 	g.cluster("silent", nil, silent)
 	g.work("silent", "b", condition("Applied", "False", "refused"))
+	g.cluster("cloned", nil, func(cluster *clusterv1.ManagedCluster) {
+		cluster.Status.Conditions = append(cluster.Status.Conditions, condition(v1alpha1.ConditionCloned, "True", ""))
+	})
 	g.cluster("new", nil, unanswered)
 	g.request("new", "new-1")
 	g.request("fine", "fine-2")
@@ -125,6 +128,8 @@ func TestHealthOfACluster(t *testing.T) {
 	for name, want := range map[string]health{"fine": ready, "failed": failing, "slow": progressing, "edited": drifted, "silent": offline, "new": unaccepted} {
 		assert.Equal(t, want, g.row(name).Health, name)
 	}
+	assert.Equal(t, failing, g.row("cloned").Health)
+	assert.Equal(t, v1alpha1.ClonedProblem, g.row("cloned").Note)
 	assert.Equal(t, "b: not applied: refused", g.row("failed").Note)
 	assert.False(t, g.row("new").Requests[0].Displaces)
 	assert.True(t, g.row("fine").Requests[0].Displaces)

@@ -12,6 +12,7 @@ import (
 
 	"github.com/spokelet/spokelet/pkg/apis/ocm"
 	"github.com/spokelet/spokelet/pkg/apis/proxyapi"
+	"github.com/spokelet/spokelet/pkg/apis/v1alpha1"
 	"github.com/spokelet/spokelet/pkg/group"
 	"github.com/spokelet/spokelet/pkg/workstate"
 )
@@ -53,6 +54,11 @@ func (s *Snapshot) heartbeat() Finding {
 	case s.overdue():
 		return found(Broken, "the last one came %s ago by this machine's clock, and the hub has not marked the cluster offline", s.age(beat)).
 			with("if this lasts, "+checkHub).fix(checkAgent, agentPods)
+	case v1alpha1.IsCloned(cluster):
+		return found(Broken, "%s, so the cluster has been cloned", v1alpha1.ClonedProblem).
+			with("until one of them stops, neither reports status, finishes the deletion of a work or serves the proxy").
+			fix("remove the agent from the cluster that is the copy; its workloads stay",
+				v1alpha1.ClonedCommand+" --context COPY")
 	case available.Status == metav1.ConditionFalse:
 		return found(Broken, "its agent is in touch, but has found its API server unhealthy for %s", s.age(available.LastTransitionTime.Time)).
 			with(available.Message).fix("mend the cluster's API server", "kubectl --context CLUSTER get --raw /livez")
@@ -73,7 +79,9 @@ func (s *Snapshot) stale(works []*workv1.ManifestWork) string {
 	// An agent that has lost its API server still beats, and sees nothing.
 	since, available := s.lastBeat(), meta.FindStatusCondition(cluster.Status.Conditions, clusterv1.ManagedClusterConditionAvailable)
 	var age string
-	switch {
+	switch cloned := meta.FindStatusCondition(cluster.Status.Conditions, v1alpha1.ConditionCloned); {
+	case cloned != nil:
+		age = ", at least " + s.age(cloned.LastTransitionTime.Time) + " old"
 	case available != nil && (available.Status == metav1.ConditionFalse || since.IsZero() && available.Status == metav1.ConditionUnknown):
 		age = ", at least " + s.age(available.LastTransitionTime.Time) + " old"
 	case !since.IsZero():

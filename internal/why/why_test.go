@@ -196,6 +196,7 @@ func TestExplain(t *testing.T) {
 		"renewal fails":      {cluster(conditionRotated, "False", "no way"), Certificate, []string{"cannot renew", "no way"}},
 		"offline":            {all(offline, refused), Heartbeat, []string{"came 25m ago", "stale, 25m old", "0 of 1 work ready"}},
 		"silent, unnoticed":  {beat(time.Hour), Heartbeat, []string{"has not marked", "stale, 60m old"}},
+		"cloned":             {cluster(v1alpha1.ConditionCloned, "True", ""), Heartbeat, []string{"two agents", "unjoin --local-only", "at least 20m old"}},
 		"its API is down":    {available("False"), Heartbeat, []string{"unhealthy for 20m", "at least 20m old"}},
 		"only the tunnel":    {lost, Tunnel, []string{"lost 3m ago; delivery goes on", "the work shop is ready"}},
 		"tunnel and apply":   {all(lost, refused), Apply, []string{"warning it was lost", "the webhook refuses"}},

@@ -97,6 +97,12 @@ func (k *keeper) run(ctx context.Context, version string, accepted <-chan struct
 			}
 		},
 	})
+	// Status that was held back because of a clone is due once the clone has gone.
+	defer registration.Clones(ctx).Notify(func(registration.CloneState) {
+		for _, a := range k.addOns.List() {
+			k.loop.Add(a.Name)
+		}
+	})()
 	reconcile.RunAll(ctx, k.addOns.Run, func(ctx context.Context) { k.loop.Run(ctx) }, func(ctx context.Context) {
 		for {
 			select {
@@ -130,7 +136,9 @@ func (k *keeper) reconcile(ctx context.Context, name string) (time.Duration, err
 	}
 	k.tendCredentials(ctx, t, a, r, refusal)
 	k.tendLease(ctx, t, a, r)
-	r.fail(k.publish(ctx, t, a, r))
+	if registration.Clones(ctx).State() != registration.Cloned {
+		r.fail(k.publish(ctx, t, a, r))
+	}
 	return r.again, errors.Join(r.errs...)
 }
 

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"net"
+	"net/http"
 	"sync"
 	"time"
 
@@ -17,6 +18,7 @@ import (
 	"github.com/spokelet/spokelet/pkg/apis/proxyapi"
 	"github.com/spokelet/spokelet/pkg/proxy/relay"
 	"github.com/spokelet/spokelet/pkg/proxy/tunnel"
+	"github.com/spokelet/spokelet/pkg/registration"
 )
 
 // The longest waits before another try.
@@ -35,12 +37,15 @@ const settled = 15 * time.Second
 type link struct {
 	*Proxy
 	client *kube.Client
+	clones *registration.CloneWatch
 	// Each of these cuts short a wait before another try.
 	tryTunnel, tryInfo reconcile.Signal
 }
 
-func newLink(p *Proxy, hub *kube.Client) *link {
-	return &link{Proxy: p, client: hub, tryTunnel: reconcile.NewSignal(), tryInfo: reconcile.NewSignal()}
+func newLink(p *Proxy, hub *kube.Client, clones *registration.CloneWatch) *link {
+	return &link{
+		Proxy: p, client: hub, clones: clones, tryTunnel: reconcile.NewSignal(), tryInfo: reconcile.NewSignal(),
+	}
 }
 
 func (l *link) run(ctx context.Context, accepted <-chan struct{}) {
@@ -122,6 +127,8 @@ func (l *link) keepTunnel(ctx context.Context) {
 
 // serveTunnel returns why the tunnel did not open, or has closed.
 func (l *link) serveTunnel(ctx context.Context) error {
+	// The gateway holds one tunnel for each cluster, so two agents would keep displacing each other.
+	l.clones.WaitWhile(ctx, registration.Cloned)
 	url := l.client.URL(proxyapi.Path(l.opts.ClusterName, proxyapi.Tunnel))
 	session, err := tunnel.Dial(ctx, l.client.Transport(), url.String(), l.opts.KeepAlive)
 	if err != nil {
@@ -133,7 +140,14 @@ func (l *link) serveTunnel(ctx context.Context) error {
 	defer tunnelUp.Set(0)
 	l.log.Info("the tunnel is open")
 	l.tryInfo.Notify()
-	err = relay.Serve(ctx, session, l.handler(tunnelCallers))
+	handler := l.handler(tunnelCallers)
+	err = relay.Serve(ctx, session, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		// A clone takes the tunnel over before anybody knows that it is one.
+		l.clones.WaitWhile(r.Context(), registration.Unconfirmed)
+		if r.Context().Err() == nil {
+			handler.ServeHTTP(w, r)
+		}
+	}))
 	if ctx.Err() == nil {
 		l.log.Info("the tunnel has closed", zap.Error(err))
 	}

@@ -21,6 +21,7 @@ import (
 	"github.com/spokelet/spokelet/internal/reconcile"
 	infov1beta1 "github.com/spokelet/spokelet/pkg/apis/clusterinfo/v1beta1"
 	"github.com/spokelet/spokelet/pkg/auth"
+	"github.com/spokelet/spokelet/pkg/registration"
 )
 
 // DefaultMaxStreams leaves room for several people with a dashboard each.
@@ -90,6 +91,7 @@ type Proxy struct {
 
 	// These belong to the hub that the agent is attached to, if there is one.
 	hub       atomic.Pointer[kube.Client]
+	clones    atomic.Pointer[registration.CloneWatch]
 	loggingCA auth.Authority
 	// gatewayCA is the first certificate of loggingCA, which is where the hub keeps its own.
 	gatewayCA auth.Authority
@@ -132,7 +134,10 @@ func (p *Proxy) Run(ctx context.Context) { reconcile.RunAll(ctx, p.facts.run, p.
 func (p *Proxy) Attach(ctx context.Context, hub *kube.Client, accepted <-chan struct{}) {
 	p.hub.Store(hub)
 	defer p.hub.Store(nil)
+	clones := registration.Clones(ctx)
+	p.clones.Store(clones)
+	defer p.clones.Store(nil)
 	defer p.loggingCA.Clear()
 	defer p.gatewayCA.Clear()
-	newLink(p, hub).run(ctx, accepted)
+	newLink(p, hub, clones).run(ctx, accepted)
 }

@@ -15,8 +15,10 @@ import (
 	"k8s.io/client-go/transport"
 
 	"github.com/spokelet/spokelet/pkg/apis/proxyapi"
+	"github.com/spokelet/spokelet/pkg/apis/v1alpha1"
 	"github.com/spokelet/spokelet/pkg/auth"
 	"github.com/spokelet/spokelet/pkg/proxy/relay"
+	"github.com/spokelet/spokelet/pkg/registration"
 )
 
 // factsTimeout bounds the wait for the first reading of the cluster.
@@ -53,6 +55,12 @@ func (p *Proxy) container() *restful.Container {
 
 // serveStream serves a request within the cluster's limit.
 func (p *Proxy) serveStream(w http.ResponseWriter, r *http.Request) {
+	// The hub's callers asked for a cluster by name, and cannot know which of two clusters answers.
+	_, fromHub := auth.Caller(r.Context()).(*hubCaller)
+	if clones := p.clones.Load(); fromHub && clones != nil && clones.State() == registration.Cloned {
+		auth.Refuse(w, http.StatusServiceUnavailable, "%s", v1alpha1.ClonedRefusal(p.opts.ClusterName))
+		return
+	}
 	select {
 	case p.streams <- struct{}{}:
 		openStreams.Inc()

@@ -15,6 +15,7 @@ import (
 	"github.com/spokelet/spokelet/internal/kube"
 	"github.com/spokelet/spokelet/internal/reconcile"
 	infov1beta1 "github.com/spokelet/spokelet/pkg/apis/clusterinfo/v1beta1"
+	"github.com/spokelet/spokelet/pkg/registration"
 )
 
 const (
@@ -41,6 +42,7 @@ func (l *link) followInfo(ctx context.Context) error {
 	changed := func() { loop.AddAfter("", statusDelay+time.Duration(l.facts.size.Load())*statusDelayPerNode) }
 	l.facts.listener.Store(&changed)
 	defer l.facts.listener.Store(nil)
+	defer l.clones.Notify(func(registration.CloneState) { changed() })()
 
 	w.cache = kube.NewCache(w.api, kube.CacheOptions[info]{
 		Selector: kube.Named(l.opts.ClusterName),
@@ -84,7 +86,7 @@ type statusWriter struct {
 
 func (w *statusWriter) write(ctx context.Context, _ string) (time.Duration, error) {
 	stored := w.cache.Get(w.opts.ClusterName, w.opts.ClusterName)
-	if stored == nil || stored.Labels[infov1beta1.Label] == "" {
+	if stored == nil || stored.Labels[infov1beta1.Label] == "" || w.clones.State() == registration.Cloned {
 		return 0, nil
 	}
 	facts, err := w.facts.get(ctx)

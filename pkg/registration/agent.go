@@ -87,6 +87,8 @@ type Agent struct {
 	stored  *kube.Cache[*corev1.Secret]
 	source  bootstrapSource
 	facts   *facts
+	// instanceClaim names the claim by which this process notices a clone.
+	instanceClaim string
 
 	// Only the loop touches these.
 	link    *link
@@ -116,6 +118,7 @@ func New(env daemon.Env, opts Options) (*Agent, error) {
 	a := &Agent{
 		opts: opts, log: env.Log, board: env.Health, report: env.Health.Part("registration"), local: env.Client,
 		secrets: kube.Secrets.On(env.Client).In(opts.Namespace), facts: newFacts(env.Client),
+		instanceClaim: registrationClaim,
 	}
 	a.loop = reconcile.New(reconcile.Options{Name: "registration", MaxBackoff: 8 * time.Second}, a.reconcile)
 	a.stored = watchNamed(a.secrets, ocm.HubSecret, a.wake)
@@ -224,7 +227,7 @@ func (a *Agent) connect(ctx context.Context, current *credential, changed func()
 		a.link.rotate(current)
 		return nil
 	}
-	next, err := newLink(current, a.facts, changed)
+	next, err := newLink(current, a.instanceClaim, a.facts, changed)
 	if err != nil {
 		return fmt.Errorf("use Secret %s: %w", ocm.HubSecret, err)
 	}

@@ -17,6 +17,7 @@ import (
 	"github.com/spokelet/spokelet/internal/reconcile"
 	"github.com/spokelet/spokelet/internal/retry"
 	"github.com/spokelet/spokelet/pkg/apis/ocm"
+	"github.com/spokelet/spokelet/pkg/apis/v1alpha1"
 )
 
 // source is where another process keeps hub-kubeconfig-secret.
@@ -30,8 +31,9 @@ type source struct {
 
 // Follow returns a job that runs tenants on the credential that another
 // process keeps in a namespace's hub-kubeconfig-secret. It follows renewals,
-// and starts the tenants anew for a new identity or hub.
-func Follow(env daemon.Env, cluster, namespace string, tenants ...Tenant) func(context.Context) {
+// and starts the tenants anew for a new identity or hub. part is a word for
+// this process that no other process of the same agent uses, such as "work".
+func Follow(env daemon.Env, part, cluster, namespace string, tenants ...Tenant) func(context.Context) {
 	changed := reconcile.NewSignal()
 	stored := watchNamed(kube.Secrets.On(env.Client).In(namespace), ocm.HubSecret, changed.Notify)
 	follow := source{
@@ -47,12 +49,12 @@ func Follow(env daemon.Env, cluster, namespace string, tenants ...Tenant) func(c
 			err := stored.Wait(ctx)
 			return stored.Get(namespace, ocm.HubSecret), err
 		},
-	}.follow(env, cluster, tenants)
+	}.follow(env, part, cluster, tenants)
 	return func(ctx context.Context) { reconcile.RunAll(ctx, stored.Run, follow) }
 }
 
 // FollowMount is Follow for a Secret that is mounted at dir.
-func FollowMount(env daemon.Env, cluster, dir string, tenants ...Tenant) func(context.Context) {
+func FollowMount(env daemon.Env, part, cluster, dir string, tenants ...Tenant) func(context.Context) {
 	return source{
 		name: dir,
 		next: func(ctx context.Context) bool { return retry.Sleep(ctx, time.Second) },
@@ -69,13 +71,13 @@ func FollowMount(env daemon.Env, cluster, dir string, tenants ...Tenant) func(co
 			}
 			return secret, nil
 		},
-	}.follow(env, cluster, tenants)
+	}.follow(env, part, cluster, tenants)
 }
 
-func (s source) follow(env daemon.Env, cluster string, tenants []Tenant) func(context.Context) {
+func (s source) follow(env daemon.Env, part, cluster string, tenants []Tenant) func(context.Context) {
 	report := env.Health.Part("credential")
 	// With no facts, its link leaves heartbeat and status to the other process.
-	a := &Agent{opts: Options{Tenants: tenants}, board: env.Health}
+	a := &Agent{opts: Options{Tenants: tenants}, board: env.Health, instanceClaim: part + v1alpha1.ClaimInstanceSuffix}
 	return func(ctx context.Context) {
 		for ok := true; ok; ok = s.next(ctx) {
 			current, err := s.credential(ctx, cluster)

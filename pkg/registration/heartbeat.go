@@ -15,21 +15,36 @@ import (
 
 	"github.com/spokelet/spokelet/internal/kube"
 	"github.com/spokelet/spokelet/pkg/apis/ocm"
+	"github.com/spokelet/spokelet/pkg/apis/v1alpha1"
 )
 
-// attend keeps an accepted cluster's heartbeat and status, and says when the next beat is due.
-func (l *link) attend(ctx context.Context, cluster *clusterv1.ManagedCluster) (time.Duration, error) {
+// attend keeps an accepted cluster's heartbeat and status, and says when it is next due.
+func (l *link) attend(ctx context.Context, cluster *clusterv1.ManagedCluster, d decision) (time.Duration, error) {
+	if l.facts == nil {
+		return d.again, l.writeStatus(ctx, cluster, d)
+	}
 	period := ocm.LeasePeriod(cluster)
 	// Available may only be claimed back on the strength of a new heartbeat.
-	missed := meta.IsStatusConditionPresentAndEqual(cluster.Status.Conditions, clusterv1.ManagedClusterConditionAvailable, metav1.ConditionUnknown)
+	missed := missedBeats(cluster)
 	// `spokectl accept --replace` waits for a beat from the new certificate.
 	if certPEM := l.credential.Load().certPEM; missed || time.Since(l.lastBeat) >= period || !bytes.Equal(certPEM, l.beatWith) {
-		if err := l.beat(ctx); err != nil {
+		err := l.beat(ctx)
+		if apierrors.IsConflict(err) {
+			err = l.beat(ctx) // a clone renews the same Lease
+		}
+		if err != nil {
 			return 0, fmt.Errorf("renew Lease: %w", err)
 		}
 		l.beatWith = certPEM
 	}
-	return max(time.Until(l.lastBeat.Add(period)), time.Millisecond), l.writeStatus(ctx, cluster)
+	nextBeat := max(time.Until(l.lastBeat.Add(period)), time.Millisecond)
+	return soonest(nextBeat, d.again), l.writeStatus(ctx, cluster, d)
+}
+
+// missedBeats reports whether the hub has marked the cluster as silent.
+func missedBeats(cluster *clusterv1.ManagedCluster) bool {
+	return meta.IsStatusConditionPresentAndEqual(
+		cluster.Status.Conditions, clusterv1.ManagedClusterConditionAvailable, metav1.ConditionUnknown)
 }
 
 // beat takes one request: it builds on the answer to the last.
@@ -51,8 +66,8 @@ func (l *link) beat(ctx context.Context) (err error) {
 	return nil
 }
 
-func (l *link) writeStatus(ctx context.Context, cluster *clusterv1.ManagedCluster) error {
-	status := cluster.Status.DeepCopy()
+// describe writes into status what the agent knows of its cluster and its certificate.
+func (l *link) describe(status *clusterv1.ManagedClusterStatus) {
 	meta.SetStatusCondition(&status.Conditions, metav1.Condition{
 		Type: clusterv1.ManagedClusterConditionJoined, Status: metav1.ConditionTrue,
 		Reason: "ManagedClusterJoined", Message: "The agent has joined the hub.",
@@ -60,10 +75,22 @@ func (l *link) writeStatus(ctx context.Context, cluster *clusterv1.ManagedCluste
 	meta.SetStatusCondition(&status.Conditions, l.certificateCondition())
 	l.facts.fill(status)
 	status.ClusterClaims = withCAClaims(status.ClusterClaims, l.credential.Load())
+}
+
+func (l *link) writeStatus(ctx context.Context, cluster *clusterv1.ManagedCluster, d decision) error {
+	if d.value == "" {
+		return nil
+	}
+	status := cluster.Status.DeepCopy()
+	// Two agents would undo each other's descriptions, so the last one from before the report of a clone stays.
+	if frozen := d.state == Cloned && v1alpha1.IsCloned(cluster) && !missedBeats(cluster); l.facts != nil && !frozen {
+		l.describe(status)
+	}
+	l.instance.publish(status, d)
 	if equality.Semantic.DeepEqual(status, &cluster.Status) {
 		return nil
 	}
-	if !l.statusPace.TryAccept() {
+	if !d.answer && !l.statusPace.TryAccept() {
 		l.loop.AddAfter("", statusPeriod)
 		return nil
 	}
@@ -80,7 +107,9 @@ func (l *link) writeStatus(ctx context.Context, cluster *clusterv1.ManagedCluste
 	} else if err != nil {
 		return fmt.Errorf("write the cluster's status: %w", err)
 	}
+	l.instance.observe(written, time.Now())
 	l.cluster.Store(written)
+	l.wake()
 	return nil
 }
 

@@ -5,6 +5,7 @@ import (
 	"context"
 	"crypto/tls"
 	"errors"
+	"fmt"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -21,6 +22,7 @@ import (
 	"github.com/spokelet/spokelet/internal/diagnose"
 	"github.com/spokelet/spokelet/internal/kube"
 	"github.com/spokelet/spokelet/internal/reconcile"
+	"github.com/spokelet/spokelet/pkg/apis/v1alpha1"
 )
 
 const (
@@ -28,8 +30,8 @@ const (
 	// bound a new certificate.
 	rejectionDelay = 5 * time.Second
 
-	// Status is paced because another writer may undo each write: a second
-	// agent under this name, or a stock hub that distrusts this machine's clock.
+	// Status is paced because another writer may undo each write: for example
+	// a stock hub that distrusts this machine's clock.
 	statusPeriod = 2 * time.Second
 	statusBurst  = 10
 )
@@ -51,8 +53,14 @@ type link struct {
 	report   func(error)
 	changed  func() // admitted or rejected may answer differently
 	accepted []reconcile.Signal
+	clones   CloneWatch
+	// interrupted says that the watch of the cluster has broken since the loop last ran.
+	interrupted atomic.Bool
+	// rotating says that the next break of that watch is the link's own doing.
+	rotating atomic.Bool
 
 	// Only the link's loop touches these.
+	instance    instance
 	wasAccepted bool
 	cutAgain    *time.Timer
 	lease       *coordinationv1.Lease
@@ -68,12 +76,14 @@ type link struct {
 	renewalFails bool
 }
 
-func newLink(c *credential, facts *facts, changed func()) (*link, error) {
+func newLink(c *credential, instanceClaim string, facts *facts, changed func()) (*link, error) {
 	config, err := c.anonymous()
 	if err != nil {
 		return nil, err
 	}
 	l := &link{name: c.Cluster, facts: facts, changed: changed, gate: kube.NewGate()}
+	l.instance.claim = instanceClaim
+	l.clones.set(Unconfirmed)
 	l.statusPace = flowcontrol.NewTokenBucketPassiveRateLimiter(float32(1/statusPeriod.Seconds()), statusBurst)
 	l.use(c)
 	l.client, err = kube.New(config, kube.Options{Certificate: &transport.GetCertHolder{
@@ -83,7 +93,16 @@ func newLink(c *credential, facts *facts, changed func()) (*link, error) {
 		return nil, err
 	}
 	l.loop = reconcile.New(reconcile.Options{Name: "heartbeat"}, l.reconcile)
-	l.cluster = watchNamed(kube.ManagedClusters.On(l.client), l.name, l.wake)
+	l.cluster = kube.NewCache(kube.ManagedClusters.On(l.client), kube.CacheOptions[*clusterv1.ManagedCluster]{
+		Selector: kube.Named(l.name),
+		OnChange: func(kube.Change[*clusterv1.ManagedCluster]) { l.wake() },
+		OnSync: func(err error) {
+			if !l.rotating.Swap(false) || err != nil {
+				l.interrupted.Store(true)
+			}
+			l.wake()
+		},
+	})
 	l.client = l.client.Behind(l.gate)
 	l.public = kube.NewCache(kube.ConfigMaps.On(l.client).In(metav1.NamespacePublic), kube.CacheOptions[*corev1.ConfigMap]{
 		Optional: true, Trim: onlyCAs, OnChange: func(kube.Change[*corev1.ConfigMap]) { changed() },
@@ -98,7 +117,7 @@ func (l *link) start(ctx context.Context, report func(error), tenants []Tenant) 
 		l.facts.listener.Store(l)
 		jobs = append(jobs, l.public.Run)
 	}
-	ctx = withPresence(ctx, l.credential.Load())
+	ctx = context.WithValue(withPresence(ctx, l.credential.Load()), cloneWatchKey{}, &l.clones)
 	for _, tenant := range tenants {
 		accepted := reconcile.NewSignal()
 		l.accepted = append(l.accepted, accepted)
@@ -125,6 +144,7 @@ func (l *link) use(c *credential) {
 func (l *link) rotate(c *credential) {
 	if !bytes.Equal(c.certPEM, l.credential.Load().certPEM) {
 		l.use(c)
+		l.rotating.Store(true)
 		l.client.Reconnect()
 		l.wake()
 		l.setTrouble(untroubled) // the hub has yet to judge this one
@@ -143,12 +163,31 @@ func (l *link) setRenewalFails(fails bool) {
 	l.renewalFails = fails
 }
 
+// decide returns what to do about clones. cluster is nil unless the hub accepts the agent.
+func (l *link) decide(cluster *clusterv1.ManagedCluster) decision {
+	switch {
+	case cluster == nil:
+		return decision{state: Unconfirmed}
+	case l.facts == nil && v1alpha1.InstanceClaims(cluster)[registrationClaim] == "":
+		// The registering process may be a stock agent, which would drop this one's claim again and again.
+		l.instance.interrupt()
+		return decision{state: Alone}
+	}
+	return l.instance.decide(cluster, time.Now())
+}
+
 func (l *link) reconcile(ctx context.Context, _ string) (time.Duration, error) {
 	cluster, err := l.standing(ctx)
+	if l.interrupted.Swap(false) || err != nil {
+		l.instance.interrupt()
+	}
+	// Tenants must know their limits before the gate lets them back to the hub.
+	d := l.decide(cluster)
+	l.clones.set(d.state)
 	l.gate.Set(err == nil)
 	again := time.Duration(0)
-	if err == nil && l.facts != nil {
-		again, err = l.attend(ctx, cluster)
+	if err == nil {
+		again, err = l.attend(ctx, cluster, d)
 	} else if !l.admitted() {
 		again = rejectionDelay
 	}
@@ -159,7 +198,9 @@ func (l *link) reconcile(ctx context.Context, _ string) (time.Duration, error) {
 		l.client.Reconnect() // replaced, perhaps: let the watches find out
 	}
 	err = diagnose.Hub(l.client.Host(), err)
-	if !errors.Is(err, errPatient) {
+	if err == nil && d.state == Cloned {
+		l.report(fmt.Errorf("%s: %s", v1alpha1.ClonedProblem, v1alpha1.ClonedFix))
+	} else if !errors.Is(err, errPatient) {
 		l.report(err)
 	}
 	joined.Set(gauge(err == nil))

@@ -54,6 +54,11 @@ func TestClusterFacts(t *testing.T) {
 		t.Helper()
 		eventually(t, func(c *assert.CollectT) {
 			status := m.cluster(c).Status
+			// The last claim is the agent's own, and has a random value.
+			last := len(status.ClusterClaims) - 1
+			require.GreaterOrEqual(c, last, 0)
+			assert.Equal(c, instanceClaim, status.ClusterClaims[last].Name)
+			status.ClusterClaims = status.ClusterClaims[:last]
 			status.Conditions, status.Version = nil, clusterv1.ManagedClusterVersion{}
 			got, err := json.Marshal(status)
 			require.NoError(c, err)

@@ -14,6 +14,12 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: Some clusters are silent or unhealthy. See spokectl get clusters.
+      - alert: SpokeletClusterCloned
+        expr: spokelet_hub_clusters{state="cloned"} > 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: Two agents act as one cluster. Find it with spokectl get clusters, and run spokectl unjoin --local-only on the copy.
       - alert: SpokeletRequestsPending
         expr: spokelet_hub_pending_requests > 0
         for: 30m

@@ -13,6 +13,7 @@ import (
 
 	"github.com/spokelet/spokelet/internal/kube"
 	"github.com/spokelet/spokelet/internal/reconcile"
+	"github.com/spokelet/spokelet/pkg/apis/v1alpha1"
 	"github.com/spokelet/spokelet/pkg/auth"
 	"github.com/spokelet/spokelet/pkg/hub/state"
 )
@@ -22,7 +23,8 @@ const delay = time.Second
 
 var (
 	clustersByState = promauto.NewGaugeVec(prometheus.GaugeOpts{
-		Name: "spokelet_hub_clusters", Help: "Clusters by state: not_accepted, joining, available, unavailable or unknown.",
+		Name: "spokelet_hub_clusters",
+		Help: "Clusters by state: not_accepted, joining, available, unavailable, unknown or cloned.",
 	}, []string{"state"})
 	pendingRequests = promauto.NewGaugeVec(prometheus.GaugeOpts{
 		Name: "spokelet_hub_pending_requests", Help: "Requests for an agent's certificate that have no verdict, by purpose: join or renew.",
@@ -34,7 +36,9 @@ func New(hub *state.Hub) *reconcile.Loop {
 	clusters, csrs := hub.Clusters(), hub.CSRs()
 	requests := hub.Requests()
 	loop := reconcile.New(reconcile.Options{Name: "census"}, func(context.Context, string) (time.Duration, error) {
-		states := map[string]float64{"not_accepted": 0, "joining": 0, "available": 0, "unavailable": 0, "unknown": 0}
+		states := map[string]float64{
+			"not_accepted": 0, "joining": 0, "available": 0, "unavailable": 0, "unknown": 0, "cloned": 0,
+		}
 		purposes := map[string]float64{"join": 0, "renew": 0}
 		for _, cluster := range clusters.List() {
 			states[stateOf(cluster)]++
@@ -77,6 +81,8 @@ func stateOf(cluster *clusterv1.ManagedCluster) string {
 		return "not_accepted"
 	case !meta.IsStatusConditionTrue(conditions, clusterv1.ManagedClusterConditionJoined):
 		return "joining"
+	case v1alpha1.IsCloned(cluster):
+		return "cloned"
 	case meta.IsStatusConditionTrue(conditions, clusterv1.ManagedClusterConditionAvailable):
 		return "available"
 	case meta.IsStatusConditionFalse(conditions, clusterv1.ManagedClusterConditionAvailable):

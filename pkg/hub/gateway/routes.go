@@ -12,6 +12,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/spokelet/spokelet/pkg/apis/proxyapi"
+	"github.com/spokelet/spokelet/pkg/apis/v1alpha1"
 	"github.com/spokelet/spokelet/pkg/auth"
 	"github.com/spokelet/spokelet/pkg/proxy/relay"
 )
@@ -81,12 +82,15 @@ func (g *gateway) serve(w http.ResponseWriter, r *http.Request) {
 // serveCluster takes the first way that there is: its own tunnel, another replica's, or the agent's TLS port.
 func (g *gateway) serveCluster(w http.ResponseWriter, r *http.Request, to route) {
 	l := g.link(to.cluster)
-	switch {
-	case g.clusters.Get("", to.cluster) == nil:
+	switch cluster := g.clusters.Get("", to.cluster); {
+	case cluster == nil:
 		auth.Refuse(w, http.StatusNotFound, "the hub has no cluster %q: `spokectl get clusters` lists those it has", to.cluster)
 		return
 	case l == nil:
 		auth.Refuse(w, http.StatusServiceUnavailable, "the hub accepts no agent of cluster %s: see `spokectl get clusters %[1]s`", to.cluster)
+		return
+	case v1alpha1.IsCloned(cluster):
+		auth.Refuse(w, http.StatusServiceUnavailable, "%s", v1alpha1.ClonedRefusal(to.cluster))
 		return
 	}
 	ctx, cancel := context.WithCancel(r.Context())

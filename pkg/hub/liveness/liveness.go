@@ -1,5 +1,6 @@
 // Package liveness marks a cluster Unknown when its heartbeat stops, and keeps
-// the taints that follow from its availability.
+// the taints that follow from its availability. It also removes a report of a
+// clone that no agent keeps up any more.
 //
 // Time is only ever the hub's own: what counts is when this process saw the
 // Lease change, so an agent's clock can be as wrong as it likes.
@@ -23,6 +24,7 @@ import (
 	"github.com/spokelet/spokelet/internal/kube"
 	"github.com/spokelet/spokelet/internal/reconcile"
 	"github.com/spokelet/spokelet/pkg/apis/ocm"
+	"github.com/spokelet/spokelet/pkg/apis/v1alpha1"
 	"github.com/spokelet/spokelet/pkg/hub/state"
 )
 
@@ -39,14 +41,18 @@ type controller struct {
 
 	mu       sync.Mutex
 	signs    map[string]signs
-	watching time.Time // since when no heartbeat can have been missed
-	returned time.Time // when a cluster was last heard for the first time since then, and late
-	blind    bool      // the watch is down, so the silence is the hub's own
+	clones   map[string]time.Time // when each cloned cluster's instance claims last changed
+	watching time.Time            // since when no heartbeat can have been missed
+	returned time.Time            // when a cluster was last heard for the first time since then, and late
+	blind    bool                 // the watch is down, so the silence is the hub's own
 }
 
 // New returns the job's loop, keyed by cluster name.
 func New(hub *state.Hub) *reconcile.Loop {
-	c := &controller{hub: hub, clusters: hub.Clusters(), leases: hub.Leases(), signs: map[string]signs{}}
+	c := &controller{
+		hub: hub, clusters: hub.Clusters(), leases: hub.Leases(),
+		signs: map[string]signs{}, clones: map[string]time.Time{},
+	}
 	loop := reconcile.New(reconcile.Options{Name: "liveness", Workers: 8, Log: hub.Log}, c.reconcile)
 
 	c.leases.OnSync(func(err error) {
@@ -63,6 +69,7 @@ func New(hub *state.Hub) *reconcile.Loop {
 		if change.Deleted || change.Old == nil || restartsGrace(change.Old, change.New) {
 			c.saw(change.New.Name, !change.Deleted)
 		}
+		c.noteClone(change)
 		loop.Add(change.New.Name)
 	})
 	return loop
@@ -142,6 +149,12 @@ func (c *controller) reconcile(ctx context.Context, name string) (again time.Dur
 		if _, err := kube.ManagedClusters.On(c.hub.Client).Patch(ctx, name, types.JSONPatchType, patch); err != nil {
 			return again, fmt.Errorf("set taints: %w", err)
 		}
+	} else if v1alpha1.IsCloned(cluster) {
+		left, err := c.expireClone(ctx, cluster)
+		if again <= 0 || left > 0 && left < again {
+			again = left
+		}
+		return again, err
 	}
 	return again, nil
 }

@@ -130,6 +130,7 @@ tests:
     interval: 1m
     input_series:
       - {series: 'spokelet_hub_clusters{job="spokelet-hub", instance="h", state="unknown"}', values: 2x60}
+      - {series: 'spokelet_hub_clusters{job="spokelet-hub", instance="h", state="cloned"}', values: 1x60}
       - {series: 'spokelet_hub_pending_requests{job="spokelet-hub", instance="h"}', values: 1x60}
       - {series: 'spokelet_reconcile_errors_total{job="spokelet-hub", instance="h"}', values: 0+5x60}
     alert_rule_test:
@@ -139,6 +140,12 @@ tests:
           - exp_labels: {job: spokelet-hub, instance: h, state: unknown, severity: warning}
             exp_annotations:
               summary: Some clusters are silent or unhealthy. See spokectl get clusters.
+      - eval_time: 2m
+        alertname: SpokeletClusterCloned
+        exp_alerts:
+          - exp_labels: {job: spokelet-hub, instance: h, state: cloned, severity: critical}
+            exp_annotations:
+              summary: Two agents act as one cluster. Find it with spokectl get clusters, and run spokectl unjoin --local-only on the copy.
       - eval_time: 40m
         alertname: SpokeletRequestsPending
         exp_alerts:
