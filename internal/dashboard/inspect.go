@@ -57,7 +57,6 @@ type driftLine struct {
 func Inspect(ctx context.Context, hub *kube.Client, cluster, work string) (*Inspection, error) {
 	var (
 		snapshot *why.Snapshot
-		info     why.Read[*infov1beta1.ManagedClusterInfo]
 		events   why.Read[[]*corev1.Event]
 	)
 	group, ctx := errgroup.WithContext(ctx)
@@ -65,12 +64,11 @@ func Inspect(ctx context.Context, hub *kube.Client, cluster, work string) (*Insp
 		snapshot, err = why.Gather(ctx, hub, cluster, work)
 		return err
 	})
-	group.Go(func() error { return info.Set(kube.ClusterInfos.On(hub).In(cluster).Get(ctx, cluster)) })
 	group.Go(func() error { return events.Set(kube.Events.On(hub).In(cluster).List(ctx, driftEvents)) })
 	if err := group.Wait(); err != nil {
 		return nil, diagnose.Hub(hub.Host(), err)
 	}
-	return inspect(snapshot, info.Value, events), nil
+	return inspect(snapshot, snapshot.Info.Value, events), nil
 }
 
 func inspect(s *why.Snapshot, info *infov1beta1.ManagedClusterInfo, events why.Read[[]*corev1.Event]) *Inspection {

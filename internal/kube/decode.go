@@ -3,9 +3,12 @@ package kube
 import (
 	"bufio"
 	"bytes"
+	"cmp"
 	"encoding/binary"
+	"errors"
 	"fmt"
 	"io"
+	"reflect"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
@@ -25,12 +28,21 @@ const (
 
 var (
 	protobufPrefix = []byte("k8s\x00")
-	// What an API server sends needs no checking.
+	// An API server has checked the syntax of what it sends.
 	trusting = json.JoinOptions(jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
 )
 
 // Unmarshal decodes JSON from an API server, several times faster than encoding/json.
-func Unmarshal(data []byte, out any) error { return json.Unmarshal(data, out, trusting) }
+func Unmarshal(data []byte, out any) error {
+	options := optionsFor(reflect.TypeOf(out))
+	err := json.Unmarshal(data, out, options)
+	if _, unparsed := errors.AsType[*jsontext.SyntacticError](err); unparsed {
+		if shallow, cut := withinMaxDepth(data); cut {
+			return json.Unmarshal(shallow, out, options)
+		}
+	}
+	return err
+}
 
 // FromMetadata lets a type that is read with MetadataOnly travel as protobuf,
 // which costs both ends far less. It is called on a nil pointer.
@@ -51,7 +63,7 @@ func (r Resource[T]) decode(data []byte) (obj T, err error) {
 	if bytes.HasPrefix(data, protobufPrefix) {
 		obj, err = fromProtobuf[T](data)
 	} else {
-		err = Unmarshal(data, &obj)
+		obj, err = decodeObject[T](data)
 	}
 	if err != nil {
 		return obj, fmt.Errorf("decode %s: %w", r.Resource, err)
@@ -99,13 +111,18 @@ func events(stream io.Reader) func() (watch.EventType, []byte, error) {
 	if first, err := buffered.Peek(1); err != nil || first[0] != '{' {
 		return func() (watch.EventType, []byte, error) { return nextFrame(buffered) }
 	}
-	decoder := jsontext.NewDecoder(buffered, trusting)
+	// Each event is one line. A decoder of the whole stream could not get past an event that it fails on.
+	lines := bufio.NewScanner(buffered)
+	lines.Buffer(nil, maxFrame)
 	var event struct {
 		Type   watch.EventType `json:"type"`
 		Object jsontext.Value  `json:"object"`
 	}
 	return func() (watch.EventType, []byte, error) {
-		err := json.UnmarshalDecode(decoder, &event)
+		if !lines.Scan() {
+			return "", nil, cmp.Or(lines.Err(), io.EOF)
+		}
+		err := Unmarshal(lines.Bytes(), &event)
 		return event.Type, event.Object, err
 	}
 }

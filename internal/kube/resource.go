@@ -13,6 +13,8 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/json"
 	"k8s.io/client-go/rest"
+
+	"github.com/spokelet/spokelet/internal/undecodable"
 )
 
 const pageSize = 250
@@ -102,6 +104,12 @@ func (r Resource[T]) Update(ctx context.Context, obj T, subresource ...string) (
 
 // Replace is Update with a body of another type than the answer's.
 func (r Resource[T]) Replace(ctx context.Context, name string, body any, subresource ...string) (T, error) {
+	if marked, ok := body.(undecodable.Marked); ok && len(subresource) == 0 {
+		if err := undecodable.Spec(marked); err != nil {
+			var none T
+			return none, fmt.Errorf("writing %s %s would erase a field: %w", r.Kind, name, err)
+		}
+	}
 	return r.sendJSON(ctx, r.request(http.MethodPut).Name(name).SubResource(subresource...), r.typed(body))
 }
 
@@ -191,11 +199,8 @@ func (r Resource[T]) list(ctx context.Context, selector Selector) (items []T, ve
 		if err != nil {
 			return nil, "", err
 		}
-		var page struct {
-			Metadata metav1.ListMeta `json:"metadata"`
-			Items    []T             `json:"items"`
-		}
-		if err := Unmarshal(body, &page); err != nil {
+		page, err := decodePage[T](body)
+		if err != nil {
 			return nil, "", fmt.Errorf("decode list of %s: %w", r.Resource, err)
 		}
 		items = append(items, page.Items...)

@@ -17,6 +17,7 @@ import (
 
 	"github.com/spokelet/spokelet/internal/diagnose"
 	"github.com/spokelet/spokelet/internal/kube"
+	infov1beta1 "github.com/spokelet/spokelet/pkg/apis/clusterinfo/v1beta1"
 	"github.com/spokelet/spokelet/pkg/apis/ocm"
 	"github.com/spokelet/spokelet/pkg/apis/proxyapi"
 	"github.com/spokelet/spokelet/pkg/apis/v1alpha1"
@@ -44,6 +45,7 @@ type Snapshot struct {
 	CSRs     Read[[]*certificatesv1.CertificateSigningRequest]
 	Lease    Read[*coordinationv1.Lease]
 	Tunnel   Read[*v1alpha1.ClusterTunnel]
+	Info     Read[*infov1beta1.ManagedClusterInfo]
 	Works    Read[[]*workv1.ManifestWork]
 	// Gateway is the failure of a request to the hub's gateway.
 	Gateway error
@@ -82,6 +84,7 @@ func Gather(ctx context.Context, hub *kube.Client, name, work string) (*Snapshot
 	})
 	group.Go(func() error { return s.Lease.Set(kube.Leases.On(hub).In(name).Get(ctx, ocm.LeaseName)) })
 	group.Go(func() error { return s.Tunnel.Set(kube.ClusterTunnels.On(hub).Get(ctx, name)) })
+	group.Go(func() error { return s.Info.Set(kube.ClusterInfos.On(hub).In(name).Get(ctx, name)) })
 	group.Go(func() error { return s.Works.Set(kube.ManifestWorks.On(hub).In(name).List(ctx, kube.Selector{})) })
 	group.Go(func() error {
 		ctx, cancel := context.WithTimeout(ctx, gatewayPatience)

@@ -77,6 +77,9 @@ func Explain(s *Snapshot) Answer {
 		{Health, func() Finding { return s.health(asked.works) }},
 	} {
 		finding := step.check()
+		if bad := s.undecodable(step.link, asked.works); bad != nil {
+			finding = *bad
+		}
 		finding.Link = step.link
 		answer.Findings = append(answer.Findings, finding)
 		if finding.Verdict == Broken {

@@ -21,6 +21,7 @@ import (
 
 	"github.com/spokelet/spokelet/internal/kube"
 	"github.com/spokelet/spokelet/internal/reconcile"
+	"github.com/spokelet/spokelet/internal/undecodable"
 	"github.com/spokelet/spokelet/pkg/hub/state"
 	"github.com/spokelet/spokelet/pkg/machine/cloud"
 	"github.com/spokelet/spokelet/pkg/machine/script"
@@ -118,6 +119,9 @@ func (c *controller) reconcile(ctx context.Context, name string) (time.Duration,
 	p := &pass{controller: c, stored: c.machines.Get("", name)}
 	if p.stored == nil || p.stored.UID != first.UID {
 		return 0, nil
+	}
+	if err := undecodable.Spec(p.stored); err != nil {
+		return 0, err
 	}
 	p.m = clone(p.stored)
 

@@ -90,6 +90,9 @@ func (a *Agent) reconcile(ctx context.Context, key string) (time.Duration, error
 		if vanished(r.work) || revisionOf(r.work) != d.revision {
 			return 0, nil // the watch is about to say so
 		}
+		if r.skipUndecodable() {
+			return 0, nil
+		}
 		if d.deleting {
 			step = r.finalize
 		}

@@ -11,6 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	workv1 "open-cluster-management.io/api/work/v1"
 
+	"github.com/spokelet/spokelet/internal/undecodable"
 	"github.com/spokelet/spokelet/pkg/apis/v1alpha1"
 )
 
@@ -63,6 +64,9 @@ func Unowned(conditions []metav1.Condition) (messages []string) {
 }
 
 func judge(work *metav1.ObjectMeta, conditions []metav1.Condition, manifests []workv1.ManifestCondition) *Shortfall {
+	if field := undecodable.Of(work); field != nil {
+		return &Shortfall{Step: "not readable", Causes: []string{field.Error()}, Failed: true}
+	}
 	if work.DeletionTimestamp != nil {
 		return &Shortfall{Step: "being deleted", Causes: messageOf(conditions, workv1.WorkDeleting)}
 	}

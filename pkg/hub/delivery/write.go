@@ -16,6 +16,7 @@ import (
 	workv1 "open-cluster-management.io/api/work/v1"
 
 	"github.com/spokelet/spokelet/internal/kube"
+	"github.com/spokelet/spokelet/internal/undecodable"
 	"github.com/spokelet/spokelet/pkg/apis/v1alpha1"
 	"github.com/spokelet/spokelet/pkg/group"
 	"github.com/spokelet/spokelet/pkg/hub/delivery/plan"
@@ -36,6 +37,9 @@ func behind(resource, name string) error {
 
 func (s *step) read(ctx context.Context, view *state.Work) (*workv1.ManifestWork, error) {
 	work, err := kube.ManifestWorks.On(s.client).In(view.Namespace).Get(ctx, view.Name)
+	if err == nil {
+		err = undecodable.Spec(work)
+	}
 	if err != nil {
 		return nil, fmt.Errorf("read work %s: %w", view.Name, err)
 	}

@@ -8,6 +8,7 @@ import (
 	clusterv1 "open-cluster-management.io/api/cluster/v1"
 	workv1 "open-cluster-management.io/api/work/v1"
 
+	"github.com/spokelet/spokelet/internal/undecodable"
 	"github.com/spokelet/spokelet/pkg/apis/v1alpha1"
 	"github.com/spokelet/spokelet/pkg/hub/state"
 )
@@ -54,6 +55,8 @@ func orphaned(work *state.Work) bool {
 	conditions := work.Status.Conditions
 	applied, ready := meta.FindStatusCondition(conditions, workv1.WorkApplied), meta.FindStatusCondition(conditions, v1alpha1.ConditionReady)
 	switch {
+	case undecodable.Of(work) != nil:
+		return false // what is missing may be an agent's report
 	case applied == nil:
 		return len(work.Finalizers) == 0 // no agent has taken it up
 	case ready == nil || ready.Reason == "ConditionRulesAggregated":

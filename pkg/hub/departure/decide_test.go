@@ -50,6 +50,8 @@ func TestNext(t *testing.T) {
 		{"{}", cluster(-time.Hour), orphan},
 		{"metadata: {deletionTimestamp: '2030-01-01T00:00:00Z'}", cluster(), finish},
 		{"spec: {deleteOption: {propagationPolicy: Orphan}}", cluster(), remove},
+		// The mark of a work whose conditions could not be decoded.
+		{"metadata: {selfLink: 'undecodable:status.conditions'}\nspec: {deleteOption: {propagationPolicy: Orphan}}", cluster(), confirm},
 		{orphans(""), cluster(), confirm},
 		{orphans(old), cluster(), confirm},
 		{orphans(now), cluster(), remove},

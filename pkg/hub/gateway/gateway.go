@@ -147,8 +147,11 @@ func (g *gateway) watch() {
 func follow[T state.Object](g *gateway, resource kube.Resource[T], selector kube.Selector, changed func(name string)) *kube.Cache[T] {
 	return kube.NewCache(resource, kube.CacheOptions[T]{
 		Selector: selector, Trim: kube.WithoutManagedFields[T],
-		OnChange: func(c kube.Change[T]) { changed(c.New.GetName()) },
-		OnSync:   func(error) { g.setupLoop.Add("") },
+		OnChange: func(c kube.Change[T]) {
+			state.ReportUndecodable(g.log, resource.Resource, c)
+			changed(c.New.GetName())
+		},
+		OnSync: func(error) { g.setupLoop.Add("") },
 	})
 }
 

@@ -17,6 +17,7 @@ import (
 	"github.com/spokelet/spokelet/internal/kube"
 	"github.com/spokelet/spokelet/internal/reconcile"
 	"github.com/spokelet/spokelet/internal/task"
+	"github.com/spokelet/spokelet/internal/undecodable"
 	"github.com/spokelet/spokelet/pkg/apis/v1alpha1"
 	"github.com/spokelet/spokelet/pkg/hub/state"
 )
@@ -86,6 +87,8 @@ func (m *importer) reconcile(ctx context.Context, key string) (time.Duration, er
 	case imp.Status.State == v1alpha1.ImportImported:
 		m.setAttempt(key, nil)
 		return 0, nil
+	case undecodable.Spec(imp) != nil:
+		return 0, undecodable.Spec(imp)
 	}
 
 	status, again := m.next(ctx, key, imp, a)

@@ -12,6 +12,7 @@ import (
 
 	workv1 "open-cluster-management.io/api/work/v1"
 
+	"github.com/spokelet/spokelet/internal/undecodable"
 	"github.com/spokelet/spokelet/pkg/apis/v1alpha1"
 	"github.com/spokelet/spokelet/pkg/bundle"
 	"github.com/spokelet/spokelet/pkg/hub/state"
@@ -162,7 +163,9 @@ func (p *planner) remove(name string, holding Holding) error {
 }
 
 // seen reports whether an agent has taken a work up.
-func seen(work *state.Work) bool { return len(work.Finalizers) > 0 || len(work.Status.Conditions) > 0 }
+func seen(work *state.Work) bool {
+	return len(work.Finalizers) > 0 || len(work.Status.Conditions) > 0 || undecodable.Of(work) != nil
+}
 
 // content prefers what the cluster's works already have: a second render may
 // give other random values.
