@@ -19,6 +19,7 @@ import (
 	workv1 "open-cluster-management.io/api/work/v1"
 
 	"github.com/spokelet/spokelet/internal/kube"
+	"github.com/spokelet/spokelet/internal/undecodable"
 	"github.com/spokelet/spokelet/pkg/apis/v1alpha1"
 	"github.com/spokelet/spokelet/pkg/workstate"
 )
@@ -106,6 +107,12 @@ func (l *listing[T]) run(ctx context.Context, c call, names []string) error {
 			return err
 		}
 	}
+	for _, item := range items {
+		if field := undecodable.Of(item); field != nil {
+			name := objectName(l.kind.Kind, item.GetNamespace(), item.GetName())
+			c.notef("%s is shown without a field: %s", name, printable(field.Error()))
+		}
+	}
 	if err := l.print(c.printer, items); err != nil || l.footer == nil || l.output != "" {
 		return err
 	}
@@ -124,6 +131,9 @@ func (l *listing[T]) print(p *printer, items []T) error {
 		Items []T `json:"items"`
 	}{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "List"}, Items: []T{}}
 	for _, item := range items {
+		if l.output != "" {
+			undecodable.Unmark(item)
+		}
 		list.Items = append(list.Items, kube.WithoutManagedFields(item))
 	}
 	switch l.output {
@@ -165,6 +175,9 @@ func clusterRow(cluster *clusterv1.ManagedCluster) []string {
 	if v1alpha1.IsCloned(cluster) {
 		available = v1alpha1.ConditionCloned
 	}
+	if undecodable.Of(cluster) != nil {
+		available = string(metav1.ConditionUnknown)
+	}
 	return []string{
 		cluster.Name, strconv.FormatBool(cluster.Spec.HubAcceptsClient), cmp.Or(strings.Join(urls, ","), unreported),
 		status(clusterv1.ManagedClusterConditionJoined), available, age(cluster.CreationTimestamp),
@@ -182,6 +195,10 @@ func workRow(work *workv1.ManifestWork) []string {
 	var reason string
 	if short := cmp.Or(workstate.Of(work), workstate.Drift(work.Status.Conditions)); short != nil {
 		reason = printable(short.Brief())
+	}
+	if field := undecodable.Of(work); field != nil {
+		unknown := string(metav1.ConditionUnknown)
+		return []string{work.Namespace, work.Name, unknown, unknown, unknown, age(work.CreationTimestamp), printable(field.Error())}
 	}
 	return []string{
 		work.Namespace, work.Name,

@@ -114,6 +114,8 @@ func (f *Fleet) row(name string) *row {
 		r.Health, r.Note = unaccepted, "its request waits for acceptance"
 	case !cluster.Spec.HubAcceptsClient:
 		r.Health, r.Note = unaccepted, "it is denied, or was never accepted"
+	case group.Undecodable(cluster) != "":
+		r.Health, r.Note = failing, "its ManagedCluster holds a value that cannot be decoded"
 	case !meta.IsStatusConditionTrue(conditions, clusterv1.ManagedClusterConditionJoined):
 		r.Health, r.Note = offline, "its agent has not joined"
 	case v1alpha1.IsCloned(cluster):

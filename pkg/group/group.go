@@ -12,6 +12,7 @@ import (
 	clusterv1 "open-cluster-management.io/api/cluster/v1"
 	clusterv1beta2 "open-cluster-management.io/api/cluster/v1beta2"
 
+	"github.com/spokelet/spokelet/internal/undecodable"
 	"github.com/spokelet/spokelet/pkg/apis/v1alpha1"
 	"github.com/spokelet/spokelet/pkg/bundle"
 )
@@ -101,7 +102,9 @@ func (all All) Facts(cluster *clusterv1.ManagedCluster) bundle.Cluster {
 
 // Ready reports whether a cluster is accepted, staying, and in touch with the hub.
 // A cloned cluster is not, because its agents have stopped reporting.
+// Nor is one whose ManagedCluster could not be decoded in full.
 func Ready(cluster *clusterv1.ManagedCluster) bool {
 	return cluster.Spec.HubAcceptsClient && cluster.DeletionTimestamp == nil && !v1alpha1.IsCloned(cluster) &&
+		undecodable.Of(cluster) == nil &&
 		meta.IsStatusConditionTrue(cluster.Status.Conditions, clusterv1.ManagedClusterConditionAvailable)
 }

@@ -14,6 +14,7 @@ import (
 	clusterv1 "open-cluster-management.io/api/cluster/v1"
 
 	"github.com/spokelet/spokelet/internal/kube"
+	"github.com/spokelet/spokelet/internal/undecodable"
 	"github.com/spokelet/spokelet/pkg/apis/ocm"
 	"github.com/spokelet/spokelet/pkg/apis/v1alpha1"
 )
@@ -56,6 +57,7 @@ func (l *link) beat(ctx context.Context) (err error) {
 			return err
 		}
 	}
+	undecodable.Unmark(lease) // the Lease is this agent's, so nothing in it needs keeping
 	lease.Spec.RenewTime = new(metav1.NowMicro())
 	l.lease, err = leases.Update(ctx, lease)
 	if err != nil {

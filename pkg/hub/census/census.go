@@ -15,6 +15,7 @@ import (
 	"github.com/spokelet/spokelet/internal/reconcile"
 	"github.com/spokelet/spokelet/pkg/apis/v1alpha1"
 	"github.com/spokelet/spokelet/pkg/auth"
+	"github.com/spokelet/spokelet/pkg/group"
 	"github.com/spokelet/spokelet/pkg/hub/state"
 )
 
@@ -79,6 +80,8 @@ func stateOf(cluster *clusterv1.ManagedCluster) string {
 	switch {
 	case !cluster.Spec.HubAcceptsClient:
 		return "not_accepted"
+	case group.Undecodable(cluster) != "":
+		return "unknown"
 	case !meta.IsStatusConditionTrue(conditions, clusterv1.ManagedClusterConditionJoined):
 		return "joining"
 	case v1alpha1.IsCloned(cluster):

@@ -23,6 +23,7 @@ import (
 
 	"github.com/spokelet/spokelet/internal/kube"
 	"github.com/spokelet/spokelet/internal/reconcile"
+	"github.com/spokelet/spokelet/internal/undecodable"
 	"github.com/spokelet/spokelet/pkg/apis/ocm"
 	"github.com/spokelet/spokelet/pkg/apis/v1alpha1"
 	"github.com/spokelet/spokelet/pkg/hub/state"
@@ -144,7 +145,7 @@ func (c *controller) reconcile(ctx context.Context, name string) (again time.Dur
 			}
 		}
 	}
-	if next, changed := taints(cluster, metav1.Now()); changed {
+	if next, changed := taints(cluster, metav1.Now()); changed && undecodable.Spec(cluster) == nil {
 		patch := append(kube.AtVersion(cluster.ResourceVersion), kube.Operation{Op: "add", Path: "/spec/taints", Value: next})
 		if _, err := kube.ManagedClusters.On(c.hub.Client).Patch(ctx, name, types.JSONPatchType, patch); err != nil {
 			return again, fmt.Errorf("set taints: %w", err)
