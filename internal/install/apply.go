@@ -125,6 +125,11 @@ func (r *Release) Plan(ctx context.Context, client *kube.Client) ([]Result, erro
 			if err != nil && !apierrors.IsNotFound(err) {
 				return &RequestError{Action: "read " + obj.GetKind() + " " + obj.GetName(), Err: err}
 			}
+			if stored != nil && stored.DeletionTimestamp != nil && stageOf(obj) == stageDefinitions {
+				// It would take the new installation's objects with it.
+				return Refusal(fmt.Sprintf("%s %s is still being deleted: wait until it is gone, or remove the "+
+					"finalizers of the objects that hold it", obj.GetKind(), obj.GetName()))
+			}
 			results[i] = Result{Object: obj, Outcome: outcome(obj, stored)}
 			return nil
 		})

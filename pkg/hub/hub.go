@@ -23,6 +23,7 @@ import (
 	"github.com/spokelet/spokelet/pkg/hub/invitation"
 	"github.com/spokelet/spokelet/pkg/hub/liveness"
 	"github.com/spokelet/spokelet/pkg/hub/state"
+	"github.com/spokelet/spokelet/pkg/hub/uninstall"
 )
 
 var jobs = map[string]func(*state.Hub) *reconcile.Loop{
@@ -35,6 +36,7 @@ var jobs = map[string]func(*state.Hub) *reconcile.Loop{
 	"import":      importer.New,
 	"invitation":  invitation.New,
 	"liveness":    liveness.New,
+	"uninstall":   uninstall.New,
 }
 
 // crews are the jobs of several loops, which have something to clear away at their end.

@@ -65,6 +65,14 @@ func (p *pass) run(ctx context.Context) (outcome, error) {
 		}
 		p.keep(saved)
 	}
+	if p.deleting() {
+		// A machine that is deleted along with its CRD leaves its instance, its Node and its cluster.
+		if intact, err := v1alpha1.Machines.On(p.hub.Client).IntactSince(ctx, p.m.DeletionTimestamp); err != nil {
+			return outcome{}, err
+		} else if !intact {
+			return outcome{}, p.removeFinalizer(ctx)
+		}
+	}
 	in := p.m.Status.Instance
 	switch {
 	case in == nil && p.deleting():

@@ -66,12 +66,20 @@ func (p *pass) heldByWorks(ctx context.Context) (outcome, error) {
 	}
 	works, err := p.clusterWorks().List(ctx, kube.Selector{Labels: "!" + v1alpha1.LabelMachine})
 	// Until its cluster is admitted, the works under that name are another's, or have reached none.
-	if len(works) == 0 || !p.m.Status.Instance.Joined && !brought(p.m, p.cluster()) {
+	if err != nil || !p.m.Status.Instance.Joined && !brought(p.m, p.cluster()) {
+		return outcome{}, err
+	}
+	if len(works) > 0 {
+		return outcome{reason: reasonHasWorkloads, message: fmt.Sprintf(
+			"The control plane stays while its cluster has works, such as %s, whose workloads would end with it. Delete them, or annotate this machine with %s=true.",
+			works[0].Name, v1alpha1.AnnotationDestroyWorkloads)}, nil
+	}
+	if intact, err := kube.ManifestWorks.On(p.hub.Client).IntactSince(ctx, p.m.DeletionTimestamp); intact || err != nil {
 		return outcome{}, err
 	}
 	return outcome{reason: reasonHasWorkloads, message: fmt.Sprintf(
-		"The control plane stays while its cluster has works, such as %s, whose workloads would end with it. Delete them, or annotate this machine with %s=true.",
-		works[0].Name, v1alpha1.AnnotationDestroyWorkloads)}, nil
+		"The control plane stays because the ManifestWork CRD was deleted, so its cluster may have workloads that no "+
+			"work shows. To delete it anyway, annotate this machine with %s=true.", v1alpha1.AnnotationDestroyWorkloads)}, nil
 }
 
 // gone deals with an instance that was created and is no longer the machine's.
@@ -155,11 +163,16 @@ func (p *pass) finish(ctx context.Context) (outcome, error) {
 	if err := p.revoke(ctx); err != nil {
 		return outcome{}, err
 	}
-	if _, err := v1alpha1.Machines.On(p.hub.Client).SetFinalizer(ctx, p.m, v1alpha1.Finalizer, false); unlessMissing(err) != nil {
-		return outcome{}, fmt.Errorf("remove the finalizer: %w", err)
+	return outcome{}, p.removeFinalizer(ctx)
+}
+
+func (p *pass) removeFinalizer(ctx context.Context) error {
+	_, err := v1alpha1.Machines.On(p.hub.Client).SetFinalizer(ctx, p.m, v1alpha1.Finalizer, false)
+	if unlessMissing(err) != nil {
+		return fmt.Errorf("remove the finalizer: %w", err)
 	}
 	p.m = nil
-	return outcome{}, nil
+	return nil
 }
 
 // firstName returns the least name of the machines that match, or "".

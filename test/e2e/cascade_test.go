@@ -19,7 +19,7 @@ func TestHubRefusesToDeleteTheWorkCRD(t *testing.T) {
 			"delete", "--dry-run=server", "crd", crd)
 		return err
 	}
-	require.ErrorContains(t, try("manifestworks.work.open-cluster-management.io"), "would delete every delivered workload")
+	require.ErrorContains(t, try("manifestworks.work.open-cluster-management.io"), "would delete every work")
 	assert.NoError(t, try("managedclusteraddons.addon.open-cluster-management.io"))
 }
 

@@ -88,7 +88,7 @@ func gceRights(t *testing.T) {
 
 	_, err := harness.Run(t.Context(), "", filepath.Join(kubeBin, "kubectl"), "--kubeconfig", hub.Kubeconfig, "--cache-dir", t.TempDir(),
 		"delete", "crd", "gcemachines.spokelet.io", "--dry-run=server")
-	require.ErrorContains(t, err, "would delete every machine's instance")
+	require.ErrorContains(t, err, "would delete every machine")
 }
 
 func gceBadSpecs(t *testing.T) {

@@ -36,13 +36,13 @@ const (
 	gceImage   = "projects/images/global/images/family/base"
 )
 
-// gceRig is spokelet-gce on the shared hub, under its own service account, against a stand-in for Google.
+// gceRig is spokelet-gce on a hub, under its own service account, against a stand-in for Google.
 type gceRig struct {
 	*machinetest.Compute
 	daemon *harness.Daemon
 }
 
-func startGCE(t *testing.T) gceRig {
+func startGCE(t *testing.T, hub *plane) gceRig {
 	hub.kubectl(t, gceChart(t, "external: true"), "apply", "--server-side", "-f", "-")
 	hub.kubectl(t, "", "wait", "--for=condition=Established", "crd/gcemachines.spokelet.io")
 	kubeconfig, err := hub.KubeconfigFor("system:serviceaccount:spokelet-gce:spokelet-gce")

@@ -21,7 +21,7 @@ import (
 // TestGCE shares one controller, because each would act on all of the hub's machines.
 func TestGCE(t *testing.T) {
 	t.Parallel()
-	g := startGCE(t)
+	g := startGCE(t, hub)
 	t.Run("RestartMidway", g.restartMidway) // alone, because it kills the controller
 	for name, test := range map[string]func(*testing.T){
 		"WholeLife": g.wholeLife, "Options": g.options, "Refusals": g.refusals, "StockOut": g.stockOut, "Foreign": g.foreign,

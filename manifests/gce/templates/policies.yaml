@@ -73,7 +73,7 @@ spec:
       reason: Forbidden
       message: deleting a control plane, or preparing that, takes the right to delete its ManagedCluster
 ---
-# Kubernetes deletes machines along with their CRD, and the controller cannot tell that from a wish.
+# Kubernetes deletes machines along with their CRD. Their instances stay, but nothing manages them any more.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:
@@ -92,7 +92,7 @@ spec:
     - expression: oldObject.metadata.name != 'gcemachines.spokelet.io'
       reason: Forbidden
       message: >-
-        deleting this CRD would delete every machine's instance;
+        deleting this CRD would delete every machine, and leave their instances running unmanaged;
         if you mean that, first delete the ValidatingAdmissionPolicy spokelet-gce-crd
 {{- range list "machines" "crd" }}
 ---

@@ -25,6 +25,12 @@ rules:
   - apiGroups: [cluster.open-cluster-management.io]
     resources: [managedclusters]
     verbs: [get, list, watch, delete]
+  # Kubernetes deletes every object of a CRD along with it. The controller reads
+  # these CRDs, so that it does not take this for a user's deletion.
+  - apiGroups: [apiextensions.k8s.io]
+    resources: [customresourcedefinitions]
+    resourceNames: [gcemachines.spokelet.io, manifestworks.work.open-cluster-management.io]
+    verbs: [get]
   # An invitation takes the rights to do by hand what it has the hub do.
   - apiGroups: [cluster.open-cluster-management.io]
     resources: [managedclusters]

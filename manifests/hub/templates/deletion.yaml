@@ -1,5 +1,6 @@
-# Kubernetes deletes works along with their CRD or their namespace, and an
-# agent cannot tell that from a wish to delete the workloads.
+# Kubernetes deletes works along with their CRD or their namespace. Our agent
+# notices the first and deletes nothing, but a stock agent or an older one of ours
+# would delete the workloads. No agent can read its namespace to notice the second.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:
@@ -18,7 +19,7 @@ spec:
     - expression: oldObject.metadata.name != 'manifestworks.work.open-cluster-management.io'
       reason: Forbidden
       message: >-
-        deleting this CRD would delete every delivered workload on every cluster;
+        deleting this CRD would delete every work, and a stock or outdated agent would then delete its workloads;
         if you mean that, first delete the ValidatingAdmissionPolicy spokelet-deletion-crd
 ---
 apiVersion: admissionregistration.k8s.io/v1

@@ -96,8 +96,8 @@ spec:
       reason: Forbidden
       message: --cascade=orphan would not keep the delivered objects; set spec.keepResources first, or delete with spokectl's --keep-resources
 ---
-# Kubernetes deletes these two along with their CRD or their namespace, and the
-# hub cannot tell that from a wish to delete the workloads.
+# Kubernetes deletes these two along with their CRD or their namespace. The hub
+# then leaves their works in place, but nothing keeps those up to date any more.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:
@@ -116,7 +116,7 @@ spec:
     - expression: "!(oldObject.metadata.name in ['deliveries.spokelet.io', 'gitrepos.spokelet.io'])"
       reason: Forbidden
       message: >-
-        deleting this CRD would delete all that its objects deliver, on every cluster;
+        deleting this CRD would delete all of its objects, and leave what they delivered unmanaged;
         if you mean that, first delete the ValidatingAdmissionPolicy spokelet-delivery-crds
 ---
 apiVersion: admissionregistration.k8s.io/v1

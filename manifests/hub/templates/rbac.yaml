@@ -58,11 +58,15 @@ rules:
     resources: [manifestworks]
     verbs: [list, watch, patch, delete]
   # Kubernetes deletes every object of a CRD along with it. The hub and the
-  # agents read the CRD, so that they do not take this for a user's deletion.
+  # agents read these CRDs, so that they do not take this for a user's deletion.
   - apiGroups: [apiextensions.k8s.io]
     resources: [customresourcedefinitions]
-    resourceNames: [manifestworks.work.open-cluster-management.io]
-    verbs: [get]
+    resourceNames:
+      - deliveries.spokelet.io
+      - gitrepos.spokelet.io
+      - managedclusters.cluster.open-cluster-management.io
+      - manifestworks.work.open-cluster-management.io
+    verbs: [get, list, watch]
   - apiGroups: [rbac.authorization.k8s.io]
     resources: [clusterroles, clusterrolebindings, rolebindings]
     verbs: [list, watch, create, patch, delete]

@@ -32,14 +32,18 @@ func (s *step) doubt(holdings map[string]plan.Holding) error {
 }
 
 // undoubted holds back each bundle that would change or go while a group is
-// missing, if its own targets chose what the cluster has by that group.
+// missing, if its own targets chose what the cluster has by that group. It also
+// holds back each that would go from a cluster which may have lost its labels.
 func (s *step) undoubted(wants []plan.Want, holdings map[string]plan.Holding) []plan.Want {
 	for _, name := range slices.Sorted(maps.Keys(holdings)) {
 		doubt := s.source.Picks(name).DoubtThrough(*s.order.groups, holdings[name].Through())
+		named := func(want plan.Want) bool { return want.Name == name }
+		if doubt == nil && !slices.ContainsFunc(wants, named) && holdings[name].Predates(string(s.cluster.UID)) {
+			doubt = errEarlierCluster
+		}
 		if doubt == nil {
 			continue
 		}
-		named := func(want plan.Want) bool { return want.Name == name }
 		held := plan.Want{Bundle: &bundle.Bundle{Name: name}, Err: staysBecause(doubt)}
 		if i := slices.IndexFunc(wants, named); i >= 0 && holdings[name].Carries(wants[i].Input) {
 			continue

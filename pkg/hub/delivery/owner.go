@@ -101,6 +101,14 @@ func (j *job) followOwner(ctx context.Context, key string) (time.Duration, error
 		}
 		return 0, j.setFinalizer(ctx, id, d, true)
 	}
+	if since := d.GetDeletionTimestamp(); since != nil && (o == nil || !o.ledger.current().deleting) {
+		// An owner that is deleted along with its CRD or its namespace leaves its works as they are.
+		if intact, err := j.api(id).IntactSince(ctx, since); err != nil {
+			return 0, err
+		} else if !intact {
+			return 0, j.setFinalizer(ctx, id, d, false)
+		}
+	}
 	if o == nil {
 		o = &owner{id: id, uid: d.GetUID(), ledger: newLedger(), written: d.status}
 	}

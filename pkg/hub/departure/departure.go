@@ -81,6 +81,11 @@ func (d *Desk) Drain(ctx context.Context, name string, cluster *clusterv1.Manage
 	if len(works) == 0 || !listening(cluster) {
 		return 0, nil
 	}
+	if detached, err := d.detached(ctx, cluster); err != nil {
+		return patience, err
+	} else if !detached {
+		return 0, nil
+	}
 	wait := patience
 	if purges(cluster) && slices.ContainsFunc(works, acknowledged) {
 		wait = purgePatience
@@ -91,6 +96,26 @@ func (d *Desk) Drain(ctx context.Context, name string, cluster *clusterv1.Manage
 	return wait, each(works, func(work *state.Work) error {
 		_, err := d.advance(ctx, work, cluster)
 		return err
+	})
+}
+
+// detached reports whether somebody deleted this very cluster. If it is being
+// deleted along with its CRD, its works stay, even if it is marked for a purge.
+func (d *Desk) detached(ctx context.Context, cluster *clusterv1.ManagedCluster) (bool, error) {
+	return kube.ManagedClusters.On(d.hub.Client).IntactSince(ctx, cluster.DeletionTimestamp)
+}
+
+// LeaveWorksBehind labels all works of a cluster that is being deleted along with
+// its CRD, so that no token can hand them to another cluster of that name.
+func LeaveWorksBehind(ctx context.Context, client *kube.Client, cluster string) error {
+	api := state.WorkType.On(client).In(cluster)
+	works, err := api.List(ctx, kube.Selector{Labels: "!" + v1alpha1.LabelLeftBehind})
+	if gone(err) != nil {
+		return fmt.Errorf("list the cluster's works: %w", err)
+	}
+	return each(works, func(work *state.Work) error {
+		_, err := api.Patch(ctx, work.Name, types.MergePatchType, json.RawMessage(leftBehindPatch))
+		return gone(err)
 	})
 }
 
@@ -133,6 +158,11 @@ func (d *Desk) advance(ctx context.Context, work *state.Work, cluster *clusterv1
 func (d *Desk) Sweep(ctx context.Context, cluster *clusterv1.ManagedCluster) (*clusterv1.ManagedCluster, error) {
 	if !slices.Contains(cluster.Finalizers, clusterv1.ManagedClusterFinalizer) {
 		return cluster, nil
+	}
+	if detached, err := d.detached(ctx, cluster); err != nil {
+		return nil, err
+	} else if !detached {
+		return cluster, LeaveWorksBehind(ctx, d.hub.Client, cluster.Name)
 	}
 	api := state.WorkType.On(d.hub.Client).In(cluster.Name)
 	works, err := api.List(ctx, kube.Selector{})

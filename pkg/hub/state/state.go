@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"sync"
 
 	"go.uber.org/zap"
@@ -35,7 +36,7 @@ type Hub struct {
 	requests *Requests
 
 	mu     sync.Mutex
-	errors map[string]error // by resource
+	errors map[string]error // by the key of the watch
 }
 
 type watch interface {
@@ -69,15 +70,16 @@ func New(client *kube.Client, log *zap.Logger, report func(error)) *Hub {
 	return &Hub{Client: client, Log: log, report: report, watches: map[string]watch{}, errors: map[string]error{}}
 }
 
-// Watch returns the hub's one watch of a resource. All who ask for a resource
-// must give the same type and selector.
+// Watch returns the hub's one watch of a resource with that selector. All who
+// ask for it must give the same type.
 func Watch[T Object](h *Hub, resource kube.Type[T], selector kube.Selector) *Shared[T] {
 	return WatchIn(h, resource, metav1.NamespaceAll, selector)
 }
 
 // WatchIn is Watch for one namespace.
 func WatchIn[T Object](h *Hub, resource kube.Type[T], namespace string, selector kube.Selector) *Shared[T] {
-	if existing, ok := h.watches[resource.Resource].(*Shared[T]); ok {
+	key := strings.Join([]string{resource.Resource, namespace, selector.Labels, selector.Fields}, " ")
+	if existing, ok := h.watches[key].(*Shared[T]); ok {
 		return existing
 	}
 	shared := &Shared[T]{}
@@ -95,11 +97,11 @@ func WatchIn[T Object](h *Hub, resource kube.Type[T], namespace string, selector
 			for _, listener := range shared.onSync {
 				listener(err)
 			}
-			h.synced(resource.Resource, err)
+			h.synced(key, err)
 		},
 	})
-	h.watches[resource.Resource] = shared
-	h.errors[resource.Resource] = errStarting
+	h.watches[key] = shared
+	h.errors[key] = errStarting
 	return shared
 }
 
@@ -133,17 +135,18 @@ func (h *Hub) Run(ctx context.Context, loops ...*reconcile.Loop) {
 
 var errStarting = errors.New("starting")
 
-func (h *Hub) synced(resource string, err error) {
+func (h *Hub) synced(key string, err error) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	h.errors[resource] = err
+	h.errors[key] = err
 	starting := false
 	for _, name := range slices.Sorted(maps.Keys(h.errors)) {
 		switch err := h.errors[name]; {
 		case errors.Is(err, errStarting):
 			starting = true
 		case err != nil:
-			h.report(fmt.Errorf("watch %s: %w", name, diagnose.Hub(h.Client.Host(), err)))
+			resource, _, _ := strings.Cut(name, " ")
+			h.report(fmt.Errorf("watch %s: %w", resource, diagnose.Hub(h.Client.Host(), err)))
 			return
 		}
 	}
