@@ -79,6 +79,15 @@ func New(hub *state.Hub, compute cloud.Compute, settings script.Settings) *recon
 			}
 		}
 	})
+	// A machine that was deleted earlier, and is held, does not change when its CRD is deleted.
+	definition := state.Watch(hub, kube.CRDs, kube.Named(v1alpha1.Machines.CRDName()))
+	definition.OnChange(func(change kube.Change[*metav1.PartialObjectMetadata]) {
+		if change.New.DeletionTimestamp != nil {
+			for _, m := range c.machines.List() {
+				c.loop.Add(m.Name)
+			}
+		}
+	})
 	return c.loop
 }
 

@@ -30,7 +30,7 @@ rules:
   - apiGroups: [apiextensions.k8s.io]
     resources: [customresourcedefinitions]
     resourceNames: [gcemachines.spokelet.io, manifestworks.work.open-cluster-management.io]
-    verbs: [get]
+    verbs: [get, list, watch]
   # An invitation takes the rights to do by hand what it has the hub do.
   - apiGroups: [cluster.open-cluster-management.io]
     resources: [managedclusters]
