@@ -11,6 +11,7 @@ import (
 	"k8s.io/client-go/util/cert"
 
 	"github.com/spokelet/spokelet/internal/daemon"
+	"github.com/spokelet/spokelet/internal/reconcile"
 	"github.com/spokelet/spokelet/pkg/hub/state"
 	"github.com/spokelet/spokelet/pkg/machine"
 	"github.com/spokelet/spokelet/pkg/machine/cloud/google"
@@ -41,8 +42,10 @@ func main() {
 			return flags.Run(cmd.Context(), func(env daemon.Env) (func(context.Context), error) {
 				return env.Lead(v1alpha1.Namespace, "spokelet-gce-lock", func(env daemon.Env) (func(context.Context), error) {
 					hub := state.New(env.Client, env.Log, env.Health.Part("hub"))
-					loop := machine.New(hub, compute, settings)
-					return func(ctx context.Context) { hub.Run(ctx, loop) }, nil
+					hub.AddJob(func(hub *state.Hub) []*reconcile.Loop {
+						return []*reconcile.Loop{machine.New(hub, compute, settings)}
+					})
+					return hub.Run, nil
 				})
 			})
 		},

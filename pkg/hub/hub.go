@@ -72,7 +72,7 @@ func New(env daemon.Env, names []string, gatewayOptions gateway.Options, webhook
 	// The jobs' watches end with a term, and the servers go on.
 	if serves && (watches == nil || env.Elects()) {
 		watches = state.New(env.Client, env.Log, env.Health.Part("clusters"))
-		parts = append(parts, func(ctx context.Context) { watches.Run(ctx) })
+		parts = append(parts, watches.Run)
 	}
 	if webhookAddr != "" {
 		run, err := delivery.Webhook(watches, webhookAddr)
@@ -92,22 +92,24 @@ func New(env daemon.Env, names []string, gatewayOptions gateway.Options, webhook
 }
 
 func build(shared *state.Hub, names []string) (func(context.Context), error) {
-	var loops []*reconcile.Loop
 	stops := []func(){census.Forget}
 	for _, name := range slices.Compact(slices.Sorted(slices.Values(names))) {
 		if crew, ok := crews[name]; ok {
-			more, stop := crew(shared)
-			loops, stops = append(loops, more...), append(stops, stop)
+			shared.AddJob(func(hub *state.Hub) []*reconcile.Loop {
+				loops, stop := crew(hub)
+				stops = append(stops, stop)
+				return loops
+			})
 			continue
 		}
 		job, ok := jobs[name]
 		if !ok {
 			return nil, fmt.Errorf("unknown controller %q: choose from %s", name, strings.Join(Jobs(), ", "))
 		}
-		loops = append(loops, job(shared))
+		shared.AddJob(func(hub *state.Hub) []*reconcile.Loop { return []*reconcile.Loop{job(hub)} })
 	}
 	return func(ctx context.Context) {
-		shared.Run(ctx, loops...)
+		shared.Run(ctx)
 		for _, stop := range stops {
 			stop()
 		}

@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/spokelet/spokelet/internal/kube"
+	"github.com/spokelet/spokelet/internal/undecodable"
 	"github.com/spokelet/spokelet/pkg/apis/v1alpha1"
 	"github.com/spokelet/spokelet/pkg/bundle"
 	"github.com/spokelet/spokelet/pkg/group"
@@ -108,6 +109,9 @@ func (j *job) followOwner(ctx context.Context, key string) (time.Duration, error
 		} else if !intact {
 			return 0, j.setFinalizer(ctx, id, d, false)
 		}
+	}
+	if err := undecodable.Spec(d); err != nil {
+		return 0, err // what is missing may be the very objects or targets
 	}
 	if o == nil {
 		o = &owner{id: id, uid: d.GetUID(), ledger: newLedger(), written: d.status}

@@ -3,12 +3,13 @@
 package state
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"maps"
+	"reflect"
 	"slices"
-	"strings"
 	"sync"
 
 	"go.uber.org/zap"
@@ -32,11 +33,21 @@ type Hub struct {
 	Log    *zap.Logger
 
 	report   func(error)
-	watches  map[string]watch
+	watches  map[watchKey]watch
 	requests *Requests
+	// asked holds the watches that the job being added has asked for.
+	asked map[watchKey]watch
+	loops []func(context.Context)
 
 	mu     sync.Mutex
-	errors map[string]error // by the key of the watch
+	errors map[watchKey]error
+}
+
+// watchKey is all that makes a watch what it is. Callers share a watch only if they agree on all of it.
+type watchKey struct {
+	group, version, resource, namespace string
+	selector                            kube.Selector
+	goType                              reflect.Type
 }
 
 type watch interface {
@@ -67,19 +78,22 @@ func (s *Shared[T]) OnSync(listener func(error)) { s.onSync = append(s.onSync, l
 
 // New returns a Hub that tells report whether all of its watches are current.
 func New(client *kube.Client, log *zap.Logger, report func(error)) *Hub {
-	return &Hub{Client: client, Log: log, report: report, watches: map[string]watch{}, errors: map[string]error{}}
+	return &Hub{
+		Client: client, Log: log, report: report,
+		watches: map[watchKey]watch{}, asked: map[watchKey]watch{}, errors: map[watchKey]error{},
+	}
 }
 
-// Watch returns the hub's one watch of a resource with that selector. All who
-// ask for it must give the same type.
+// Watch returns a watch of a resource, which is shared by all who ask with the same type and selector.
 func Watch[T Object](h *Hub, resource kube.Type[T], selector kube.Selector) *Shared[T] {
 	return WatchIn(h, resource, metav1.NamespaceAll, selector)
 }
 
 // WatchIn is Watch for one namespace.
 func WatchIn[T Object](h *Hub, resource kube.Type[T], namespace string, selector kube.Selector) *Shared[T] {
-	key := strings.Join([]string{resource.Resource, namespace, selector.Labels, selector.Fields}, " ")
+	key := watchKey{resource.Group, resource.Version, resource.Resource, namespace, selector, reflect.TypeFor[T]()}
 	if existing, ok := h.watches[key].(*Shared[T]); ok {
+		h.asked[key] = existing
 		return existing
 	}
 	shared := &Shared[T]{}
@@ -89,6 +103,7 @@ func WatchIn[T Object](h *Hub, resource kube.Type[T], namespace string, selector
 		// What one job writes, the others must hear of.
 		Echo: true,
 		OnChange: func(change kube.Change[T]) {
+			ReportUndecodable(h.Log, resource.Resource, change)
 			for _, listener := range shared.onChange {
 				listener(change)
 			}
@@ -100,7 +115,7 @@ func WatchIn[T Object](h *Hub, resource kube.Type[T], namespace string, selector
 			h.synced(key, err)
 		},
 	})
-	h.watches[key] = shared
+	h.watches[key], h.asked[key] = shared, shared
 	h.errors[key] = errStarting
 	return shared
 }
@@ -120,33 +135,46 @@ func (h *Hub) Leases() *Shared[*coordinationv1.Lease] {
 	return Watch(h, kube.Leases, kube.Selector{Labels: OfClusters.Labels, Fields: kube.Named(ocm.LeaseName).Fields})
 }
 
-// Run runs the watches and, once all are filled, the loops, until ctx ends.
-func (h *Hub) Run(ctx context.Context, loops ...*reconcile.Loop) {
-	var jobs []func(context.Context)
+// AddJob adds the loops that build returns. They start once the watches that
+// build asked for are filled, so a missing CRD or right stops only the jobs that need it.
+func (h *Hub) AddJob(build func(*Hub) []*reconcile.Loop) {
+	clear(h.asked)
+	loops := build(h)
+	if h.requests != nil {
+		h.CSRs() // Requests asks for this watch only at its first call, so any later job may depend on it
+	}
 	var filled []<-chan struct{}
-	for _, w := range h.watches {
-		jobs, filled = append(jobs, w.Run), append(filled, w.Synced())
+	for _, w := range h.asked {
+		filled = append(filled, w.Synced())
 	}
 	for _, loop := range loops {
-		jobs = append(jobs, func(ctx context.Context) { loop.Run(ctx, filled...) })
+		h.loops = append(h.loops, func(ctx context.Context) { loop.Run(ctx, filled...) })
 	}
-	reconcile.RunAll(ctx, jobs...)
+}
+
+// Run runs the watches and the jobs until ctx ends.
+func (h *Hub) Run(ctx context.Context) {
+	parts := slices.Clone(h.loops)
+	for _, w := range h.watches {
+		parts = append(parts, w.Run)
+	}
+	reconcile.RunAll(ctx, parts...)
 }
 
 var errStarting = errors.New("starting")
 
-func (h *Hub) synced(key string, err error) {
+func (h *Hub) synced(key watchKey, err error) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	h.errors[key] = err
 	starting := false
-	for _, name := range slices.Sorted(maps.Keys(h.errors)) {
-		switch err := h.errors[name]; {
+	byResource := func(a, b watchKey) int { return cmp.Compare(a.resource, b.resource) }
+	for _, watched := range slices.SortedFunc(maps.Keys(h.errors), byResource) {
+		switch err := h.errors[watched]; {
 		case errors.Is(err, errStarting):
 			starting = true
 		case err != nil:
-			resource, _, _ := strings.Cut(name, " ")
-			h.report(fmt.Errorf("watch %s: %w", resource, diagnose.Hub(h.Client.Host(), err)))
+			h.report(fmt.Errorf("watch %s: %w", watched.resource, diagnose.Hub(h.Client.Host(), err)))
 			return
 		}
 	}
