@@ -13,6 +13,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	clusterv1 "open-cluster-management.io/api/cluster/v1"
 
 	"github.com/spokelet/spokelet/internal/diagnose"
@@ -70,6 +71,10 @@ type acceptance struct {
 	identities *kube.Cache[*v1alpha1.ClusterIdentity]
 	csrs       *kube.Cache[*certificatesv1.CertificateSigningRequest]
 	leftBehind []*metav1.PartialObjectMetadata
+	// hubUID is that of the hub's namespace kube-system, or "" if the user may not read it.
+	hubUID types.UID
+	// keepsIdentities is false on a stock hub.
+	keepsIdentities bool
 }
 
 func (o *acceptOptions) run(ctx context.Context, c call) error {
@@ -91,13 +96,18 @@ func (o *acceptOptions) run(ctx context.Context, c call) error {
 	if err != nil && !apierrors.IsForbidden(err) {
 		return err
 	}
+	if system, err := kube.Namespaces.On(c.client).Get(ctx, metav1.NamespaceSystem); err == nil {
+		a.hubUID = system.UID
+	} else if !apierrors.IsForbidden(err) {
+		return err
+	}
 	if err := filled(ctx, a.managed.Wait, a.csrs.Wait); err != nil {
 		return err
 	}
-	// A stock hub keeps no identities.
-	if err := a.identities.Wait(ctx); err != nil && !diagnose.Unserved(err) {
+	if err = a.identities.Wait(ctx); err != nil && !diagnose.Unserved(err) {
 		return err
 	}
+	a.keepsIdentities = err == nil
 	return o.clusters.each(c, func(name string) error { return a.accept(ctx, name) })
 }
 
@@ -155,11 +165,17 @@ func (a acceptance) grant(ctx context.Context, who applicant, plan admission) er
 		if err := setAccepted(ctx, a.call, who.cluster, true); err != nil {
 			return err
 		}
-		return a.awaitCertificates(ctx, slices.Concat(plan.approve, plan.unsigned))
+		if err := a.awaitCertificates(ctx, slices.Concat(plan.approve, plan.unsigned)); err != nil {
+			return err
+		}
+		return a.recordHolder(ctx, name)
 	}
 
 	// Accepting a denied cluster any sooner would give the old holder its rights back.
 	if err := a.awaitCertificates(ctx, plan.approve); err != nil {
+		return err
+	}
+	if err := a.recordHolder(ctx, name); err != nil {
 		return err
 	}
 	if plan.replaces == plan.approve[0].User() {

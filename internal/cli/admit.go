@@ -9,6 +9,7 @@ import (
 
 	certificatesv1 "k8s.io/api/certificates/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/apimachinery/pkg/types"
 	clusterv1 "open-cluster-management.io/api/cluster/v1"
 
 	"github.com/spokelet/spokelet/pkg/apis/v1alpha1"
@@ -24,6 +25,23 @@ type applicant struct {
 	csrs     []*certificatesv1.CertificateSigningRequest
 	// leftBehind counts the works that an earlier cluster of this name left on the hub.
 	leftBehind int
+	// hub is the UID of the hub's namespace kube-system, or "" if the user may not read it.
+	hub types.UID
+}
+
+// record returns what the cluster's ClusterIdentity says once the hub has caught up.
+func (a applicant) record() v1alpha1.ClusterIdentitySpec {
+	var stored v1alpha1.ClusterIdentitySpec
+	if a.identity != nil {
+		stored = a.identity.Spec
+	}
+	var requests []auth.Request
+	for _, csr := range a.csrs {
+		if request, err := auth.ParseRequest(csr); err == nil {
+			requests = append(requests, request)
+		}
+	}
+	return auth.Holder(a.hub, stored, a.cluster, requests)
 }
 
 // admission is what accepting a cluster takes.
@@ -54,6 +72,10 @@ func (a applicant) admit(pick string, replace bool) (admission, error) {
 		return admission{}, notYet{step: "no cluster of this name has asked to join", advice: "run `spokectl join` on it, and check that its agent runs"}
 	case a.cluster.DeletionTimestamp != nil:
 		return admission{}, errors.New("it is being deleted: join again once it is gone")
+	}
+	// A stock hub has no record, and retires nobody.
+	if a.identity != nil {
+		a.identity = &v1alpha1.ClusterIdentity{Spec: a.record()}
 	}
 	found := a.sortRequests()
 	holder := a.holder(found.approved)
@@ -107,16 +129,16 @@ func (a applicant) sortRequests() requests {
 			found.unusable[csr.Name] = fmt.Errorf("CSR %s cannot be approved: %s", csrName(csr.Name), printable(why))
 		}
 		switch {
-		case verdict != nil && verdict.Type != certificatesv1.CertificateApproved:
-			found.unusable[csr.Name] = refused(csr)
 		case err != nil:
 			reject(err.Error())
+		case verdict != nil && verdict.Type != certificatesv1.CertificateApproved:
+			found.unusable[csr.Name] = refused(csr)
 		case a.retired(request.User()):
 			reject(request.User() + " was replaced or deleted, and never gets the name again")
 			found.retired = found.retired || verdict == nil && !byAgent
 		case verdict != nil:
 			found.approved = append(found.approved, request)
-		case byAgent:
+		case byAgent && !request.ShowsCertificate():
 			reject("an agent, " + csr.Spec.Username + ", submitted it, not the holder of a join token")
 		default:
 			found.pending = append(found.pending, request)
@@ -135,19 +157,14 @@ func (a applicant) proves(request auth.Request, approved []auth.Request) bool {
 	return slices.ContainsFunc(approved, func(r auth.Request) bool { return r.Identity == request.Identity && r.Key == request.Key })
 }
 
-// retired also covers the user of a deleted cluster, which the hub is about to retire.
 func (a applicant) retired(user string) bool {
-	if a.identity == nil {
-		return false
-	}
-	record := a.identity.Spec
-	return slices.Contains(record.Retired, user) || user == record.User && record.ClusterUID != a.cluster.UID
+	return a.identity != nil && slices.Contains(a.identity.Spec.Retired, user)
 }
 
 // holder names whoever has, or is about to have, a certificate for the cluster.
 func (a applicant) holder(approved []auth.Request) string {
 	switch {
-	case a.identity != nil && a.identity.Spec.User != "" && !a.retired(a.identity.Spec.User):
+	case a.identity != nil && a.identity.Spec.User != "":
 		return a.identity.Spec.User
 	case len(approved) > 0:
 		return approved[len(approved)-1].User()

@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 	certificatesv1 "k8s.io/api/certificates/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	clusterv1 "open-cluster-management.io/api/cluster/v1"
 
 	"github.com/spokelet/spokelet/pkg/apis/v1alpha1"
@@ -64,6 +65,11 @@ func TestAdmit(t *testing.T) {
 	require.NoError(t, err)
 	proven := &v1alpha1.ClusterIdentity{Spec: v1alpha1.ClusterIdentitySpec{User: user("one"), ClusterUID: "uid", Keys: []string{parsed.Key}}}
 	stale := &v1alpha1.ClusterIdentity{Spec: v1alpha1.ClusterIdentitySpec{User: user("one"), ClusterUID: "earlier"}}
+	recordedOn := func(hub types.UID) *v1alpha1.ClusterIdentity {
+		identity := *proven
+		identity.Spec.ClusterUID, identity.Spec.HubUID = "earlier", hub
+		return &identity
+	}
 	retired := &v1alpha1.ClusterIdentity{Spec: v1alpha1.ClusterIdentitySpec{Retired: []string{user("one")}}}
 	replaced := &v1alpha1.ClusterIdentity{Spec: v1alpha1.ClusterIdentitySpec{User: user("two"), ClusterUID: "uid", Retired: []string{user("one")}}}
 
@@ -77,47 +83,52 @@ func TestAdmit(t *testing.T) {
 		refusal           string
 		waitable          bool
 	}{
-		"first request": {applicant: applicant{cluster, nil, []*csr{first}, 0}, approve: []string{"first"}},
+		"first request": {applicant: applicant{cluster, nil, []*csr{first}, 0, "hub"}, approve: []string{"first"}},
 		"a copy of the request is no rival": {
-			applicant: applicant{cluster, nil, []*csr{first, with(first, func(c *csr) { c.Name = "copy" })}, 0}, approve: []string{"copy", "first"},
+			applicant: applicant{cluster, nil, []*csr{first, with(first, func(c *csr) { c.Name = "copy" })}, 0, "hub"}, approve: []string{"copy", "first"},
 		},
-		"no cluster":    {applicant: applicant{nil, nil, []*csr{first}, 0}, refusal: "no cluster of this name", waitable: true},
-		"being deleted": {applicant: applicant{deleting, nil, []*csr{first}, 0}, refusal: "being deleted"},
-		"no request":    {applicant: applicant{cluster, nil, nil, 0}, refusal: "no request to approve", waitable: true},
-		"denied":        {applicant: applicant{cluster, nil, []*csr{denied(first)}, 0}, refusal: "denied CSR first", waitable: true},
+		"no cluster":    {applicant: applicant{nil, nil, []*csr{first}, 0, "hub"}, refusal: "no cluster of this name", waitable: true},
+		"being deleted": {applicant: applicant{deleting, nil, []*csr{first}, 0, "hub"}, refusal: "being deleted"},
+		"no request":    {applicant: applicant{cluster, nil, nil, 0, "hub"}, refusal: "no request to approve", waitable: true},
+		"denied":        {applicant: applicant{cluster, nil, []*csr{denied(first)}, 0, "hub"}, refusal: "denied CSR first", waitable: true},
 		"wrong signer": {
-			applicant: applicant{cluster, nil, []*csr{with(first, func(c *csr) { c.Spec.SignerName = "other" })}, 0}, refusal: "its signer", waitable: true,
+			applicant: applicant{cluster, nil, []*csr{with(first, func(c *csr) { c.Spec.SignerName = "other" })}, 0, "hub"}, refusal: "its signer", waitable: true,
 		},
 		"submitted by an agent": {
-			applicant: applicant{cluster, nil, []*csr{with(first, func(c *csr) { c.Spec.Username = auth.UserPrefix + "other:x" })}, 0},
+			applicant: applicant{cluster, nil, []*csr{with(first, func(c *csr) { c.Spec.Username = auth.UserPrefix + "other:x" })}, 0, "hub"},
 			pick:      "first", refusal: "an agent",
 		},
-		"two keys":          {applicant: applicant{cluster, nil, []*csr{first, second}, 0}, refusal: "--csr"},
-		"two keys one name": {applicant: applicant{cluster, nil, []*csr{first, namesake}, 0}, replace: true, refusal: "--csr"},
-		"picked":            {applicant: applicant{cluster, nil, []*csr{first, second}, 0}, pick: "second", approve: []string{"second"}},
-		"picked unknown":    {applicant: applicant{cluster, held, []*csr{first}, 0}, pick: "x", refusal: "no request named x", waitable: true},
-		"picked again":      {applicant: applicant{cluster, held, []*csr{signed(first), second}, 0}, pick: "first"},
+		"two keys":          {applicant: applicant{cluster, nil, []*csr{first, second}, 0, "hub"}, refusal: "--csr"},
+		"two keys one name": {applicant: applicant{cluster, nil, []*csr{first, namesake}, 0, "hub"}, replace: true, refusal: "--csr"},
+		"picked":            {applicant: applicant{cluster, nil, []*csr{first, second}, 0, "hub"}, pick: "second", approve: []string{"second"}},
+		"picked unknown":    {applicant: applicant{cluster, held, []*csr{first}, 0, "hub"}, pick: "x", refusal: "no request named x", waitable: true},
+		"picked again":      {applicant: applicant{cluster, held, []*csr{signed(first), second}, 0, "hub"}, pick: "first"},
 
-		"taken":                  {applicant: applicant{cluster, held, []*csr{second}, 0}, refusal: "--replace"},
-		"taken, same name":       {applicant: applicant{cluster, held, []*csr{namesake}, 0}, refusal: "--replace"},
-		"taken, picked":          {applicant: applicant{cluster, nil, []*csr{signed(first), second}, 0}, pick: "second", refusal: "--replace"},
-		"taken by an approval":   {applicant: applicant{cluster, nil, []*csr{approved(first), second}, 0}, refusal: "--replace"},
-		"taken on a stock hub":   {applicant: applicant{joinedCluster, nil, []*csr{second}, 0}, refusal: "--replace"},
-		"replace":                {applicant: applicant{cluster, held, []*csr{second}, 0}, replace: true, approve: []string{"second"}, replaces: user("one")},
-		"replace with nothing":   {applicant: applicant{cluster, held, nil, 0}, replace: true, refusal: "no request", waitable: true},
-		"again without a CSR":    {applicant: applicant{cluster, held, nil, 0}},
-		"again, still unsigned":  {applicant: applicant{cluster, nil, []*csr{approved(first)}, 0}, unsigned: []string{"first"}},
-		"again, renewal pending": {applicant: applicant{cluster, held, []*csr{with(namesake, func(c *csr) { c.Spec.Username = user("one") })}, 0}},
+		"taken":                  {applicant: applicant{cluster, held, []*csr{second}, 0, "hub"}, refusal: "--replace"},
+		"taken, same name":       {applicant: applicant{cluster, held, []*csr{namesake}, 0, "hub"}, refusal: "--replace"},
+		"taken, picked":          {applicant: applicant{cluster, nil, []*csr{signed(first), second}, 0, "hub"}, pick: "second", refusal: "--replace"},
+		"taken by an approval":   {applicant: applicant{cluster, nil, []*csr{approved(first), second}, 0, "hub"}, refusal: "--replace"},
+		"taken on a stock hub":   {applicant: applicant{joinedCluster, nil, []*csr{second}, 0, "hub"}, refusal: "--replace"},
+		"replace":                {applicant: applicant{cluster, held, []*csr{second}, 0, "hub"}, replace: true, approve: []string{"second"}, replaces: user("one")},
+		"replace with nothing":   {applicant: applicant{cluster, held, nil, 0, "hub"}, replace: true, refusal: "no request", waitable: true},
+		"again without a CSR":    {applicant: applicant{cluster, held, nil, 0, "hub"}},
+		"again, still unsigned":  {applicant: applicant{cluster, nil, []*csr{approved(first)}, 0, "hub"}, unsigned: []string{"first"}},
+		"again, renewal pending": {applicant: applicant{cluster, held, []*csr{with(namesake, func(c *csr) { c.Spec.Username = user("one") })}, 0, "hub"}},
 
-		"proven by its key":    {applicant: applicant{cluster, proven, []*csr{first}, 0}, approve: []string{"first"}},
-		"same name, other key": {applicant: applicant{cluster, proven, []*csr{namesake}, 0}, refusal: "--replace"},
-		"works left behind":    {applicant: applicant{cluster, nil, []*csr{first}, 2}, refusal: "left 2 works"},
-		"works handed on":      {applicant: applicant{cluster, nil, []*csr{first}, 2}, replace: true, approve: []string{"first"}},
+		"proven by its key":    {applicant: applicant{cluster, proven, []*csr{first}, 0, "hub"}, approve: []string{"first"}},
+		"same name, other key": {applicant: applicant{cluster, proven, []*csr{namesake}, 0, "hub"}, refusal: "--replace"},
+		"works left behind":    {applicant: applicant{cluster, nil, []*csr{first}, 2, "hub"}, refusal: "left 2 works"},
+		"works handed on":      {applicant: applicant{cluster, nil, []*csr{first}, 2, "hub"}, replace: true, approve: []string{"first"}},
 
-		"retired":                 {applicant: applicant{cluster, retired, []*csr{first}, 0}, replace: true, refusal: "never gets the name", waitable: true},
-		"retired beside a holder": {applicant: applicant{cluster, replaced, []*csr{namesake}, 0}, refusal: "never gets the name", waitable: true},
-		"name used again":         {applicant: applicant{cluster, retired, []*csr{signed(first), second}, 0}, approve: []string{"second"}},
-		"not yet retired":         {applicant: applicant{cluster, stale, []*csr{signed(first), namesake, second}, 0}, approve: []string{"second"}},
+		"restored":              {applicant: applicant{cluster, recordedOn("other"), []*csr{second}, 0, "hub"}, refusal: "--replace"},
+		"restored, its own key": {applicant: applicant{cluster, recordedOn("other"), []*csr{first}, 0, "hub"}, approve: []string{"first"}},
+		"perhaps restored":      {applicant: applicant{cluster, recordedOn("hub"), []*csr{second}, 0, ""}, refusal: "--replace"},
+		"made again":            {applicant: applicant{cluster, recordedOn("hub"), []*csr{second}, 0, "hub"}, approve: []string{"second"}},
+
+		"retired":                 {applicant: applicant{cluster, retired, []*csr{first}, 0, "hub"}, replace: true, refusal: "never gets the name", waitable: true},
+		"retired beside a holder": {applicant: applicant{cluster, replaced, []*csr{namesake}, 0, "hub"}, refusal: "never gets the name", waitable: true},
+		"name used again":         {applicant: applicant{cluster, retired, []*csr{signed(first), second}, 0, "hub"}, approve: []string{"second"}},
+		"not yet retired":         {applicant: applicant{cluster, stale, []*csr{signed(first), namesake, second}, 0, "hub"}, approve: []string{"second"}},
 	}
 	names := func(requests []auth.Request) (names []string) {
 		for _, r := range requests {

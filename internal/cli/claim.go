@@ -46,7 +46,7 @@ func (a acceptance) claim(ctx context.Context, name string) (who applicant, plan
 
 func (a acceptance) applicantFor(name string) applicant {
 	return applicant{
-		cluster: a.managed.Get("", name), identity: a.identities.Get("", name),
+		cluster: a.managed.Get("", name), identity: a.identities.Get("", name), hub: a.hubUID,
 		csrs: filter(a.csrs.List(), func(csr *certificatesv1.CertificateSigningRequest) bool {
 			return csr.Labels[clusterv1.ClusterNameLabelKey] == name
 		}),

@@ -19,6 +19,18 @@ import (
 
 const pageSize = 250
 
+// Paged lets a type be listed in smaller pages. A page is held whole until its objects
+// are decoded, which matters where strangers choose their size. It is called on a nil pointer.
+type Paged interface{ PageSize() int }
+
+func pageSizeOf[T Object]() int {
+	var obj T
+	if paged, ok := any(obj).(Paged); ok {
+		return paged.PageSize()
+	}
+	return pageSize
+}
+
 // Object is a pointer to anything that an API object decodes into.
 type Object interface {
 	comparable
@@ -188,7 +200,7 @@ func (r Resource[T]) delete(ctx context.Context, name string, only *metav1.Preco
 
 func (r Resource[T]) list(ctx context.Context, selector Selector) (items []T, version string, err error) {
 	for token := ""; ; {
-		req := r.selecting(selector).Param("limit", strconv.Itoa(pageSize))
+		req := r.selecting(selector).Param("limit", strconv.Itoa(pageSizeOf[T]()))
 		if r.MetadataOnly {
 			req.SetHeader("Accept", metadataList)
 		}

@@ -19,12 +19,12 @@ import (
 	clusterv1 "open-cluster-management.io/api/cluster/v1"
 
 	"github.com/spokelet/spokelet/internal/kube"
+	"github.com/spokelet/spokelet/pkg/apis/ocm"
 	"github.com/spokelet/spokelet/pkg/auth"
 	"github.com/spokelet/spokelet/pkg/registration"
 )
 
 const (
-	labelAddOn = "open-cluster-management.io/addon-name"
 	// patience is how long a request may go unanswered before that is reported.
 	patience = 10 * time.Second
 	// maxUnanswered keeps an agent that restarts, and so loses its key, from flooding the hub.
@@ -73,7 +73,7 @@ func (c *credential) newRequest(ctx context.Context) (*request, error) {
 		// With a name of its own, a submission whose answer is lost makes no second request.
 		ObjectMeta: metav1.ObjectMeta{
 			Name: prefix + rand.String(10), GenerateName: prefix,
-			Labels: map[string]string{clusterv1.ClusterNameLabelKey: c.keeper.cluster(), labelAddOn: c.addOn},
+			Labels: map[string]string{clusterv1.ClusterNameLabelKey: c.keeper.cluster(), ocm.LabelAddOn: c.addOn},
 		},
 		Spec: certificatesv1.CertificateSigningRequestSpec{Request: signed, SignerName: c.signer, Usages: []certificatesv1.KeyUsage{
 			certificatesv1.UsageDigitalSignature, certificatesv1.UsageKeyEncipherment, certificatesv1.UsageClientAuth,

@@ -129,7 +129,7 @@ func (a *addOn) wish(e entry, cluster string) wish {
 	}
 	w.Units, w.OldUnits = slices.Concat(w.Units, w.OldUnits), nil
 
-	own := auth.UserPrefix + "cluster:" + cluster + ":addon:" + a.Name
+	own := auth.Identity{Cluster: cluster}.AddOnGroup(a.Name)
 	w.User = cmp.Or(w.User, own+":agent:"+a.Name)
 	switch {
 	case w.driver == driverToken:

@@ -62,6 +62,11 @@ func (id Identity) User() string { return id.Group() + ":" + id.Agent }
 // the hub grants it nothing.
 func (id Identity) Group() string { return UserPrefix + id.Cluster }
 
+// AddOnGroup is the default group of one of the cluster's add-ons. The add-on's default user starts with it.
+func (id Identity) AddOnGroup(addOn string) string {
+	return UserPrefix + "cluster:" + id.Cluster + ":addon:" + addOn
+}
+
 // Subject is the subject of the agent's certificate.
 func (id Identity) Subject() pkix.Name {
 	return pkix.Name{CommonName: id.User(), Organization: []string{id.Group(), AgentsGroup}}

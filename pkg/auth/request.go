@@ -11,6 +11,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	certificatesv1 "k8s.io/api/certificates/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -24,6 +25,10 @@ const (
 	allAuthenticated = "system:authenticated"
 )
 
+// MaxRequestBytes bounds the PEM request in a CSR. One for a 4096-bit RSA key has under 2,000 bytes.
+// The hub chart's admission policy repeats the limit.
+const MaxRequestBytes = 8 << 10
+
 var usages = []certificatesv1.KeyUsage{
 	certificatesv1.UsageDigitalSignature, certificatesv1.UsageKeyEncipherment, certificatesv1.UsageClientAuth,
 }
@@ -36,6 +41,8 @@ type Request struct {
 	Key string
 
 	groups []string
+	// certified is when the certificate that the request shows was signed, or zero.
+	certified time.Time
 }
 
 // Fingerprint is a short name for a public key.
@@ -80,16 +87,9 @@ func ParseRequest(csr *certificatesv1.CertificateSigningRequest) (Request, error
 	if signer := csr.Spec.SignerName; signer != certificatesv1.KubeAPIServerClientSignerName {
 		return Request{}, fmt.Errorf("its signer is %q, not %q", signer, certificatesv1.KubeAPIServerClientSignerName)
 	}
-	if !sets.New(usages...).HasAll(csr.Spec.Usages...) || !slices.Contains(csr.Spec.Usages, certificatesv1.UsageClientAuth) {
-		return Request{}, fmt.Errorf("its usages %q are not those of a client certificate", csr.Spec.Usages)
-	}
-	block, _ := pem.Decode(csr.Spec.Request)
-	if block == nil || block.Type != pemRequest {
-		return Request{}, errors.New("it holds no PEM certificate request")
-	}
-	parsed, err := x509.ParseCertificateRequest(block.Bytes)
+	parsed, err := parseClientRequest(csr)
 	if err != nil {
-		return Request{}, fmt.Errorf("its certificate request does not parse: %w", err)
+		return Request{}, err
 	}
 	if len(parsed.DNSNames)+len(parsed.IPAddresses)+len(parsed.EmailAddresses)+len(parsed.URIs) > 0 {
 		return Request{}, errors.New("it asks for subject alternative names")
@@ -104,7 +104,29 @@ func ParseRequest(csr *certificatesv1.CertificateSigningRequest) (Request, error
 		return Request{}, fmt.Errorf("its groups %q are not those of cluster %q", groups, cluster)
 	}
 	key, err := Fingerprint(parsed.PublicKey)
-	return Request{Identity: id, CSR: csr, Key: key, groups: groups}, err
+	request := Request{Identity: id, CSR: csr, Key: key, groups: groups}
+	request.certified = request.shownCertificateTime()
+	return request, err
+}
+
+// parseClientRequest checks what the requests of agents and of add-ons have in common.
+func parseClientRequest(csr *certificatesv1.CertificateSigningRequest) (*x509.CertificateRequest, error) {
+	if size := len(csr.Spec.Request); size > MaxRequestBytes {
+		return nil, fmt.Errorf("its certificate request has %d bytes, and the limit is %d", size, MaxRequestBytes)
+	}
+	if asked := csr.Spec.Usages; !sets.New(usages...).HasAll(asked...) ||
+		!slices.Contains(asked, certificatesv1.UsageClientAuth) {
+		return nil, fmt.Errorf("its usages %q are not those of a client certificate", asked)
+	}
+	block, _ := pem.Decode(csr.Spec.Request)
+	if block == nil || block.Type != pemRequest {
+		return nil, errors.New("it holds no PEM certificate request")
+	}
+	parsed, err := x509.ParseCertificateRequest(block.Bytes)
+	if err != nil {
+		return nil, fmt.Errorf("its certificate request does not parse: %w", err)
+	}
+	return parsed, nil
 }
 
 // IsRenewal reports whether the requester already holds exactly the subject

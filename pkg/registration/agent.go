@@ -95,6 +95,8 @@ type Agent struct {
 	request *request
 	// obtained is when this process last got a certificate.
 	obtained time.Time
+	// shown is when this process last tried to show its certificate to a hub that does not admit it.
+	shown time.Time
 	// tidy says that no pending key is left from an earlier request.
 	tidy bool
 	// retired is a user that the hub has said it will never admit again.

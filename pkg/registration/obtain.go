@@ -98,7 +98,7 @@ func (a *Agent) settle(ctx context.Context, current *credential, offered *bootst
 	a.endRequest()
 	// Until the hub has answered, a pending join may still be wanted.
 	if !a.link.admitted() {
-		return nil
+		return a.showCertificate(ctx, current)
 	}
 	a.regains = 0
 	if !a.tidy {

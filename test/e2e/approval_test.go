@@ -71,19 +71,22 @@ func TestOnlyExactRenewalsAreApproved(t *testing.T) {
 	}
 	otherSigner := newCSR(t, own, a.name)
 	otherSigner.Spec.SignerName = "example.com/other"
+	_, err := kube.CSRs.On(asA).Create(t.Context(), otherSigner)
+	require.ErrorContains(t, err, "may use only the signer")
 
-	wrong := map[string]string{
-		"from a token":              submitCSR(t, clientFor(t, hub.tokenConfig(hub.joinToken(t))), newCSR(t, own, a.name)),
-		"from another cluster":      submitCSR(t, asB, newCSR(t, own, a.name)),
-		"from fewer groups":         submitCSR(t, clientFor(t, fewerGroups), newCSR(t, own, a.name)),
-		"for another agent":         submitCSR(t, asA, newCSR(t, subject(own.CommonName+"x", own.Organization...), a.name)),
-		"for another cluster":       submitCSR(t, asA, newCSR(t, theirs, a.name)),
-		"for another's groups":      submitCSR(t, asA, newCSR(t, subject(own.CommonName, theirs.Organization...), a.name)),
-		"for one more group":        submitCSR(t, asA, newCSR(t, subject(own.CommonName, slices.Concat(own.Organization, []string{"operators"})...), a.name)),
-		"for fewer groups":          submitCSR(t, asA, newCSR(t, subject(own.CommonName, auth.UserPrefix+a.name), a.name)),
-		"under another's label":     submitCSR(t, asA, newCSR(t, own, b.name)),
-		"under an empty label":      submitCSR(t, asA, newCSR(t, own, "")),
-		"addressed to other signer": submitCSR(t, asA, otherSigner),
+	forAnOperator := map[string]string{
+		"from a token":      submitCSR(t, clientFor(t, hub.tokenConfig(hub.joinToken(t))), newCSR(t, own, a.name)),
+		"from fewer groups": submitCSR(t, clientFor(t, fewerGroups), newCSR(t, own, a.name)),
+		"for fewer groups":  submitCSR(t, asA, newCSR(t, subject(own.CommonName, auth.UserPrefix+a.name), a.name)),
+	}
+	invalid := map[string]string{
+		"from another cluster":  submitCSR(t, asB, newCSR(t, own, a.name)),
+		"for another agent":     submitCSR(t, asA, newCSR(t, subject(own.CommonName+"x", own.Organization...), a.name)),
+		"for another cluster":   submitCSR(t, asA, newCSR(t, theirs, a.name)),
+		"for another's groups":  submitCSR(t, asA, newCSR(t, subject(own.CommonName, theirs.Organization...), a.name)),
+		"for one more group":    submitCSR(t, asA, newCSR(t, subject(own.CommonName, slices.Concat(own.Organization, []string{"operators"})...), a.name)),
+		"under another's label": submitCSR(t, asA, newCSR(t, own, b.name)),
+		"under an empty label":  submitCSR(t, asA, newCSR(t, own, "")),
 	}
 	// The hub has seen all of those by the time that it answers these.
 	for _, right := range []string{submitCSR(t, asA, newCSR(t, own, a.name)), submitCSR(t, asB, newCSR(t, theirs, b.name))} {
@@ -91,8 +94,11 @@ func TestOnlyExactRenewalsAreApproved(t *testing.T) {
 			assert.Equal(c, "Approved/AutoApprovedByHubCSRApprovingController", verdictOf(c, right))
 		})
 	}
+	for what, name := range invalid {
+		assert.Empty(t, verdictOf(t, name), what)
+	}
 	time.Sleep(lull)
-	for what, name := range wrong {
+	for what, name := range forAnOperator {
 		assert.Empty(t, verdictOf(t, name), what)
 	}
 }
@@ -111,8 +117,12 @@ func TestAcceptChecksTheRequest(t *testing.T) {
 	good := auth.Identity{Cluster: m.name, Agent: "one"}.Subject()
 	otherSigner := newCSR(t, good, m.name)
 	otherSigner.Spec.SignerName = certificatesv1.KubeAPIServerClientKubeletSignerName
+	// Only someone other than a token or an agent gets this one past admission.
+	foreign := submitCSR(t, hub.client, otherSigner)
+	hub.mustFail(t, accept, "CSR "+foreign+" cannot be approved: its signer")
+	hub.mustFail(t, slices.Concat(accept, []string{"--csr", foreign}), "its signer")
+	assert.Empty(t, verdictOf(t, foreign))
 	for why, csr := range map[string]*certificatesv1.CertificateSigningRequest{
-		"its signer": otherSigner,
 		"its groups": newCSR(t, pkix.Name{CommonName: good.CommonName, Organization: slices.Concat(good.Organization, []string{"operators"})}, m.name),
 		"its name":   newCSR(t, pkix.Name{CommonName: "admin", Organization: good.Organization}, m.name),
 	} {

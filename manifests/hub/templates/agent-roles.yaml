@@ -43,8 +43,32 @@ rules:
     resources: [events]
     verbs: [create, patch, update]
 ---
-# Agents learn the hub's CAs here. It is the one right of their shared group,
-# which retired certificates have too.
+# The agents' shared group has two rights, which retired certificates have too.
+# With the first, an agent shows its certificate to a hub that missed its
+# approval. An admission policy holds an agent without other rights to one CSR.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: spokelet:show-certificate
+rules:
+  - apiGroups: [certificates.k8s.io]
+    resources: [certificatesigningrequests]
+    verbs: [create]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: spokelet:show-certificate
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: spokelet:show-certificate
+subjects:
+  - apiGroup: rbac.authorization.k8s.io
+    kind: Group
+    name: system:open-cluster-management:managed-clusters
+---
+# With the second, agents learn the hub's CAs.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:

@@ -38,12 +38,18 @@ rules:
   - apiGroups: [authorization.k8s.io]
     resources: [subjectaccessreviews]
     verbs: [create]
+  # The hub deletes a CSR of a token or an agent that has too many, and an
+  # invalid one for another signer, which it has no right to deny.
   - apiGroups: [certificates.k8s.io]
     resources: [certificatesigningrequests]
-    verbs: [get, list, watch]
+    verbs: [get, list, watch, delete]
+  # For the signers and subjects that an add-on's CSR may have.
+  - apiGroups: [addon.open-cluster-management.io]
+    resources: [managedclusteraddons]
+    verbs: [get]
   - apiGroups: [certificates.k8s.io]
     resources: [certificatesigningrequests/approval]
-    verbs: [update]
+    verbs: [patch]
   - apiGroups: [certificates.k8s.io]
     resources: [signers]
     resourceNames: [kubernetes.io/kube-apiserver-client]

@@ -18,6 +18,8 @@ const (
 	// BootstrapServiceAccount is the identity of a join token.
 	BootstrapServiceAccount = "agent-registration-bootstrap"
 	BootstrapUser           = "system:serviceaccount:" + HubNamespace + ":" + BootstrapServiceAccount
+	// BootstrapGroup has the Kubernetes bootstrap tokens that `clusteradm` makes for joining.
+	BootstrapGroup = "system:bootstrappers:managedcluster"
 	// LeaseName names the heartbeat in a cluster's namespace on the hub.
 	LeaseName = "managed-cluster-lease"
 )
@@ -52,8 +54,11 @@ const (
 // ConditionCertificateRotated says of a cluster or an add-on whether its certificate is being kept current.
 const ConditionCertificateRotated = "ClusterCertificateRotated"
 
+// LabelAddOn, on a CSR, names the add-on that the certificate is for.
+const LabelAddOn = "open-cluster-management.io/addon-name"
+
 // NotOfAnAddOn selects, among a cluster's CSRs, those of its agent.
-const NotOfAnAddOn = "!open-cluster-management.io/addon-name"
+const NotOfAnAddOn = "!" + LabelAddOn
 
 // LeaseGraceFactor is how many periods may pass in silence before a cluster is Unknown.
 const LeaseGraceFactor = 5

@@ -21,12 +21,21 @@ const (
 	ReasonInvited = "Invited"
 	// ReasonNotInvited denies a request that goes beyond its token's terms.
 	ReasonNotInvited = "NotInvited"
+	// ReasonInvalidRequest denies a CSR from a token or an agent that is not a
+	// well-formed request of an agent or an add-on.
+	ReasonInvalidRequest = "InvalidRequest"
+	// ReasonRenewal approves the renewal of the holder's certificate. A stock hub gives the same reason.
+	ReasonRenewal = "AutoApprovedByHubCSRApprovingController"
 )
+
+// AnnotationCertificate, on a CSR, is the PEM certificate with which the agent
+// submitted it. An agent shows its certificate to a hub that has never admitted it.
+const AnnotationCertificate = "spokelet.io/certificate"
 
 // ClusterIdentity records which certificate user holds a cluster's rights,
 // and which ones never will again. It has the cluster's name, and outlives
-// the ManagedCluster because certificates cannot be revoked. Only the hub
-// writes it.
+// the ManagedCluster because certificates cannot be revoked. The hub writes
+// it, and so does `spokectl accept` while the hub's controller is down.
 //
 // +kubebuilder:resource:scope=Cluster
 // +kubebuilder:printcolumn:name=User,type=string,JSONPath=`.spec.user`

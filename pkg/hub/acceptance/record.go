@@ -14,6 +14,7 @@ import (
 
 	"github.com/spokelet/spokelet/internal/kube"
 	"github.com/spokelet/spokelet/pkg/apis/v1alpha1"
+	"github.com/spokelet/spokelet/pkg/auth"
 )
 
 // bindIdentity stores who holds the cluster's rights before any is granted. It
@@ -28,7 +29,7 @@ func (c *controller) bindIdentity(ctx context.Context, name string, cached *clus
 	if err != nil {
 		return before.User, cached, err
 	}
-	if equality.Semantic.DeepEqual(onThisHub(hub, before, cached, requests), before) {
+	if equality.Semantic.DeepEqual(auth.Holder(hub, before, cached, requests), before) {
 		return before.User, cached, nil
 	}
 	// Retiring cannot be undone, so a cache that may lag is not enough.
@@ -36,7 +37,7 @@ func (c *controller) bindIdentity(ctx context.Context, name string, cached *clus
 	if err != nil && !apierrors.IsNotFound(err) {
 		return before.User, cached, fmt.Errorf("read cluster: %w", err)
 	}
-	next := onThisHub(hub, before, cluster, requests)
+	next := auth.Holder(hub, before, cluster, requests)
 	if equality.Semantic.DeepEqual(next, before) {
 		return before.User, cluster, nil
 	}

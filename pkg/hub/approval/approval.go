@@ -9,6 +9,7 @@ import (
 	"time"
 
 	certificatesv1 "k8s.io/api/certificates/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	clusterv1 "open-cluster-management.io/api/cluster/v1"
 
 	"github.com/spokelet/spokelet/internal/kube"
@@ -17,8 +18,6 @@ import (
 	"github.com/spokelet/spokelet/pkg/auth"
 	"github.com/spokelet/spokelet/pkg/hub/state"
 )
-
-const reasonRenewal = "AutoApprovedByHubCSRApprovingController"
 
 type verdict struct {
 	kind            certificatesv1.RequestConditionType
@@ -40,7 +39,10 @@ func decide(request auth.Request, cluster *clusterv1.ManagedCluster, identity *v
 	case identity.Spec.User != request.User() || identity.Spec.ClusterUID != cluster.UID:
 		return nil
 	case request.IsRenewal():
-		return &verdict{certificatesv1.CertificateApproved, reasonRenewal, "The cluster's current agent renews its certificate."}
+		return &verdict{
+			certificatesv1.CertificateApproved, v1alpha1.ReasonRenewal,
+			"The cluster's current agent renews its certificate.",
+		}
 	case slices.Contains(identity.Spec.Keys, request.Key):
 		// Whoever copies this request gets a certificate for a key that they lack.
 		return &verdict{certificatesv1.CertificateApproved, v1alpha1.ReasonKeyProven, "The cluster's current agent asks again for the key that it has."}
@@ -57,7 +59,9 @@ func New(hub *state.Hub) *reconcile.Loop {
 				continue
 			}
 			if v := decide(request, clusters.Get("", name), identities.Get("", name)); v != nil {
-				if err := requests.Answer(ctx, request, v.kind, v.reason, v.message); err != nil {
+				// A CSR that was deleted meanwhile must not hold up the cluster's others.
+				err := requests.Answer(ctx, request, v.kind, v.reason, v.message)
+				if err != nil && !apierrors.IsNotFound(err) {
 					return 0, err
 				}
 			}

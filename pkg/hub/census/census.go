@@ -7,7 +7,6 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
-	certificatesv1 "k8s.io/api/certificates/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	clusterv1 "open-cluster-management.io/api/cluster/v1"
 
@@ -58,7 +57,7 @@ func New(hub *state.Hub) *reconcile.Loop {
 		return 0, nil
 	})
 	clusters.OnChange(func(kube.Change[*clusterv1.ManagedCluster]) { loop.AddAfter("", delay) })
-	csrs.OnChange(func(kube.Change[*certificatesv1.CertificateSigningRequest]) { loop.AddAfter("", delay) })
+	csrs.OnChange(func(kube.Change[*state.CSR]) { loop.AddAfter("", delay) })
 	loop.Add("")
 	return loop
 }

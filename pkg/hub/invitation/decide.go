@@ -27,6 +27,8 @@ type ground int
 const (
 	none ground = iota
 	byClientID
+	// byCertificate is a certificate that was approved for this very cluster while the hub was not watching.
+	byCertificate
 	// byName is a token that was made for this name, or has already been spent on this request.
 	byName
 	// byBatch is a token for any name that is free.
@@ -37,7 +39,13 @@ const (
 // neither, it is left to an operator. token is nil if the hub has no record of it.
 func (n name) decide(request auth.Request, token *invite.Record) (_ ground, denial string) {
 	// The approval job answers for the holder and the retired, whatever their token.
-	if _, byAgent := auth.ParseUser(request.CSR.Spec.Username); byAgent || request.User() == n.identity.User || slices.Contains(n.identity.Retired, request.User()) {
+	if request.User() == n.identity.User || slices.Contains(n.identity.Retired, request.User()) {
+		return none, ""
+	}
+	if _, byAgent := auth.ParseUser(request.CSR.Spec.Username); byAgent {
+		if n.vacant(request) && request.CertifiedFor(n.cluster) {
+			return byCertificate, ""
+		}
 		return none, ""
 	}
 	if token == nil {

@@ -1,5 +1,5 @@
 // Package invitation admits the clusters that an operator has provided for:
-// by a token that accepts them, or by a client id.
+// by a token that accepts them, by a client id, or by an approval that the hub missed.
 package invitation
 
 import (
@@ -125,8 +125,13 @@ func (c *controller) admit(ctx context.Context, n name, request auth.Request, by
 	if inherits, err := c.inherits(ctx, request.Cluster, by); inherits || err != nil {
 		return false, err
 	}
-	grant, message := invite.Grant{Claim: invite.ClaimOf(request)}, "The agent has the cluster's client id."
-	if by != byClientID {
+	grant, message := invite.Grant{Claim: invite.ClaimOf(request)}, ""
+	switch by {
+	case byClientID:
+		message = "The agent has the cluster's client id."
+	case byCertificate:
+		message = "The agent has a certificate that was approved for this cluster."
+	default:
 		token, err := c.spend(ctx, n, request)
 		if token == nil {
 			return false, err

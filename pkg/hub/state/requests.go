@@ -2,17 +2,14 @@ package state
 
 import (
 	"context"
-	"fmt"
 	"maps"
 	"slices"
 	"sync"
 
-	"go.uber.org/zap"
 	certificatesv1 "k8s.io/api/certificates/v1"
 	clusterv1 "open-cluster-management.io/api/cluster/v1"
 
 	"github.com/spokelet/spokelet/internal/kube"
-	"github.com/spokelet/spokelet/pkg/apis/ocm"
 	"github.com/spokelet/spokelet/pkg/auth"
 )
 
@@ -25,16 +22,13 @@ type Requests struct {
 	byCluster map[string]map[string]auth.Request
 }
 
-// CSRs watches the CSRs of agents, well-formed or not.
-func (h *Hub) CSRs() *Shared[*certificatesv1.CertificateSigningRequest] {
-	return Watch(h, kube.CSRs, kube.Selector{Labels: OfClusters.Labels + "," + ocm.NotOfAnAddOn})
-}
-
 // Requests watches the CSRs of agents.
 func (h *Hub) Requests() *Requests {
+	// Every job that reads requests must ask for the watch, so that it waits for the first list.
+	csrs := h.CSRs()
 	if h.requests == nil {
 		h.requests = &Requests{hub: h, byCluster: map[string]map[string]auth.Request{}}
-		h.CSRs().OnChange(h.requests.observe)
+		csrs.OnChange(h.requests.observe)
 	}
 	return h.requests
 }
@@ -67,24 +61,28 @@ func (r *Requests) Unanswered() (clusters []string) {
 }
 
 // Answer gives a request its verdict, which Of shows from then on.
-func (r *Requests) Answer(ctx context.Context, request auth.Request, verdict certificatesv1.RequestConditionType, reason, message string) error {
-	csr, err := kube.CSRs.On(r.hub.Client).Update(ctx, auth.WithVerdict(request.CSR, verdict, reason, message), "approval")
+func (r *Requests) Answer(
+	ctx context.Context, request auth.Request, verdict certificatesv1.RequestConditionType, reason, message string,
+) error {
+	answered, err := r.hub.AnswerCSR(ctx, request.CSR, verdict, reason, message)
 	if err != nil {
-		return fmt.Errorf("answer CSR %s: %w", request.CSR.Name, err)
+		return err
 	}
-	r.observe(kube.Change[*certificatesv1.CertificateSigningRequest]{New: kube.WithoutManagedFields(csr)})
-	r.hub.Log.Info("answered CSR", zap.String("cluster", request.Cluster), zap.String("csr", csr.Name), zap.String("verdict", string(verdict)), zap.String("reason", reason))
+	r.observe(kube.Change[*CSR]{New: answered})
 	return nil
 }
 
-func (r *Requests) observe(change kube.Change[*certificatesv1.CertificateSigningRequest]) {
-	request, err := auth.ParseRequest(change.New)
-	valid := err == nil && !change.Deleted
+func (r *Requests) observe(change kube.Change[*CSR]) {
+	csr, request := change.New, change.New.Request
+	valid := request != nil && !change.Deleted
 
 	r.mu.Lock()
-	if known, ok := r.byCluster[request.Cluster][change.New.Name]; valid && ok && known.CSR.UID == change.New.UID && kube.Newer(known.CSR.ResourceVersion, change.New.ResourceVersion) {
-		r.mu.Unlock()
-		return
+	if valid {
+		known, ok := r.byCluster[request.Cluster][csr.Name]
+		if ok && known.CSR.UID == csr.UID && kube.Newer(known.CSR.ResourceVersion, csr.ResourceVersion) {
+			r.mu.Unlock()
+			return
+		}
 	}
 	if change.Old != nil {
 		cluster := change.Old.Labels[clusterv1.ClusterNameLabelKey]
@@ -96,7 +94,7 @@ func (r *Requests) observe(change kube.Change[*certificatesv1.CertificateSigning
 		if r.byCluster[request.Cluster] == nil {
 			r.byCluster[request.Cluster] = map[string]auth.Request{}
 		}
-		r.byCluster[request.Cluster][change.New.Name] = request
+		r.byCluster[request.Cluster][csr.Name] = *request
 	}
 	r.mu.Unlock()
 

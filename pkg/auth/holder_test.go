@@ -1,4 +1,4 @@
-package acceptance
+package auth
 
 import (
 	"fmt"
@@ -14,12 +14,11 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/spokelet/spokelet/pkg/apis/v1alpha1"
-	"github.com/spokelet/spokelet/pkg/auth"
 )
 
 type record = v1alpha1.ClusterIdentitySpec
 
-func user(agent string) string { return auth.Identity{Cluster: "east", Agent: agent}.User() }
+func userOf(agent string) string { return Identity{Cluster: "east", Agent: agent}.User() }
 
 func createdAt(second int64) *clusterv1.ManagedCluster {
 	return &clusterv1.ManagedCluster{ObjectMeta: metav1.ObjectMeta{UID: types.UID(fmt.Sprint(second)), CreationTimestamp: metav1.Unix(second, 0)}}
@@ -32,18 +31,18 @@ func deleting(cluster *clusterv1.ManagedCluster) *clusterv1.ManagedCluster {
 }
 
 // answered is a request that was made and answered at second, and is not signed.
-func answered(agent string, second int64, verdict certificatesv1.RequestConditionType) auth.Request {
-	csr := auth.WithVerdict(&certificatesv1.CertificateSigningRequest{}, verdict, "", "")
+func answered(agent string, second int64, verdict certificatesv1.RequestConditionType) Request {
+	csr := WithVerdict(&certificatesv1.CertificateSigningRequest{}, verdict, "", "")
 	csr.Name, csr.CreationTimestamp = fmt.Sprint(agent, second), metav1.Unix(second, 0)
 	csr.Status.Conditions[0].LastUpdateTime = csr.CreationTimestamp
-	return auth.Request{Identity: auth.Identity{Cluster: "east", Agent: agent}, CSR: csr}
+	return Request{Identity: Identity{Cluster: "east", Agent: agent}, CSR: csr}
 }
 
-func approved(agent string, second int64) auth.Request {
+func approved(agent string, second int64) Request {
 	return answered(agent, second, certificatesv1.CertificateApproved)
 }
 
-func issued(agent string, second int64) auth.Request {
+func issued(agent string, second int64) Request {
 	request := approved(agent, second)
 	request.CSR.Status.Certificate = []byte("signed")
 	return request
@@ -53,14 +52,14 @@ func TestNextIdentity(t *testing.T) {
 	first, second := createdAt(1), createdAt(10)
 	held := func(agent string, by *clusterv1.ManagedCluster, retired ...string) (r record) {
 		if agent != "" {
-			r.User, r.ClusterUID = user(agent), by.UID
+			r.User, r.ClusterUID = userOf(agent), by.UID
 		}
 		for _, agent := range retired {
-			r.Retired = append(r.Retired, user(agent))
+			r.Retired = append(r.Retired, userOf(agent))
 		}
 		return r
 	}
-	type requests = []auth.Request
+	type requests = []Request
 	for name, test := range map[string]struct {
 		before   record
 		cluster  *clusterv1.ManagedCluster
@@ -93,7 +92,7 @@ func TestIdentityOverHistories(t *testing.T) {
 			now      int64
 			stored   record
 			cluster  *clusterv1.ManagedCluster
-			requests []auth.Request
+			requests []Request
 			// lost holds each user that ever lost the name, and boundTo the cluster that each had.
 			lost    = map[string]bool{}
 			boundTo = map[string]types.UID{}
@@ -135,7 +134,7 @@ func TestIdentityOverHistories(t *testing.T) {
 					require.NotContains(t, next.Retired, next.User)
 					require.True(t, cluster != nil && cluster.DeletionTimestamp == nil && cluster.UID == next.ClusterUID)
 					if next.User != stored.User {
-						require.True(t, slices.ContainsFunc(requests, func(r auth.Request) bool {
+						require.True(t, slices.ContainsFunc(requests, func(r Request) bool {
 							return r.User() == next.User && len(r.CSR.Status.Certificate) > 0
 						}), "bound with no certificate")
 						boundTo[next.User] = cluster.UID
@@ -149,13 +148,13 @@ func TestIdentityOverHistories(t *testing.T) {
 }
 
 func TestKeysOfTheHolder(t *testing.T) {
-	keyed := func(agent, key string, second int64) auth.Request {
+	keyed := func(agent, key string, second int64) Request {
 		request := issued(agent, second)
 		request.Key = key
 		return request
 	}
 	cluster := createdAt(1)
-	requests := []auth.Request{keyed("a", "1", 2), keyed("a", "2", 3), keyed("a", "3", 4)}
+	requests := []Request{keyed("a", "1", 2), keyed("a", "2", 3), keyed("a", "3", 4)}
 	held := nextIdentity(record{}, cluster, requests)
 	assert.Equal(t, []string{"2", "3"}, held.Keys)
 	assert.Equal(t, held, nextIdentity(held, cluster, requests))
@@ -163,17 +162,18 @@ func TestKeysOfTheHolder(t *testing.T) {
 
 	replayed := keyed("a", "2", 5)
 	replayed.CSR.Status.Conditions[0].Reason = v1alpha1.ReasonKeyProven
-	assert.Equal(t, held, nextIdentity(held, cluster, []auth.Request{replayed}))
+	assert.Equal(t, held, nextIdentity(held, cluster, []Request{replayed}))
 	assert.Equal(t, []string{"9"}, nextIdentity(held, cluster, append(requests, keyed("b", "9", 6))).Keys)
 	assert.Empty(t, nextIdentity(held, nil, requests).Keys)
 }
 
 func TestRestoredRecord(t *testing.T) {
-	released := record{User: user("a"), ClusterUID: "1"}
-	held := onThisHub("first", released, createdAt(1), nil)
-	assert.Equal(t, record{User: user("a"), ClusterUID: "1", HubUID: "first"}, held)
-	assert.Empty(t, onThisHub("first", held, createdAt(2), nil).User, "made again on the same hub")
-	assert.Empty(t, onThisHub("second", released, createdAt(2), nil).User, "no telling where it is from")
-	assert.Equal(t, held, onThisHub("second", held, nil, nil))
-	assert.Equal(t, record{User: user("a"), ClusterUID: "2", HubUID: "second"}, onThisHub("second", held, createdAt(2), nil))
+	released := record{User: userOf("a"), ClusterUID: "1"}
+	held := Holder("first", released, createdAt(1), nil)
+	assert.Equal(t, record{User: userOf("a"), ClusterUID: "1", HubUID: "first"}, held)
+	assert.Empty(t, Holder("first", held, createdAt(2), nil).User, "made again on the same hub")
+	assert.Empty(t, Holder("second", released, createdAt(2), nil).User, "no telling where it is from")
+	assert.Equal(t, held, Holder("second", held, nil, nil))
+	assert.Equal(t, held.User, Holder("", held, createdAt(2), nil).User, "the hub's UID is unknown")
+	assert.Equal(t, record{User: userOf("a"), ClusterUID: "2", HubUID: "second"}, Holder("second", held, createdAt(2), nil))
 }

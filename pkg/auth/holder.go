@@ -1,4 +1,4 @@
-package acceptance
+package auth
 
 import (
 	"cmp"
@@ -9,22 +9,43 @@ import (
 	clusterv1 "open-cluster-management.io/api/cluster/v1"
 
 	"github.com/spokelet/spokelet/pkg/apis/v1alpha1"
-	"github.com/spokelet/spokelet/pkg/auth"
 )
+
+// Holder decides who holds a cluster's name. It returns what the cluster's ClusterIdentity should say, given
+// what it says now. The hub stores the result, and `spokectl accept` acts on it, so that the two agree even
+// while the stored record is out of date. cluster is nil if there is none.
+//
+// hub is the UID of the hub's namespace kube-system. A record with another UID was restored from a backup, in
+// which every object got a new UID. Its user then goes with the cluster of that name, and waits if that has not
+// been restored yet. A caller that cannot read the UID passes "", which errs on the side of the recorded user.
+func Holder(
+	hub types.UID, record v1alpha1.ClusterIdentitySpec, cluster *clusterv1.ManagedCluster, requests []Request,
+) v1alpha1.ClusterIdentitySpec {
+	if record.User != "" && record.HubUID != "" && record.HubUID != hub {
+		if cluster == nil {
+			return record
+		}
+		record.ClusterUID = cluster.UID
+	}
+	if record = nextIdentity(record, cluster, requests); record.User != "" {
+		record.HubUID = hub
+	}
+	return record
+}
 
 // nextIdentity decides who holds a cluster's rights: the user of the
 // certificate approved last, by whomever, unless that user is retired. Every
 // user approved before it is retired, and a deletion retires all.
 // cluster is nil if there is none.
-func nextIdentity(record v1alpha1.ClusterIdentitySpec, cluster *clusterv1.ManagedCluster, requests []auth.Request) v1alpha1.ClusterIdentitySpec {
+func nextIdentity(record v1alpha1.ClusterIdentitySpec, cluster *clusterv1.ManagedCluster, requests []Request) v1alpha1.ClusterIdentitySpec {
 	record.Retired = slices.Clone(record.Retired)
 	retire := func(user string) {
 		if user != "" && !slices.Contains(record.Retired, user) {
 			record.Retired = append(record.Retired, user)
 		}
 	}
-	approved := slices.DeleteFunc(slices.Clone(requests), func(r auth.Request) bool {
-		verdict := auth.Verdict(r.CSR)
+	approved := slices.DeleteFunc(slices.Clone(requests), func(r Request) bool {
+		verdict := Verdict(r.CSR)
 		return verdict == nil || verdict.Type != certificatesv1.CertificateApproved
 	})
 	slices.SortFunc(approved, byApproval)
@@ -60,11 +81,11 @@ func nextIdentity(record v1alpha1.ClusterIdentitySpec, cluster *clusterv1.Manage
 }
 
 // lastKeys adds to the holder's keys those of its certificates, which are in order of approval.
-func lastKeys(record v1alpha1.ClusterIdentitySpec, approved []auth.Request) []string {
+func lastKeys(record v1alpha1.ClusterIdentitySpec, approved []Request) []string {
 	var seen []string
 	for _, request := range approved {
 		if request.User() == record.User && request.Key != "" && len(request.CSR.Status.Certificate) > 0 &&
-			auth.Verdict(request.CSR).Reason != v1alpha1.ReasonKeyProven && !slices.Contains(seen, request.Key) {
+			Verdict(request.CSR).Reason != v1alpha1.ReasonKeyProven && !slices.Contains(seen, request.Key) {
 			seen = append(seen, request.Key)
 		}
 	}
@@ -72,25 +93,9 @@ func lastKeys(record v1alpha1.ClusterIdentitySpec, approved []auth.Request) []st
 	return keys[max(0, len(keys)-2):]
 }
 
-// onThisHub is nextIdentity for a record that may have been restored from
-// another hub's backup. Its user then goes with the cluster of that name,
-// whatever its UID, and waits if that has not been restored yet.
-func onThisHub(hub types.UID, record v1alpha1.ClusterIdentitySpec, cluster *clusterv1.ManagedCluster, requests []auth.Request) v1alpha1.ClusterIdentitySpec {
-	if record.User != "" && record.HubUID != "" && record.HubUID != hub {
-		if cluster == nil {
-			return record
-		}
-		record.ClusterUID = cluster.UID
-	}
-	if record = nextIdentity(record, cluster, requests); record.User != "" {
-		record.HubUID = hub
-	}
-	return record
-}
-
-func byApproval(a, b auth.Request) int {
+func byApproval(a, b Request) int {
 	return cmp.Or(
-		auth.Verdict(a.CSR).LastUpdateTime.Compare(auth.Verdict(b.CSR).LastUpdateTime.Time),
+		Verdict(a.CSR).LastUpdateTime.Compare(Verdict(b.CSR).LastUpdateTime.Time),
 		a.CSR.CreationTimestamp.Compare(b.CSR.CreationTimestamp.Time),
 		cmp.Compare(a.CSR.Name, b.CSR.Name),
 	)
