@@ -105,9 +105,13 @@ func ownerChanged[T state.Object](j *job) func(kube.Change[T]) {
 	return func(change kube.Change[T]) {
 		var none T
 		old, now := change.Old, change.New
-		if change.Deleted || old == none || !sameSpec(old, now) || !slices.Equal(old.GetFinalizers(), now.GetFinalizers()) ||
-			!maps.Equal(old.GetAnnotations(), now.GetAnnotations()) {
-			j.ownerLoop.Add(ownerKey(plan.Owner{Namespace: now.GetNamespace(), Name: now.GetName()}))
+		id := plan.Owner{Namespace: now.GetNamespace(), Name: now.GetName()}
+		if o := j.owner(id); o != nil && change.Relisted {
+			o.outdated.Store(true)
+		}
+		if change.Deleted || change.Relisted || old == none || !sameSpec(old, now) ||
+			!slices.Equal(old.GetFinalizers(), now.GetFinalizers()) || !maps.Equal(old.GetAnnotations(), now.GetAnnotations()) {
+			j.ownerLoop.Add(ownerKey(id))
 		}
 	}
 }
@@ -118,7 +122,8 @@ func sameSpec(a, b metav1.Object) bool {
 }
 
 func (j *job) groupChanged(change kube.Change[*clusterv1beta2.ManagedClusterSet]) {
-	if !change.Deleted && change.Old != nil && sameSpec(change.Old, change.New) && maps.Equal(change.Old.Labels, change.New.Labels) {
+	if !change.Deleted && !change.Relisted && change.Old != nil && sameSpec(change.Old, change.New) &&
+		maps.Equal(change.Old.Labels, change.New.Labels) {
 		return
 	}
 	j.mu.Lock()
@@ -145,7 +150,8 @@ func sameFacts(a, b *clusterv1.ManagedCluster) bool {
 func (j *job) workChanged(change kube.Change[*state.Work]) {
 	old, now := change.Old, change.New
 	// Of a work that is refused, the status by manifest counts too, which the cache leaves out.
-	if !change.Deleted && old != nil && sameSpec(old, now) && maps.Equal(old.Labels, now.Labels) && !plan.Refused(now) &&
+	if !change.Deleted && !change.Relisted && old != nil && sameSpec(old, now) &&
+		maps.Equal(old.Labels, now.Labels) && !plan.Refused(now) &&
 		plan.Annotation(old.Written) == plan.Annotation(now.Written) && slices.Equal(verdicts(old), verdicts(now)) {
 		return
 	}

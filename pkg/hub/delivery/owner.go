@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -47,6 +48,9 @@ type owner struct {
 	id     plan.Owner
 	uid    types.UID
 	ledger *ledger
+	// outdated says that the owner changed while it was not watched. The hub may have been
+	// restored and edited since, and one generation can then stand for two specs.
+	outdated atomic.Bool
 
 	follower *repos.Follower
 	// written is the status as it is stored.
@@ -88,7 +92,7 @@ func (j *job) followOwner(ctx context.Context, key string) (time.Duration, error
 	id, _ := parseKey(key)
 	d, o := j.declared(id), j.owner(id)
 	held := d != nil && slices.Contains(d.GetFinalizers(), v1alpha1.FinalizerWorks)
-	if o != nil && (!held || o.uid != d.GetUID()) {
+	if o != nil && (!held || o.uid != d.GetUID() || o.outdated.Load()) {
 		// Whoever took the finalizer off wants the works left alone.
 		j.dismiss(o)
 		o = nil
