@@ -22,6 +22,7 @@ import (
 	"github.com/spokelet/spokelet/pkg/hub/importer"
 	"github.com/spokelet/spokelet/pkg/hub/invitation"
 	"github.com/spokelet/spokelet/pkg/hub/liveness"
+	"github.com/spokelet/spokelet/pkg/hub/screening"
 	"github.com/spokelet/spokelet/pkg/hub/state"
 	"github.com/spokelet/spokelet/pkg/hub/uninstall"
 )
@@ -36,6 +37,7 @@ var jobs = map[string]func(*state.Hub) *reconcile.Loop{
 	"import":      importer.New,
 	"invitation":  invitation.New,
 	"liveness":    liveness.New,
+	"screening":   screening.New,
 	"uninstall":   uninstall.New,
 }
 

@@ -95,7 +95,7 @@ func TestOnlyExactRenewalsAreApproved(t *testing.T) {
 		})
 	}
 	for what, name := range invalid {
-		assert.Empty(t, verdictOf(t, name), what)
+		eventually(t, func(c *assert.CollectT) { assert.Equal(c, deniedAsInvalid, verdictOf(c, name), what) })
 	}
 	time.Sleep(lull)
 	for what, name := range forAnOperator {
@@ -129,7 +129,7 @@ func TestAcceptChecksTheRequest(t *testing.T) {
 		name := submitCSR(t, token, csr)
 		hub.mustFail(t, accept, "CSR "+name+" cannot be approved: "+why)
 		hub.mustFail(t, slices.Concat(accept, []string{"--csr", name}), why)
-		assert.Empty(t, verdictOf(t, name))
+		eventually(t, func(c *assert.CollectT) { assert.Equal(c, deniedAsInvalid, verdictOf(c, name)) })
 	}
 
 	// The same name under another key is another applicant.

@@ -1,12 +1,14 @@
 package e2e
 
 import (
+	"crypto/x509/pkix"
 	"regexp"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	certificatesv1 "k8s.io/api/certificates/v1"
 	clusterv1 "open-cluster-management.io/api/cluster/v1"
 
 	"github.com/spokelet/spokelet/internal/kube"
@@ -73,6 +75,22 @@ func TestStockOCM(t *testing.T) {
 		m.deliver("two")
 		hub.mustSpokectl(t, "delete", "work", m.name+"-app", "--cluster", m.name, "--wait")
 		assert.Empty(t, m.received(t, "app"))
+
+		// The hub leaves its requests for add-ons alone, and admits what it writes to their status.
+		theirs.kubectl(t, "", "create", "namespace", addOnNamespace)
+		logs := m.addOn("v1beta1", "logs", addOnNamespace, "registrations: [{type: kubeClient, kubeClient: {}}]")
+		mesh := m.addOn("v1beta1", "mesh", addOnNamespace,
+			"registrations: [{type: customSigner, customSigner: {signerName: example.com/mesh, subject: {user: peer, organizationUnits: [east]}}}]")
+		asked := []string{logs.awaitRequest().Name, mesh.awaitRequest().Name}
+		m.namespace = ocm.AgentNamespace
+		invalid := submitCSR(t, clientFor(t, m.certificate(t).config(hub)), newCSR(t, pkix.Name{CommonName: "admin"}, m.name))
+		awaitVerdict(t, invalid, deniedAsInvalid, "a later CSR of the same agent")
+		assert.Equal(t, asked, []string{logs.awaitRequest().Name, mesh.awaitRequest().Name})
+		assert.Equal(t, "csr", logs.status(t).Registrations[0].KubeClient.Driver)
+		logs.answer(certificatesv1.CertificateApproved)
+		logs.awaitSecret("hub-kubeconfig", nil)
+		logs.delete()
+		mesh.delete()
 
 		// It would delete this, had the hub not waited for it to apply Orphan.
 		m.deliver("three")
