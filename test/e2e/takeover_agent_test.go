@@ -197,13 +197,8 @@ func TestRestoredHubKeepsObjects(t *testing.T) {
 			}
 			for range 2 {
 				r.restart(args...)
-				if c.moved && c.newUID {
-					r.await("w", "Applied=True")
-					r.awaitAbandoned(1)
-				} else {
-					awaitMetric(t, r.agent, 1, "spokelet_works", `state="failed"`)
-					assert.Contains(t, conditionOf(t, r.await("w", "Applied=False"), -1, "Applied").Message, "restore of the hub")
-				}
+				r.awaitLeftOver("w", "later")
+				r.awaitAbandoned(1)
 				assert.Equal(t, uids, r.uidsOf(old, there, later))
 			}
 
