@@ -109,9 +109,10 @@ func TestOneClusterCannotStopTheHub(t *testing.T) {
 func nestDeeply(t *testing.T, m *member, agent *kube.Client) {
 	const depth = 9996
 	deep := strings.Repeat(`{"f:a":`, depth-1) + "{}" + strings.Repeat("}", depth-1)
+	admin := m.hub.client // admission refuses this of an agent in its ManagedCluster
 	for version, w := range map[string]writable{
 		"coordination.k8s.io/v1":        writableField(m, agent, kube.Leases, m.name, ocm.LeaseName, fieldSchema{}, "metadata", "managedFields"),
-		clusterv1.GroupVersion.String(): writableField(m, agent, kube.ManagedClusters, "", m.name, fieldSchema{}, "metadata", "managedFields"),
+		clusterv1.GroupVersion.String(): writableField(m, admin, kube.ManagedClusters, "", m.name, fieldSchema{}, "metadata", "managedFields"),
 	} {
 		const entry = `[{"manager":"odd","operation":"Update","apiVersion":%q,"fieldsType":"FieldsV1","fieldsV1":%s}]`
 		require.NoError(t, w.write(fmt.Sprintf(entry, version, deep)))

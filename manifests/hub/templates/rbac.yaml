@@ -62,7 +62,11 @@ rules:
     verbs: [list, watch, create, patch]
   - apiGroups: [work.open-cluster-management.io]
     resources: [manifestworks]
-    verbs: [list, watch, patch, delete]
+    verbs: [get, list, watch, patch, delete]
+  # The hub shrinks the status of a deleted cluster's work that is too large to write.
+  - apiGroups: [work.open-cluster-management.io]
+    resources: [manifestworks/status]
+    verbs: [patch]
   # Kubernetes deletes every object of a CRD along with it. The hub and the
   # agents read these CRDs, so that they do not take this for a user's deletion.
   - apiGroups: [apiextensions.k8s.io]

@@ -114,8 +114,10 @@ func LeaveWorksBehind(ctx context.Context, client *kube.Client, cluster string) 
 		return fmt.Errorf("list the cluster's works: %w", err)
 	}
 	return each(works, func(work *state.Work) error {
-		_, err := api.Patch(ctx, work.Name, types.MergePatchType, json.RawMessage(leftBehindPatch))
-		return gone(err)
+		return withRoom(ctx, client, work, func(work *state.Work) error {
+			_, err := api.Patch(ctx, work.Name, types.MergePatchType, json.RawMessage(leftBehindPatch))
+			return err
+		})
 	})
 }
 
@@ -175,7 +177,7 @@ func (d *Desk) Sweep(ctx context.Context, cluster *clusterv1.ManagedCluster) (*c
 			return nil, err
 		}
 	}
-	return cluster, each(works, func(work *state.Work) error {
+	sweep := func(work *state.Work) error {
 		switch work, err := d.advance(ctx, work, cluster); {
 		case work == nil:
 			return err
@@ -186,7 +188,8 @@ func (d *Desk) Sweep(ctx context.Context, cluster *clusterv1.ManagedCluster) (*c
 			_, err = api.SetFinalizer(ctx, work, workv1.ManifestWorkFinalizer, false)
 			return gone(err)
 		}
-	})
+	}
+	return cluster, each(works, func(work *state.Work) error { return withRoom(ctx, d.hub.Client, work, sweep) })
 }
 
 func unfinished(works []*state.Work) metav1.Condition {

@@ -140,9 +140,6 @@ func (h *Hub) Leases() *Shared[*coordinationv1.Lease] {
 func (h *Hub) AddJob(build func(*Hub) []*reconcile.Loop) {
 	clear(h.asked)
 	loops := build(h)
-	if h.requests != nil {
-		h.CSRs() // Requests asks for this watch only at its first call, so any later job may depend on it
-	}
 	var filled []<-chan struct{}
 	for _, w := range h.asked {
 		filled = append(filled, w.Synced())
