@@ -165,7 +165,8 @@ func writablesOf(m *member, agent *kube.Client) []writable {
 		writableStatus(m, agent, kube.ManagedClusters, "", m.name),
 		writableStatus(m, agent, kube.ManifestWorks, m.name, m.name+"-app"),
 		writableStatus(m, agent, kube.ClusterInfos, m.name, m.name),
-		writableStatus(m, agent, addOns, m.name, addOn.Name),
+		// Admission keeps an agent from some of these fields, so an administrator writes them all.
+		writableStatus(m, m.hub.client, addOns, m.name, addOn.Name),
 		writableField(m, agent, kube.Leases, m.name, ocm.LeaseName, lease, "spec", ""),
 		writableField(m, agent, kube.ManagedClusters, "", m.name,
 			schemaOf(m, kube.ManagedClusters).Properties["spec"].Properties[configs], "spec", configs),
