@@ -10,13 +10,14 @@ import (
 
 	"github.com/spf13/cobra"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	workv1 "open-cluster-management.io/api/work/v1"
 
 	"github.com/spokelet/spokelet/internal/diagnose"
 	"github.com/spokelet/spokelet/internal/kube"
 	"github.com/spokelet/spokelet/pkg/apis/v1alpha1"
+	"github.com/spokelet/spokelet/pkg/work/inventory"
+	"github.com/spokelet/spokelet/pkg/work/prune"
 )
 
 type pruneOptions struct {
@@ -103,48 +104,31 @@ func abandoned(all []*workv1.AppliedManifestWork, names []string) ([]*workv1.App
 }
 
 func pruneRows(chosen, all []*workv1.AppliedManifestWork) (rows [][]string) {
-	heldBy := map[string]string{} // by UID, among the works that stay
-	for _, inventory := range all {
-		if !slices.Contains(chosen, inventory) {
-			for _, entry := range inventory.Status.AppliedResources {
-				heldBy[entry.UID] = inventory.Spec.ManifestWorkName
-			}
-		}
-	}
-	for _, inventory := range chosen {
-		record := v1alpha1.RecordOf(inventory)
-		work := []string{inventory.Spec.ManifestWorkName, age(*inventory.Status.EvictionStartTime)}
-		if len(inventory.Status.AppliedResources) == 0 {
+	others := filter(all, func(stored *workv1.AppliedManifestWork) bool { return !slices.Contains(chosen, stored) })
+	for i, plan := range prune.Preview(chosen, others, prune.ByPruneCommand) {
+		work := []string{chosen[i].Spec.ManifestWorkName, age(*chosen[i].Status.EvictionStartTime)}
+		if len(plan) == 0 {
 			rows = append(rows, slices.Concat(work, []string{unreported, unreported}))
 		}
-		for _, entry := range inventory.Status.AppliedResources {
-			resource := schema.GroupResource{Group: entry.Group, Resource: entry.Resource}
-			rows = append(rows, slices.Concat(work, []string{
-				objectName(resource.String(), entry.Namespace, entry.Name), fate(record, entry, heldBy[entry.UID]),
-			}))
+		for _, planned := range plan {
+			rows = append(rows, slices.Concat(work, []string{planned.String(), describeDecision(planned)}))
 		}
 	}
 	return rows
 }
 
-// fate says what the agent does with an object when its work is pruned.
-func fate(record v1alpha1.Record, entry workv1.AppliedManifestResourceMeta, heldBy string) string {
-	uid := types.UID(entry.UID)
-	container := entry.Group == "" && entry.Resource == "namespaces" ||
-		entry.Group == "apiextensions.k8s.io" && entry.Resource == "customresourcedefinitions"
-	switch {
-	case heldBy != "":
-		return "kept: work " + heldBy + " holds it too"
-	case v1alpha1.Orphans(record.DeleteOption, entry.ResourceIdentifier):
+func describeDecision(planned prune.Planned) string {
+	switch decision := planned.Decision; {
+	case decision == prune.ReleaseShared:
+		return "kept: work " + planned.SharedWith + " holds it too"
+	case decision == prune.ReleaseOrphaned:
 		return "released: the work orphans it"
-	case slices.Contains(record.Disposable, uid):
-		return "deleted"
-	case slices.Contains(record.Copies, uid) && !container:
-		return "deleted, though it is a copy of what the work delivered"
-	case slices.Contains(record.Adopted, uid) && !slices.Contains(record.Copies, uid):
+	case !decision.Deletes():
 		return "released: the work did not create it"
-	case container:
+	case decision == prune.DeleteIfEmpty && !planned.DeleteAdopted:
 		return "deleted, unless other objects are in it"
+	case planned.Origin == inventory.Copied:
+		return "deleted, though it is a copy of what the work delivered"
 	}
 	return "deleted"
 }

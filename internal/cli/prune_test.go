@@ -11,8 +11,8 @@ import (
 	"github.com/spokelet/spokelet/pkg/apis/v1alpha1"
 )
 
-// inventory lists ConfigMaps whose UIDs are their names.
-func inventory(work string, gone bool, record string, names ...string) *workv1.AppliedManifestWork {
+// storedInventory lists ConfigMaps whose UIDs are their names.
+func storedInventory(work string, gone bool, record string, names ...string) *workv1.AppliedManifestWork {
 	amw := &workv1.AppliedManifestWork{ObjectMeta: metav1.ObjectMeta{Annotations: map[string]string{v1alpha1.AnnotationRecord: record}}}
 	amw.Spec.ManifestWorkName = work
 	if gone {
@@ -28,10 +28,10 @@ func inventory(work string, gone bool, record string, names ...string) *workv1.A
 
 func TestPruneListing(t *testing.T) {
 	all := []*workv1.AppliedManifestWork{
-		inventory("live", false, "{}", "shared"),
-		inventory("orphaning", true, `{"deleteOption":{"propagationPolicy":"Orphan"}}`, "left"),
-		inventory("mixed", true, `{"adopted":["found","given"],"disposable":["given"]}`, "made", "found", "given", "shared"),
-		inventory("stock", true, "", "unknown"),
+		storedInventory("live", false, "{}", "shared"),
+		storedInventory("orphaning", true, `{"deleteOption":{"propagationPolicy":"Orphan"}}`, "left"),
+		storedInventory("mixed", true, `{"adopted":["found","given"],"disposable":["given"]}`, "made", "found", "given", "shared"),
+		storedInventory("stock", true, "", "unknown"),
 	}
 	chosen, err := abandoned(all, nil)
 	require.NoError(t, err)
@@ -56,8 +56,8 @@ func TestPruneListing(t *testing.T) {
 }
 
 func TestPruneRequestLapses(t *testing.T) {
-	asked := inventory("w", true, "{}")
+	asked := storedInventory("w", true, "{}")
 	assert.True(t, waitable(pruned(asked, asked)))
 	require.NoError(t, pruned(asked, nil))
-	require.ErrorContains(t, pruned(asked, inventory("w", false, "{}")), "returned")
+	require.ErrorContains(t, pruned(asked, storedInventory("w", false, "{}")), "returned")
 }

@@ -10,7 +10,8 @@ import (
 	"github.com/spokelet/spokelet/internal/kube"
 	"github.com/spokelet/spokelet/internal/takeover"
 	"github.com/spokelet/spokelet/pkg/apis/ocm"
-	"github.com/spokelet/spokelet/pkg/work"
+	"github.com/spokelet/spokelet/pkg/work/inventory"
+	"github.com/spokelet/spokelet/pkg/work/stock"
 )
 
 func (o *joinOptions) replaceStock(cmd *cobra.Command, t *target) error {
@@ -78,11 +79,11 @@ func takeOver(ctx context.Context, c call, flags *installFlags) error {
 
 // awaitTakeover waits until the agent has taken over each AppliedManifestWork.
 func awaitTakeover(ctx context.Context, c call) error {
-	stock, err := takeover.Find(ctx, c.client)
+	found, err := takeover.Find(ctx, c.client)
 	if err != nil {
 		return err
 	}
-	credential := stock.Credential
+	credential := found.Credential
 	w := newWatcher(ctx)
 	defer w.stop()
 	inventories := watch(w, kube.AppliedManifestWorks.On(c.client), kube.Selector{})
@@ -90,8 +91,8 @@ func awaitTakeover(ctx context.Context, c call) error {
 		return fmt.Errorf("list the works of %s: %w", c.client.Host(), err)
 	}
 	return w.until(ctx, c.progress(credential.Cluster), func() error {
-		for _, inventory := range inventories.List() {
-			if work.LeftByStock(inventory, work.HubHash(credential.Hub.Host())) {
+		for _, stored := range inventories.List() {
+			if stock.LeftFor(stored, inventory.HubHash(credential.Hub.Host())) {
 				return notYet{step: "the agent has not taken over every work", advice: checkAgent}
 			}
 		}

@@ -15,7 +15,8 @@ import (
 	"github.com/spokelet/spokelet/pkg/apis/ocm"
 	"github.com/spokelet/spokelet/pkg/apis/v1alpha1"
 	"github.com/spokelet/spokelet/pkg/registration"
-	"github.com/spokelet/spokelet/pkg/work"
+	"github.com/spokelet/spokelet/pkg/work/inventory"
+	"github.com/spokelet/spokelet/pkg/work/unjoin"
 )
 
 type unjoinOptions struct {
@@ -23,7 +24,7 @@ type unjoinOptions struct {
 	namespace string
 	yes       bool
 	localOnly bool
-	leaving   work.Leaving
+	cleanup   unjoin.Cleanup
 }
 
 func unjoinCommand(t *target) *cobra.Command {
@@ -34,7 +35,7 @@ func unjoinCommand(t *target) *cobra.Command {
 			if len(validation.IsDNS1123Label(o.namespace)) > 0 {
 				return fmt.Errorf("--namespace %q is not the name of a namespace", o.namespace)
 			}
-			o.leaving.AgentID = cmp.Or(o.leaving.AgentID, o.namespace)
+			o.cleanup.AgentID = cmp.Or(o.cleanup.AgentID, o.namespace)
 			if err := t.onCluster(cmd, o.timeout, o.preview); err != nil || o.dryRun {
 				return err
 			}
@@ -51,12 +52,12 @@ func unjoinCommand(t *target) *cobra.Command {
 	}
 	o.bind(cmd)
 	flags := cmd.Flags()
-	flags.BoolVar(&o.leaving.Purge, "purge", false, "also delete the objects that works created and do not orphan")
+	flags.BoolVar(&o.cleanup.Purge, "purge", false, "also delete the objects that works created and do not orphan")
 	flags.BoolVar(&o.localOnly, "local-only", false,
 		"leave the cluster registered on the hub, as you must on a copy of another cluster")
 	flags.BoolVarP(&o.yes, "yes", "y", false, "go ahead without asking")
 	flags.StringVar(&o.namespace, "namespace", ocm.AgentNamespace, "namespace of the agent's Secrets")
-	flags.StringVar(&o.leaving.AgentID, "agent-id", "", "the agent's --agent-id, if it was given one")
+	flags.StringVar(&o.cleanup.AgentID, "agent-id", "", "the agent's --agent-id, if it was given one")
 	return cmd
 }
 
@@ -71,7 +72,7 @@ func (o *unjoinOptions) credential(ctx context.Context, c call) (*registration.B
 	}
 	credential, _ := registration.Borrow(secret) // a broken Secret must not keep a cluster from leaving
 	if credential != nil {
-		o.leaving.HubHash = work.HubHash(credential.Hub.Host())
+		o.cleanup.HubHash = inventory.HubHash(credential.Hub.Host())
 	}
 	return credential, nil
 }
@@ -111,17 +112,17 @@ func (o *unjoinOptions) preview(ctx context.Context, c call) error {
 	default:
 		c.sayf("Cluster %s (%s) will leave the hub at %s, and its agent will be removed.", credential.Cluster, c.client.Host(), printable(credential.Hub.Host()))
 	}
-	fates := o.leaving.Plan(inventories)
-	if others := len(inventories) - len(fates); others > 0 {
-		c.notef("Left alone: %d works under another agent ID than %q. If they are this agent's, pass its --agent-id.", others, o.leaving.AgentID)
+	counts := o.cleanup.Preview(inventories)
+	if others := len(inventories) - len(counts); others > 0 {
+		c.notef("Left alone: %d works under another agent ID than %q. If they are this agent's, pass its --agent-id.", others, o.cleanup.AgentID)
 	}
-	if len(fates) == 0 {
+	if len(counts) == 0 {
 		c.sayf("It holds no work.")
 		return nil
 	}
 	var rows [][]string
-	for _, fate := range fates {
-		rows = append(rows, []string{fate.Work, strconv.Itoa(fate.Stay), strconv.Itoa(fate.Deleted)})
+	for _, count := range counts {
+		rows = append(rows, []string{count.Work, strconv.Itoa(count.Stay), strconv.Itoa(count.Deleted)})
 	}
 	return c.table([]string{"WORK", "OBJECTS THAT STAY", "OBJECTS DELETED"}, rows)
 }
@@ -138,7 +139,7 @@ func (o *unjoinOptions) run(ctx context.Context, c call) error {
 	if !o.localOnly {
 		c.sayf("%s", printable(tellHub(ctx, credential)))
 	}
-	left, err := o.leaving.Run(ctx, c.client)
+	left, err := o.cleanup.Run(ctx, c.client)
 	if err != nil {
 		return fmt.Errorf("let go of the delivered objects: %w", err)
 	}
@@ -146,7 +147,7 @@ func (o *unjoinOptions) run(ctx context.Context, c call) error {
 	if err != nil {
 		return fmt.Errorf("list the works of %s: %w", c.client.Host(), err)
 	}
-	if back := o.leaving.Plan(inventories); len(back) > 0 {
+	if back := o.cleanup.Preview(inventories); len(back) > 0 {
 		return fmt.Errorf("work %q is back, so an agent is still running: stop it", back[0].Work)
 	}
 	if err := o.removeState(ctx, c.client); err != nil {

@@ -20,7 +20,7 @@ import (
 	"github.com/spokelet/spokelet/internal/kube"
 	"github.com/spokelet/spokelet/pkg/apis/ocm"
 	"github.com/spokelet/spokelet/pkg/apis/v1alpha1"
-	"github.com/spokelet/spokelet/pkg/work"
+	"github.com/spokelet/spokelet/pkg/work/inventory"
 )
 
 var (
@@ -108,13 +108,13 @@ func (s *Stock) copySecret(ctx context.Context, name string) error {
 // markInventories points out the Klusterlet's inventories that our agent could
 // not tell by itself: those of an earlier hub address, and those that have been ours before.
 func (s *Stock) markInventories(ctx context.Context) error {
-	inventories, hubHash := kube.AppliedManifestWorks.On(s.client), work.HubHash(s.Credential.Hub.Host())
+	inventories, hubHash := kube.AppliedManifestWorks.On(s.client), inventory.HubHash(s.Credential.Hub.Host())
 	all, err := optional(inventories.List(ctx, kube.Selector{}))
-	for _, inventory := range all {
-		obvious := inventory.Spec.HubHash == hubHash && inventory.Annotations[v1alpha1.AnnotationRecord] == ""
-		if err == nil && !obvious && inventory.Spec.AgentID == string(s.Klusterlet.UID) {
+	for _, stored := range all {
+		obvious := stored.Spec.HubHash == hubHash && !inventory.HasRecord(stored)
+		if err == nil && !obvious && stored.Spec.AgentID == string(s.Klusterlet.UID) {
 			mark := metav1.PartialObjectMetadata{ObjectMeta: metav1.ObjectMeta{Annotations: map[string]string{v1alpha1.AnnotationFromStock: hubHash}}}
-			_, err = optional(inventories.Patch(ctx, inventory.Name, types.MergePatchType, mark))
+			_, err = optional(inventories.Patch(ctx, stored.Name, types.MergePatchType, mark))
 		}
 	}
 	return err

@@ -1,10 +1,19 @@
-// Package work applies a cluster's ManifestWorks, keeps their objects as
-// declared, and reports on them.
+// Package work is the work agent. It applies the ManifestWorks that the hub has
+// for its cluster, keeps their objects as declared, and reports on them.
 //
-// One loop takes each work through its whole life; its key is the name of the
-// work's AppliedManifestWork, here called its inventory. Three shared tables
-// let works see one another: desires (what the hub declares), ledger (what
-// each inventory holds) and tracker (what is on the cluster).
+// This package only decides what to do next for each work. One loop takes a work
+// through its whole life, and its key is the name of the work's inventory:
+// deliver while the work exists, finalize while it is being deleted, and abandon
+// once it has vanished. The jobs themselves are packages below this one:
+//
+//   - desired: what the hub declares
+//   - live: what is on the cluster
+//   - inventory: which objects each work has delivered
+//   - apply, with drift and health: writing objects, and judging them
+//   - prune: deleting or releasing objects
+//   - status: telling the hub
+//   - stock: taking over from a stock agent
+//   - saved: copies of the works, for a restart while the hub is away
 package work
 
 import (
@@ -13,12 +22,10 @@ import (
 	"errors"
 	"fmt"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"go.uber.org/zap"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/utils/keymutex"
 	workv1 "open-cluster-management.io/api/work/v1"
 
 	"github.com/spokelet/spokelet/internal/daemon"
@@ -26,14 +33,16 @@ import (
 	"github.com/spokelet/spokelet/internal/health"
 	"github.com/spokelet/spokelet/internal/kube"
 	"github.com/spokelet/spokelet/internal/reconcile"
+	"github.com/spokelet/spokelet/pkg/work/apply"
+	"github.com/spokelet/spokelet/pkg/work/desired"
+	"github.com/spokelet/spokelet/pkg/work/events"
+	"github.com/spokelet/spokelet/pkg/work/inventory"
+	"github.com/spokelet/spokelet/pkg/work/live"
+	"github.com/spokelet/spokelet/pkg/work/metrics"
+	"github.com/spokelet/spokelet/pkg/work/object"
 	"github.com/spokelet/spokelet/pkg/work/saved"
-)
-
-const (
-	// workers is how many works are reconciled at once, and how many objects of each.
-	workers = 32
-	// objectLocks is enough that two objects in flight seldom share one.
-	objectLocks = 4096
+	"github.com/spokelet/spokelet/pkg/work/status"
+	"github.com/spokelet/spokelet/pkg/work/stock"
 )
 
 // Options configure an Agent.
@@ -44,7 +53,7 @@ type Options struct {
 	// AgentID marks this agent's inventories, so that it still knows them
 	// after its hub's address has changed. The default is Namespace.
 	AgentID string
-	// EvictionGracePeriod, if set, is how long an abandoned work's objects stay.
+	// EvictionGracePeriod, if set, is how long the objects of a vanished work stay.
 	EvictionGracePeriod time.Duration
 	// Limiter, if set, holds the agent back while its cluster may have a clone.
 	Limiter *Limiter
@@ -52,86 +61,85 @@ type Options struct {
 
 // Agent delivers the works of one hub to one cluster.
 type Agent struct {
-	env        daemon.Env
-	opts       Options
-	log        *zap.Logger
-	local, hub *kube.Client
-	hubHash    string
+	env  daemon.Env
+	opts Options
+	log  *zap.Logger
+	hub  *kube.Client
+	loop *reconcile.Loop
 
 	works       *kube.Cache[*workv1.ManifestWork]
-	inventories *kube.Cache[*workv1.AppliedManifestWork]
-	discovery   *kube.Discovery
-	desires     *desires
-	ledger      *ledger
-	tracker     *tracker
+	desired     *desired.Index
+	cluster     *live.Cluster
+	inventories *inventory.Store
+	appliers    *apply.Shared
+	reporter    *status.Reporter
 	saved       *saved.Store
-	reporter    *reporter
-	events      *events
-	loop        *reconcile.Loop
-	crd         *crdCheck
+	takeover    stock.Takeover
+	crd         crdCheck
 	// outdated says that the cluster may have been restored, which voids all that the agent remembers of it.
 	outdated reconcile.Signal
 
-	strays strays
-
-	// locks make each object's take-up, write and release one step across works.
-	locks keymutex.KeyMutex
-	// arrivals counts the namespaces and CRDs seen to change, any of which may mend a failure.
-	arrivals atomic.Int64
-
-	mu     sync.Mutex
-	states map[string]*state
-	// waiting holds the works with a manifest that failed.
-	waiting map[string]bool
+	mu      sync.Mutex
+	workers map[string]*worker // by the name of the inventory
 }
 
 // New returns an agent that takes its works from hub.
 func New(env daemon.Env, hub *kube.Client, opts Options) *Agent {
 	opts.AgentID = cmp.Or(opts.AgentID, opts.Namespace)
 	opts.Limiter = cmp.Or(opts.Limiter, &Limiter{})
-	reportWorks, reportInventories := env.Health.Part("work"), env.Health.Part("inventory")
-	a := newLocal(env.Client, HubHash(hub.Host()), opts, env.Log, reportInventories)
-	a.env, a.crd = env, &crdCheck{hub: hub}
-	a.hub, a.events = hub, newEvents(env.Client, hub, env.Log)
-	a.saved = saved.New(kube.Secrets.On(env.Client).In(opts.Namespace), hash(opts.AgentID)[:8], a.copyToSave, env.Log)
-	a.works = kube.NewCache(kube.ManifestWorks.On(hub).In(opts.ClusterName), kube.CacheOptions[*workv1.ManifestWork]{
+	a := &Agent{
+		env: env, opts: opts, log: env.Log, hub: hub, desired: desired.NewIndex(), crd: crdCheck{hub: hub},
+		outdated: reconcile.NewSignal(), workers: map[string]*worker{},
+	}
+	a.loop = reconcile.New(reconcile.Options{Name: "work", Workers: reconcile.Concurrency, Log: a.log}, a.reconcile)
+	a.cluster = live.NewCluster(env.Client, live.Listener{OnChange: a.objectChanged, OnRefused: a.loop.Add})
+	a.appliers = &apply.Shared{
+		Desired: a.desired, Log: a.log,
+		ClusterEvents: events.NewRecorder(env.Client, a.log), HubEvents: events.NewRecorder(hub, a.log),
+	}
+	a.works, a.inventories = a.watchWorks(), a.watchInventories()
+	secrets := kube.Secrets.On(env.Client).In(opts.Namespace)
+	a.saved = saved.New(secrets, object.Hash(opts.AgentID)[:8], a.copyToSave, a.log)
+	a.reporter = status.NewReporter(status.ReporterOptions{
+		Hub: hub, Works: a.works, Log: a.log,
+		Paused:    func() bool { return opts.Limiter.get().NoStatus },
+		OnWritten: func(work string) { a.saved.Touch(a.inventories.NameFor(work)) },
+	})
+	opts.Limiter.onChange(a.limitsChanged)
+	return a
+}
+
+func (a *Agent) watchWorks() *kube.Cache[*workv1.ManifestWork] {
+	report := a.env.Health.Part("work")
+	return kube.NewCache(kube.ManifestWorks.On(a.hub).In(a.opts.ClusterName), kube.CacheOptions[*workv1.ManifestWork]{
 		Trim: kube.WithoutManagedFields[*workv1.ManifestWork], OnChange: a.workChanged,
 		OnSync: func(err error) {
 			if err == nil {
 				a.worksListed()
 			}
-			reportWorks(a.explainHub(err))
+			if apierrors.IsForbidden(err) {
+				report(health.Waiting(fmt.Sprintf(
+					"the hub does not let this agent read the works of %s, which it must accept first", a.opts.ClusterName)))
+				return
+			}
+			report(diagnose.Hub(a.hub.Host(), err))
 		},
 	})
-	a.reporter = newReporter(a.works, a.hubWorks(), opts.Limiter, func(work string) { a.saved.Touch(a.inventoryName(work)) }, env.Log)
-	opts.Limiter.onChange(a.limitsChanged)
-	return a
 }
 
-// newLocal returns as much of an agent as needs no hub.
-func newLocal(local *kube.Client, hubHash string, opts Options, log *zap.Logger, reportInventories func(error)) *Agent {
-	a := &Agent{
-		opts: opts, log: log, local: local, hubHash: hubHash,
-		discovery: kube.NewDiscovery(local), ledger: newLedger(), desires: newDesires(),
-		locks: keymutex.NewHashed(objectLocks), states: map[string]*state{}, waiting: map[string]bool{},
-		outdated: reconcile.NewSignal(),
-	}
-	a.loop = reconcile.New(reconcile.Options{Name: "work", Workers: workers, Log: log}, a.reconcile)
-	a.tracker = newTracker(local, a.desires.keepBody, a.objectChanged, a.loop.Add)
-	a.inventories = kube.NewCache(kube.AppliedManifestWorks.On(local), kube.CacheOptions[*workv1.AppliedManifestWork]{
-		Trim: kube.WithoutManagedFields[*workv1.AppliedManifestWork], OnChange: a.inventoryChanged,
+func (a *Agent) watchInventories() *inventory.Store {
+	report := a.env.Health.Part("inventory")
+	return inventory.NewStore(inventory.Options{
+		Client: a.env.Client, AgentID: a.opts.AgentID, HubHash: inventory.HubHash(a.hub.Host()),
+		Log: a.log, Events: a.appliers.ClusterEvents, Wake: a.loop.Add, OnChange: a.inventoryChanged,
 		OnSync: func(err error) {
 			if diagnose.Unserved(err) {
 				err = errors.New("this cluster lacks the AppliedManifestWork CRD: run `spokectl join` on it")
 			}
-			reportInventories(err)
+			report(err)
 		},
 	})
-	return a
 }
-
-// HubHash is what the names of a hub's inventories start with.
-func HubHash(server string) string { return hash(server) }
 
 // Run works until ctx ends. A value on accepted, which may be nil, says that
 // the hub has just granted rights, so that there is no need to wait for a retry.
@@ -140,7 +148,7 @@ func (a *Agent) Run(ctx context.Context, accepted <-chan struct{}) {
 		stop := reconcile.Start(ctx, func(ctx context.Context) { current.runParts(ctx, accepted) })
 		select {
 		case <-current.outdated:
-			// The agent is safe to stop at any moment, so starting afresh is the one way to recover.
+			// The agent is safe to stop at any moment, so starting afresh is all that a restore needs.
 			a.log.Info("the cluster has changed while it was not watched, as after a restore, so the work agent reads it afresh")
 		case <-ctx.Done():
 		}
@@ -151,10 +159,11 @@ func (a *Agent) Run(ctx context.Context, accepted <-chan struct{}) {
 }
 
 func (a *Agent) runParts(ctx context.Context, accepted <-chan struct{}) {
-	defer worksByState.Reset()
-	reconcile.RunAll(ctx, a.works.Run, a.inventories.Run, a.tracker.run, a.events.run, a.useSavedCopies,
+	defer metrics.Works.Reset()
+	reconcile.RunAll(ctx,
+		a.works.Run, a.inventories.Run, a.cluster.Run, a.reporter.Run, a.useSavedCopies,
+		a.appliers.ClusterEvents.Run, a.appliers.HubEvents.Run,
 		func(ctx context.Context) { a.loop.Run(ctx, a.inventories.Synced()) },
-		func(ctx context.Context) { a.reporter.loop.Run(ctx) },
 		func(ctx context.Context) { a.saved.Run(ctx, a.works.Synced()) },
 		func(ctx context.Context) {
 			for ctx.Err() == nil {
@@ -166,18 +175,3 @@ func (a *Agent) runParts(ctx context.Context, accepted <-chan struct{}) {
 			}
 		})
 }
-
-func (a *Agent) explainHub(err error) error {
-	if apierrors.IsForbidden(err) {
-		return health.Waiting(fmt.Sprintf("the hub does not let this agent read the works of %s, which it must accept first", a.opts.ClusterName))
-	}
-	return diagnose.Hub(a.hub.Host(), err)
-}
-
-// hubWorks is for writes, whose answers need carry only the new version.
-func (a *Agent) hubWorks() hubWorks {
-	return kube.Metadata(kube.ManifestWorks).On(a.hub).In(a.opts.ClusterName)
-}
-
-// inventoryName is the stock name of a work's AppliedManifestWork.
-func (a *Agent) inventoryName(work string) string { return a.hubHash + "-" + work }

@@ -13,169 +13,195 @@ import (
 	workv1 "open-cluster-management.io/api/work/v1"
 
 	"github.com/spokelet/spokelet/pkg/apis/v1alpha1"
+	"github.com/spokelet/spokelet/pkg/work/desired"
+	"github.com/spokelet/spokelet/pkg/work/inventory"
+	"github.com/spokelet/spokelet/pkg/work/metrics"
+	"github.com/spokelet/spokelet/pkg/work/prune"
+	"github.com/spokelet/spokelet/pkg/work/status"
 )
 
-// hubTimeout keeps a silent hub from holding up repairs.
-const hubTimeout = 10 * time.Second
-
 // deliver brings the cluster to what a live work declares, and reports on it.
-func (r *run) deliver(ctx context.Context) error {
-	executor, refusal := executorOf(&r.work.Spec)
-	if len(r.items) == 0 {
-		refusal = errors.New("the work has no manifests, so nothing is changed: delete the work to remove its objects")
+func (w *worker) deliver(ctx context.Context) error {
+	executor, refusal := w.validate()
+	w.view.ActAs(executor)
+	w.inventory.Inherit(w.work)
+	if meta.IsStatusConditionTrue(w.work.Status.Conditions, workv1.WorkComplete) {
+		w.applier.Skip(desired.Complete)
+		w.state.Set(metrics.Complete)
+		return w.recordOnly(ctx)
 	}
-	if limit := validation.DNS1123SubdomainMaxLength - len(r.inventoryName("")); len(r.name) > limit {
-		refusal = fmt.Errorf("the work's name is too long for its AppliedManifestWork: use at most %d characters", limit)
-	}
-	r.actAs(executor)
-	r.inherit()
-	if complete := meta.IsStatusConditionTrue(r.work.Status.Conditions, workv1.WorkComplete); complete || refusal != nil {
-		return r.standStill(ctx, complete, refusal)
+	if refusal != nil {
+		w.refuse(desired.Failed, refusal)
+		w.view.ActAs(w.inventory.Record().Executor)
+		return w.recordOnly(ctx)
 	}
 
-	r.resolve(ctx)
-	r.watchItems(ctx)
-	r.desire.heldUp.Store(true)
-	if err := r.begin(ctx); err != nil {
+	w.applier.Resolve(ctx)
+	w.applier.Watch(ctx)
+	firstDelivery, err := w.prepare(ctx)
+	if err != nil {
 		if !apierrors.IsConflict(err) && ctx.Err() == nil {
-			r.refuse(err)
+			w.refuse(desired.Interrupted, err)
 		}
 		return err
 	}
-	r.desire.heldUp.Store(false)
-	r.applyAll(ctx)
-	r.desire.tried.Store(true)
-	together(slices.DeleteFunc(slices.Clone(r.items), r.readAtOnce), func(it *item) { r.read(ctx, it) })
+	w.applier.Apply(ctx, firstDelivery)
 	if err := ctx.Err(); err != nil {
-		return err // a stop is not the work's failure
+		return err // that the agent stops is no failure of the work
 	}
+	declared := w.applier.Objects()
+	pruneErr := w.pruneUndeclared(ctx, declared)
 
-	pruneErr := r.prune(ctx)
-	// The seals stand in for the inventory, so the hub need not wait for it.
-	r.report(pruneErr)
-	r.releaseUnused()
-	if err := r.save(ctx, nil); err != nil {
+	// The creation proofs stand in for the inventory, so the hub need not wait for it to be saved.
+	next := status.Build(w.work, w.applier.Outcomes(), pruneErr, w.inventory.Conditions(declared))
+	w.state.Set(stateOf(next))
+	w.report(next)
+	w.view.ReleaseUnused()
+	if err := w.inventory.Save(ctx, nil); err != nil {
 		return err
 	}
-	r.takeOver()
+	w.inventory.RelievePredecessors()
 	return pruneErr
 }
 
-// prune lets go of what the work no longer declares.
-func (r *run) prune(ctx context.Context) error {
-	leaving := r.leaving()
-	if len(leaving) == 0 || r.offline() {
-		return nil
+// validate returns the work's executor, and why the work as a whole cannot be acted on, if it cannot.
+func (w *worker) validate() (executor string, refusal error) {
+	executor, refusal = desired.ExecutorOf(&w.work.Spec)
+	if len(w.revision.Manifests) == 0 {
+		refusal = errors.New("the work has no manifests, so nothing is changed: delete the work to remove its objects")
 	}
-	// What has arrived is on record before anything goes.
-	if err := r.save(ctx, nil); err != nil {
-		return err
+	if limit := validation.DNS1123SubdomainMaxLength - len(w.inventory.Store.NameFor("")); len(w.work.Name) > limit {
+		refusal = fmt.Errorf("the work's name is too long for its AppliedManifestWork: use at most %d characters", limit)
 	}
-	leaving, err := r.leaveCopiesBehind(ctx, leaving)
-	if err != nil {
-		return err
-	}
-	_, err = r.letGo(ctx, leaving, r.work.Spec.DeleteOption)
-	return err
+	return executor, refusal
 }
 
-// standStill changes no object, for a work that is complete or cannot be
-// acted on. Its deleteOption is still recorded, in case it vanishes.
-func (r *run) standStill(ctx context.Context, complete bool, refusal error) error {
-	if complete {
-		for _, it := range r.items {
-			it.finished.Store(true)
-		}
-		r.desire.tried.Store(true)
-		r.setState(stateComplete)
-	} else {
-		r.refuse(refusal)
-	}
-	stored := r.inventories.Get("", r.key)
-	if stored == nil && len(r.ledger.list(r.key)) == 0 || r.offline() {
+// refuse tells the hub and the other works that this generation is not acted on.
+func (w *worker) refuse(why desired.State, cause error) {
+	w.applier.Skip(why)
+	w.state.Set(metrics.Failed)
+	w.report(status.NotApplied(w.work, status.ReasonFailed, cause.Error()))
+}
+
+// recordOnly is for a work that is complete or refused. No object is changed,
+// but the work's deleteOption is still recorded, in case the work vanishes.
+func (w *worker) recordOnly(ctx context.Context) error {
+	if w.offline() || w.inventory.Stored() == nil && len(w.inventory.Entries()) == 0 {
 		return nil
 	}
-	if stored != nil && !complete {
-		r.actAs(v1alpha1.RecordOf(stored).Executor)
-	}
-	err := r.begin(ctx)
-	if r.releaseUnused(); err == nil {
-		r.takeOver()
+	_, err := w.prepare(ctx)
+	if w.view.ReleaseUnused(); err == nil {
+		w.inventory.RelievePredecessors()
 	}
 	return err
 }
 
-// begin stores the work's finalizer and its inventory, both of which must
-// exist before any object does.
-func (r *run) begin(ctx context.Context) error {
-	if r.offline() || slices.Contains(r.work.Finalizers, workv1.ManifestWorkFinalizer) {
-		return r.prepareInventory(ctx)
+// prepare stores the work's finalizer and its inventory, both of which must
+// exist before any object does. It reports whether this is the work's first delivery.
+func (w *worker) prepare(ctx context.Context) (firstDelivery bool, err error) {
+	work := w.work
+	if w.offline() || slices.Contains(work.Finalizers, workv1.ManifestWorkFinalizer) {
+		return w.prepareInventory(ctx)
 	}
-	if r.inventories.Get("", r.key) != nil {
-		// In turn, because both may write to the work. A missing finalizer can also be a sign of a restore.
-		if err := r.prepareInventory(ctx); err != nil {
-			return err
+	if w.inventory.Record().WorkUID != "" {
+		// The missing finalizer may be a sign of a restore, so the inventory must see it first.
+		if firstDelivery, err = w.prepareInventory(ctx); err != nil {
+			return false, err
 		}
-		return r.setFinalizer(ctx, true)
+		return firstDelivery, w.setFinalizer(ctx, work, true)
 	}
+	// For a new work the two writes go to different API servers, and are made together.
 	finalized := make(chan error, 1)
-	go func() { finalized <- r.setFinalizer(ctx, true) }()
-	return errors.Join(r.prepareInventory(ctx), <-finalized)
+	go func() { finalized <- w.setFinalizer(ctx, work, true) }()
+	firstDelivery, err = w.prepareInventory(ctx)
+	return firstDelivery, errors.Join(err, <-finalized)
 }
 
-func (r *run) setFinalizer(ctx context.Context, present bool) error {
+// prepareInventory leaves a stored inventory that records the work's present generation.
+func (w *worker) prepareInventory(ctx context.Context) (firstDelivery bool, err error) {
+	if err := w.recoverInventory(ctx); err != nil {
+		return false, err
+	}
+	if !w.offline() {
+		if err := w.handleRestore(ctx); err != nil {
+			return false, err
+		}
+		if err := w.noteAddition(ctx); err != nil {
+			return false, err
+		}
+		w.inventory.SetWork(w.work, w.revision.Kinds())
+	}
+	created, err := w.inventory.Ensure(ctx, w.work.Labels)
+	if err != nil {
+		return false, err
+	}
+	if created {
+		w.beganEmpty = len(w.inventory.Entries()) == 0
+	}
+	return created && w.beganEmpty, w.inventory.Save(ctx, nil)
+}
+
+// handleRestore leaves behind the objects that a restore of the hub took out of the work.
+func (w *worker) handleRestore(ctx context.Context) error {
+	record := w.inventory.Record()
+	if !inventory.Restored(w.work, record) {
+		return nil
+	}
+	lacking := w.inventory.Entries()
+	// A deleted work of another UID delivered none of these objects, whatever names it declares.
+	if !w.revision.Deleting || w.work.UID == record.WorkUID {
+		w.applier.Resolve(ctx) // a work that is complete has had no need to
+		declared := desired.ByID(w.applier.Objects())
+		lacking = slices.DeleteFunc(lacking, func(e inventory.Entry) bool { return declared[e.ID] != nil })
+	}
+	return w.inventory.LeaveBehind(ctx, lacking)
+}
+
+// noteAddition tells the hub that the work gains objects, before any of them is created.
+func (w *worker) noteAddition(ctx context.Context) error {
+	note, needed := w.inventory.AdditionNote(w.work, w.applier.Objects(), time.Now())
+	if !needed {
+		return nil
+	}
 	ctx, cancel := context.WithTimeout(ctx, hubTimeout)
 	defer cancel()
-	// The cached work may be newer, by a status that was written meanwhile.
-	work := r.works.Get(r.opts.ClusterName, r.name)
-	if work == nil || work.UID != r.work.UID {
-		work = r.work
+	noted, err := w.agent.reporter.SetCondition(ctx, w.work, note)
+	if err != nil {
+		return fmt.Errorf("tell the hub that the work gains objects: %w", err)
 	}
-	written, err := r.hubWorks().SetFinalizer(ctx, work, workv1.ManifestWorkFinalizer, present)
-	switch {
-	case !present && apierrors.IsNotFound(err):
-	case apierrors.IsNotFound(err):
-		return apierrors.NewConflict(workv1.Resource("manifestworks"), r.name, err) // deleted just now
-	case err != nil:
-		return fmt.Errorf("set the work's finalizer on the hub: %w", err)
-	case present:
-		known := *work
-		known.Finalizers, known.ResourceVersion = written.Finalizers, written.ResourceVersion
-		r.works.Store(&known)
-	default:
-		r.works.Forget(work)
-	}
+	w.work = noted
 	return nil
 }
 
-func (r *run) watchItems(ctx context.Context) {
-	for _, it := range r.items {
-		if it.busy || !it.resolved() {
-			continue
-		}
-		key := watchKey{api: *it.api}
-		if it.readOnly.Load() {
-			key.namespace, key.name = it.id.namespace, it.id.name
-		}
-		it.watch = r.watching(ctx, key)
+// pruneUndeclared deletes or releases the objects that the work no longer declares.
+func (w *worker) pruneUndeclared(ctx context.Context, declared []desired.Object) error {
+	entries := prune.Undeclared(w.inventory.Entries(), declared)
+	if len(entries) == 0 || w.offline() {
+		return nil
+	}
+	// The new objects are saved before any old one goes.
+	if err := w.inventory.Save(ctx, nil); err != nil {
+		return err
+	}
+	_, err := w.pruner.Prune(ctx, w.pruneRequest(entries))
+	return err
+}
+
+// pruneRequest asks to prune entries as the work on the hub says.
+func (w *worker) pruneRequest(entries []inventory.Entry) prune.Request {
+	spec := &w.work.Spec
+	return prune.Request{
+		Entries: entries, Revision: w.revision,
+		Policy: prune.Policy{Trigger: prune.ByWork, DeleteOption: spec.DeleteOption, Configs: spec.ManifestConfigs},
 	}
 }
 
-// leaving returns the entries that the work no longer declares, less those
-// that a failed manifest may have been meant to replace: any of its name and,
-// unless they are only data that stops nothing by going, any of its kind.
-func (r *run) leaving() []entry {
-	names, kinds := map[string]bool{}, map[objectID]bool{}
-	for _, it := range r.items {
-		if _, held := r.ledger.get(r.key, it.id); !it.resolved() || it.failure != nil && !held {
-			names[it.name] = true
-			kinds[objectID{group: it.id.group, resource: it.id.resource}] = it.api != nil && !onlyData(*it.api)
-		}
+func stateOf(reported workv1.ManifestWorkStatus) metrics.State {
+	switch {
+	case !meta.IsStatusConditionTrue(reported.Conditions, workv1.WorkApplied):
+		return metrics.Failed
+	case meta.IsStatusConditionTrue(reported.Conditions, v1alpha1.ConditionReady):
+		return metrics.Ready
 	}
-	return slices.DeleteFunc(r.ledger.list(r.key), func(e entry) bool {
-		if it := r.byID[e.objectID]; it != nil {
-			return !it.readOnly.Load()
-		}
-		return names[e.name] || names[""] || kinds[objectID{group: e.group, resource: e.resource}]
-	})
+	return metrics.NotReady
 }

@@ -45,10 +45,10 @@ func (l *Limiter) onChange(changed func()) {
 
 // limitsChanged resumes the status writes and the deletions that were held back.
 func (a *Agent) limitsChanged() {
-	a.reporter.resume()
+	a.reporter.Resume()
 	for _, work := range a.works.List() {
 		if work.DeletionTimestamp != nil {
-			a.loop.Add(a.inventoryName(work.Name))
+			a.loop.Add(a.inventories.NameFor(work.Name))
 		}
 	}
 }

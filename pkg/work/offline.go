@@ -13,51 +13,58 @@ import (
 
 	"github.com/spokelet/spokelet/internal/retry"
 	"github.com/spokelet/spokelet/pkg/apis/v1alpha1"
+	"github.com/spokelet/spokelet/pkg/work/desired"
+	"github.com/spokelet/spokelet/pkg/work/inventory"
+	"github.com/spokelet/spokelet/pkg/work/live"
+	"github.com/spokelet/spokelet/pkg/work/object"
 )
 
-// hubPatience is how long a starting agent waits for a silent hub before it
-// turns to the saved copies.
-const hubPatience = 2 * time.Second
+const (
+	// hubStartTimeout is how long a starting agent waits for a silent hub before it turns to the saved copies.
+	hubStartTimeout = 2 * time.Second
+	stampLength     = 20
+)
 
-// copyToSave is the saved.Source: a live work with as much of its status as a
-// restart needs to know what is applied and what is complete.
-func (a *Agent) copyToSave(key string) (work *workv1.ManifestWork, stamp string) {
-	d, _ := a.desires.get(key)
-	if d == nil || d.deleting {
+// copyToSave is the saved.Source. It returns a live work with as much of its
+// status as a restart needs in order to know what is applied and what is complete.
+func (a *Agent) copyToSave(name string) (kept *workv1.ManifestWork, stamp string) {
+	revision := a.desired.Get(name)
+	if revision == nil || revision.Deleting {
 		return nil, ""
 	}
-	if work = a.works.Get(a.opts.ClusterName, d.name); work == nil {
+	work := a.works.Get(a.opts.ClusterName, revision.Name)
+	if work == nil {
 		return nil, ""
 	}
-	kept := &workv1.ManifestWork{
+	kept = &workv1.ManifestWork{
 		ObjectMeta: metav1.ObjectMeta{
 			Namespace: work.Namespace, Name: work.Name, UID: work.UID, Generation: work.Generation,
-			Labels: work.Labels, Annotations: map[string]string{v1alpha1.AnnotationDrift: d.driftMode},
+			Labels: work.Labels, Annotations: map[string]string{v1alpha1.AnnotationDrift: revision.DriftMode},
 		},
 		Spec: work.Spec,
 	}
 	kept.Status.Conditions = slices.DeleteFunc(slices.Clone(work.Status.Conditions), func(c metav1.Condition) bool {
-		return c.Status != metav1.ConditionTrue || c.Type != workv1.WorkComplete && (c.Type != workv1.WorkApplied || c.ObservedGeneration != work.Generation)
+		applied := c.Type == workv1.WorkApplied && c.ObservedGeneration == work.Generation
+		return c.Status != metav1.ConditionTrue || !applied && c.Type != workv1.WorkComplete
 	})
+	var completed []workv1.ManifestCondition
 	for _, m := range work.Status.ResourceStatus.Manifests {
 		if meta.IsStatusConditionTrue(m.Conditions, workv1.ManifestComplete) {
-			kept.Status.ResourceStatus.Manifests = append(kept.Status.ResourceStatus.Manifests, m)
+			completed = append(completed, m)
 		}
 	}
-	return kept, hash(fmt.Sprint(revisionOf(work), len(kept.Status.Conditions), len(kept.Status.ResourceStatus.Manifests)))[:digestLength]
+	kept.Status.ResourceStatus.Manifests = completed
+	return kept, object.Hash(fmt.Sprint(desired.RevisionOf(work), len(kept.Status.Conditions), len(completed)))[:stampLength]
 }
 
-// useSavedCopies stands in for a hub that is unreachable when the agent starts.
+// useSavedCopies lets the saved copies stand in for a hub that is out of reach when the agent starts.
 func (a *Agent) useSavedCopies(ctx context.Context) {
-	patience, cancel := context.WithTimeout(ctx, hubPatience)
+	waiting, cancel := context.WithTimeout(ctx, hubStartTimeout)
 	defer cancel()
-	if a.works.Wait(patience) == nil {
+	if a.works.Wait(waiting) == nil {
 		return
 	}
-	for backoff := (retry.Backoff{Max: maxRetryDelay}); retry.Sleep(ctx, backoff.Next()); {
-		if _, listed := a.desires.get(""); listed {
-			return
-		}
+	for backoff := (retry.Backoff{Max: live.MaxRetryDelay}); retry.Sleep(ctx, backoff.Next()) && !a.desired.Listed(); {
 		if a.inventories.Wait(ctx) != nil {
 			continue
 		}
@@ -66,11 +73,12 @@ func (a *Agent) useSavedCopies(ctx context.Context) {
 			a.log.Debug("saved works cannot be read yet", zap.Error(err))
 			continue
 		}
-		for key, works := range copies {
+		for name, works := range copies {
 			for _, work := range works {
-				if work.Namespace == a.opts.ClusterName && key == a.inventoryName(work.Name) && usable(work, a.inventories.Get("", key)) {
-					a.desires.offer(key, work)
-					a.loop.Add(key)
+				ofThisHub := work.Namespace == a.opts.ClusterName && name == a.inventories.NameFor(work.Name)
+				if ofThisHub && usable(work, a.inventories.Get(name)) {
+					a.desired.AddSaved(name, work)
+					a.loop.Add(name)
 				}
 			}
 		}
@@ -78,12 +86,12 @@ func (a *Agent) useSavedCopies(ctx context.Context) {
 	}
 }
 
-// usable reports whether a saved copy is of the generation last applied, with
-// no deletion begun. The inventory says so before any object is touched.
-func usable(work *workv1.ManifestWork, inventory *workv1.AppliedManifestWork) bool {
-	if inventory == nil || inventory.DeletionTimestamp != nil || inventory.Status.EvictionStartTime != nil {
+// usable reports whether a saved copy is of the generation last applied, and no
+// deletion has begun. The inventory records both before any object is touched.
+func usable(work *workv1.ManifestWork, stored *workv1.AppliedManifestWork) bool {
+	if stored == nil || stored.DeletionTimestamp != nil || stored.Status.EvictionStartTime != nil {
 		return false
 	}
-	record := v1alpha1.RecordOf(inventory)
+	record := inventory.RecordOf(stored)
 	return record.WorkUID == work.UID && record.Generation == work.Generation
 }

@@ -1,116 +1,99 @@
 package work
 
 import (
-	"maps"
 	"slices"
 	"time"
 
 	workv1 "open-cluster-management.io/api/work/v1"
 
 	"github.com/spokelet/spokelet/internal/kube"
+	"github.com/spokelet/spokelet/pkg/work/live"
+	"github.com/spokelet/spokelet/pkg/work/stock"
 )
 
+// scopeDelay merges the arrivals of one delivery's Namespaces and CRDs, and lets discovery catch up with them.
+const scopeDelay = 20 * time.Millisecond
+
+// workChanged hears of each change to a work on the hub.
 func (a *Agent) workChanged(change kube.Change[*workv1.ManifestWork]) {
-	work := change.New
+	name, work := a.inventories.NameFor(change.New.Name), change.New
 	if change.Deleted {
-		if change.Old != change.New { // seen to go, not found missing from a list
-			a.noteOvertaken(work)
+		if !change.Relisted {
+			a.noteEarlyDeletion(name, work)
 		}
 		work = nil
 	}
-	a.desires.stage(a.inventoryName(change.New.Name), work)
-	// All changes of one list count at once: an object may have moved between two works.
+	a.desired.Stage(name, work)
 	if !change.More {
-		for _, key := range a.desires.commit() {
-			a.loop.Add(key)
-			a.saved.Touch(key)
+		for _, name := range a.desired.Commit() {
+			a.loop.Add(name)
+			a.saved.Touch(name)
 		}
 	}
 }
 
-// noteOvertaken notices a deletion that overtook the finalizer. An API server
-// that has found no finalizer goes on to delete, even if one is added meanwhile.
-// That is an ordinary deletion, and must not leave the new objects abandoned.
-func (a *Agent) noteOvertaken(work *workv1.ManifestWork) {
+// noteEarlyDeletion notices a work that was deleted while the agent was adding
+// its finalizer. An API server that has found no finalizer goes on to delete,
+// even if one is added meanwhile. That is an ordinary deletion, so the work's
+// new objects must be deleted, and not abandoned.
+func (a *Agent) noteEarlyDeletion(inventory string, work *workv1.ManifestWork) {
 	if work.DeletionTimestamp != nil || !slices.Contains(work.Finalizers, workv1.ManifestWorkFinalizer) {
 		return
 	}
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	if s := a.states[a.inventoryName(work.Name)]; s != nil && time.Since(s.since) < hubTimeout {
-		s.overtaken.Store(true)
+	if w := a.workers[inventory]; w != nil && time.Since(w.started) < hubTimeout {
+		w.deletedEarly = work.UID
 	}
 }
 
-// worksListed follows each list from the hub, after which a work's absence means something.
+// worksListed follows each list from the hub, after which the absence of a work means something.
 func (a *Agent) worksListed() {
-	a.desires.setListed(func(work string) bool { return a.works.Get(a.opts.ClusterName, work) != nil })
-	for _, key := range a.ledger.own() {
-		a.loop.Add(key)
+	a.desired.SetListed(func(work string) bool { return a.works.Get(a.opts.ClusterName, work) != nil })
+	for _, name := range a.inventories.Own() {
+		a.loop.Add(name)
 	}
-	for _, inventory := range a.inventories.List() {
-		if LeftByStock(inventory, a.hubHash) {
-			a.loop.Add(inventory.Name)
+	for _, stored := range a.inventories.List() {
+		if stock.LeftFor(stored, a.inventories.HubHash) {
+			a.loop.Add(stored.Name)
 		}
 	}
-	a.reporter.resume()
+	a.reporter.Resume()
 }
 
+// inventoryChanged hears of each change that someone else made to an AppliedManifestWork.
 func (a *Agent) inventoryChanged(change kube.Change[*workv1.AppliedManifestWork]) {
-	inventory := change.New
-	if inventory.Spec.AgentID != a.opts.AgentID {
-		// Another agent's, unless a work of ours comes to claim it: all that matters is what it holds.
-		if change.Deleted {
-			inventory = &workv1.AppliedManifestWork{ObjectMeta: inventory.ObjectMeta}
-		}
-		a.ledger.noteForeign(inventory.Name, entriesOf(inventory))
-		if LeftByStock(inventory, a.hubHash) {
-			a.loop.Add(inventory.Name)
-		}
-		return
-	}
-	if change.Relisted {
-		// Only the agent writes its inventories, so one that changed unseen may have been restored.
+	stored := change.New
+	if change.Relisted && stored.Spec.AgentID == a.opts.AgentID {
+		// Only the agent writes its inventories, so one that has changed unseen may have been restored.
 		a.outdated.Notify()
 	}
-	if !change.Deleted && change.Old == nil {
-		a.ledger.open(inventory.Name, markerKey(inventory.Spec.ManifestWorkName), entriesOf(inventory))
+	if stock.OwnOrLeftFor(stored, a.opts.AgentID, a.inventories.HubHash) {
+		a.loop.Add(stored.Name)
 	}
-	a.loop.Add(inventory.Name)
 }
 
-func (a *Agent) objectChanged(api kube.API, change kube.Change[*observed]) {
-	obj, deleted := change.New, change.Deleted
-	if change.Old != nil && kube.Newer(change.Old.ResourceVersion, obj.ResourceVersion) {
+// objectChanged wakes the works that declare or list an object, except the one that has changed it.
+func (a *Agent) objectChanged(change live.Change) {
+	if change.WentBack {
 		a.outdated.Notify()
 	}
-	if !deleted {
-		a.recover(objectID{api.Group, api.Resource, obj.Namespace, obj.Name}, api.Version, obj)
+	if change.By == "" && !change.Deleted {
+		a.inventories.ListIfProven(change.API, change.Object)
 	}
-	a.announce("", api, obj, deleted)
-}
-
-// announce wakes every work but one that declares or holds an object. A work
-// announces its own writes, because their echo from the watch is no news to the cache.
-func (a *Agent) announce(except string, api kube.API, obj *observed, deleted bool) {
-	id := objectID{api.Group, api.Resource, obj.Namespace, obj.Name}
-	for _, c := range a.desires.claimsOn(api, id) {
-		if c.of.key != except {
-			a.loop.Add(c.of.key)
+	for _, declaration := range a.desired.Declarations(change.API, change.ID()) {
+		if declaration.Work.Inventory != change.By {
+			a.loop.Add(declaration.Work.Inventory)
 		}
 	}
-	for _, holder := range a.ledger.holders(obj.uid) {
-		if holder.own && holder.inventory != except {
-			a.loop.Add(holder.inventory)
+	for _, listing := range a.inventories.Listings(change.Object.UID) {
+		if listing.Own && listing.Inventory != change.By {
+			a.loop.Add(listing.Inventory)
 		}
 	}
-	if !deleted && isContainer(id) {
-		a.arrivals.Add(1)
-		a.mu.Lock()
-		waiting := slices.Collect(maps.Keys(a.waiting))
-		a.mu.Unlock()
-		for _, key := range waiting {
-			a.loop.AddAfter(key, arrivalDelay)
+	if !change.Deleted && change.ID().Cascades() {
+		for _, name := range a.appliers.ScopeChanged() {
+			a.loop.AddAfter(name, scopeDelay)
 		}
 	}
 }

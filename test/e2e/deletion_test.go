@@ -13,6 +13,7 @@ import (
 
 	"github.com/spokelet/spokelet/internal/kube"
 	"github.com/spokelet/spokelet/pkg/apis/v1alpha1"
+	"github.com/spokelet/spokelet/pkg/work/inventory"
 	"github.com/spokelet/spokelet/test/harness"
 )
 
@@ -39,7 +40,7 @@ func TestAdoption(t *testing.T) {
 	optedInUID := r.put(spoke, configMap("opted-in", "")).GetUID()
 	r.deliver("w", "", pruned, kept, optedIn, configMap("new", ""))
 	r.assertField(pruned, "data", "{a: ours, b: theirs}")
-	record := v1alpha1.RecordOf(r.awaitInventory("pruned", "kept", "opted-in", "new"))
+	record := inventory.RecordOf(r.awaitInventory("pruned", "kept", "opted-in", "new"))
 	assert.ElementsMatch(t, []types.UID{prunedUID, keptUID, optedInUID}, record.Adopted)
 
 	r.restart()

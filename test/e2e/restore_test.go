@@ -13,6 +13,7 @@ import (
 	"github.com/spokelet/spokelet/internal/kube"
 	"github.com/spokelet/spokelet/internal/sandbox"
 	"github.com/spokelet/spokelet/pkg/apis/v1alpha1"
+	"github.com/spokelet/spokelet/pkg/work/inventory"
 	"github.com/spokelet/spokelet/test/harness"
 )
 
@@ -144,7 +145,7 @@ func TestRestoredEtcd(t *testing.T) {
 				r.inventoryOf("w", 2)
 			}, func() {
 				r.awaitGone(cm("pruned"))
-				assert.Empty(t, v1alpha1.RecordOf(r.inventoryOf("w", 2)).Adopted)
+				assert.Empty(t, inventory.RecordOf(r.inventoryOf("w", 2)).Adopted)
 				r.awaitAbandoned(1)
 				r.delete("w")
 				assert.Nil(t, r.find(t, cm("remade")))

@@ -14,7 +14,7 @@ import (
 
 	"github.com/spokelet/spokelet/internal/kube"
 	"github.com/spokelet/spokelet/pkg/apis/v1alpha1"
-	"github.com/spokelet/spokelet/pkg/work"
+	"github.com/spokelet/spokelet/pkg/work/inventory"
 )
 
 // asStock creates an object under a stock agent's field manager.
@@ -30,7 +30,7 @@ func (r *rig) asStock(manifest string, args ...string) {
 // has written the manifests. It creates those that are absent.
 func (r *rig) stockInventory(hubURL, name string, manifests ...string) *workv1.AppliedManifestWork {
 	r.t.Helper()
-	api, hash := kube.AppliedManifestWorks.On(spoke.client), work.HubHash(hubURL)
+	api, hash := kube.AppliedManifestWorks.On(spoke.client), inventory.HubHash(hubURL)
 	inventory, err := api.Create(r.t.Context(), &workv1.AppliedManifestWork{
 		ObjectMeta: metav1.ObjectMeta{Name: hash + "-" + r.workName(name), Finalizers: []string{workv1.AppliedManifestWorkFinalizer}},
 		Spec:       workv1.AppliedManifestWorkSpec{HubHash: hash, AgentID: "a-klusterlet", ManifestWorkName: r.workName(name)},

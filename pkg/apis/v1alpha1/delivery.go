@@ -28,7 +28,7 @@ const (
 // Annotations of an AppliedManifestWork. It is abandoned when its
 // status.evictionStartTime is set.
 const (
-	// AnnotationRecord holds a Record, as JSON.
+	// AnnotationRecord holds, as JSON, what the agent must know of the work beyond its objects.
 	AnnotationRecord = "spokelet.io/record"
 	// AnnotationPrune asks the agent to remove an abandoned work's objects.
 	// Its value is the evictionStartTime, in RFC 3339 and UTC, that the asker

@@ -10,6 +10,7 @@ import (
 	"maps"
 	"reflect"
 	"slices"
+	"strconv"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/util/json"
@@ -35,6 +36,9 @@ func Find(owners []Owner, manager string) int {
 func OwnerOfAnnotation(owners []Owner, key string) int {
 	return slices.IndexFunc(owners, func(o Owner) bool { return strings.Contains(o.Fields, `"f:`+key+`"`) })
 }
+
+// Pointer returns the JSON Pointer to an entry of an object's managedFields.
+func Pointer(index int) string { return "/metadata/managedFields/" + strconv.Itoa(index) }
 
 // Loss is a declared field that its manager does not own.
 type Loss struct {

@@ -7,9 +7,9 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	workv1 "open-cluster-management.io/api/work/v1"
 
-	"github.com/spokelet/spokelet/pkg/apis/v1alpha1"
 	"github.com/spokelet/spokelet/pkg/bundle"
 	"github.com/spokelet/spokelet/pkg/hub/state"
+	workobject "github.com/spokelet/spokelet/pkg/work/object"
 )
 
 // Surroundings are where else on the cluster an object may move.
@@ -86,7 +86,7 @@ func (p *planner) askAround(from *draft, obj bundle.Object, f *fate) error {
 	}
 	for _, work := range p.around().works {
 		// An applied work needs no reading: if it has the object as its own, no agent deletes that.
-		safe := (Holding{work}).Applied() && !v1alpha1.Orphans(work.Spec.DeleteOption, identifier(obj))
+		safe := (Holding{work}).Applied() && !workobject.Orphans(work.Spec.DeleteOption, identifier(obj))
 		if work.DeletionTimestamp != nil || safe && !slices.Contains(telling, work) {
 			continue
 		}
@@ -95,7 +95,7 @@ func (p *planner) askAround(from *draft, obj bundle.Object, f *fate) error {
 			return err
 		}
 		if i := slices.IndexFunc(s.own, same); i >= 0 {
-			f.claimedBy("the work "+work.Name, obj, v1alpha1.Orphans(s.Spec.DeleteOption, identifier(s.own[i])), s.has(s.own[i]))
+			f.claimedBy("the work "+work.Name, obj, workobject.Orphans(s.Spec.DeleteOption, identifier(s.own[i])), s.has(s.own[i]))
 		}
 	}
 	return nil

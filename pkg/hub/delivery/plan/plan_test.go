@@ -14,6 +14,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/spokelet/spokelet/pkg/apis/v1alpha1"
+	workobject "github.com/spokelet/spokelet/pkg/work/object"
 )
 
 // Under any order of commits, failed writes, restarts and a lagging agent, only
@@ -59,7 +60,7 @@ func TestRandomHistories(t *testing.T) {
 				name := objects.Draw(t, "object")
 				for _, work := range w.works {
 					// The hub can spare only what it was told to.
-					if w.declared(work).Has(name) && (!w.items[name].keep || !v1alpha1.Orphans(work.Spec.DeleteOption, ruleFor(name))) {
+					if w.declared(work).Has(name) && (!w.items[name].keep || !workobject.Orphans(work.Spec.DeleteOption, ruleFor(name))) {
 						doomed.Insert(name)
 					}
 				}
@@ -94,7 +95,7 @@ func TestRandomHistories(t *testing.T) {
 			for object := range w.declared(work) {
 				declared++
 				require.Equal(t, w.items[object].bundle, bundleOf(name))
-				require.Equal(t, w.items[object].keep, v1alpha1.Orphans(work.Spec.DeleteOption, ruleFor(object)))
+				require.Equal(t, w.items[object].keep, workobject.Orphans(work.Spec.DeleteOption, ruleFor(object)))
 			}
 		}
 		require.Len(t, w.items, declared)
@@ -154,7 +155,7 @@ func TestKeptJustAfterAMove(t *testing.T) {
 	w.items["a"] = item{bundle: "new", keep: true}
 	assert.Contains(t, w.hub(always).Waits["new"].Reason, "has not left the work old")
 	w.settle()
-	assert.True(t, v1alpha1.Orphans(w.works["new"].Spec.DeleteOption, ruleFor("a")))
+	assert.True(t, workobject.Orphans(w.works["new"].Spec.DeleteOption, ruleFor("a")))
 }
 
 func TestOthersWorksAreLeftAlone(t *testing.T) {
@@ -188,7 +189,7 @@ func TestRuleTakesTheAgentsPlural(t *testing.T) {
 	delete(w.items, "a")
 	w.hub(always)
 	assert.Equal(t, "ab", w.layout()["app"], "held until the right rule is applied")
-	assert.True(t, v1alpha1.Orphans(w.works["app"].Spec.DeleteOption, workv1.ResourceIdentifier{Group: "a.test", Resource: "meese", Namespace: "n", Name: "a"}))
+	assert.True(t, workobject.Orphans(w.works["app"].Spec.DeleteOption, workv1.ResourceIdentifier{Group: "a.test", Resource: "meese", Namespace: "n", Name: "a"}))
 }
 
 // The edit may be the orphaning of a departing cluster's work, which a lagging watch of clusters hides.

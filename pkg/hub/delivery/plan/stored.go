@@ -11,9 +11,9 @@ import (
 	workv1 "open-cluster-management.io/api/work/v1"
 
 	"github.com/spokelet/spokelet/internal/kube"
-	"github.com/spokelet/spokelet/pkg/apis/v1alpha1"
 	"github.com/spokelet/spokelet/pkg/bundle"
 	"github.com/spokelet/spokelet/pkg/hub/state"
+	workobject "github.com/spokelet/spokelet/pkg/work/object"
 	"github.com/spokelet/spokelet/pkg/workstate"
 )
 
@@ -146,7 +146,7 @@ func (s *stored) rulesFrom() int64 {
 // spares reports whether the object would stay if it left the work now. A stock
 // agent honours a rule only once it has applied the object under it.
 func (s *stored) spares(obj bundle.Object) bool {
-	if !v1alpha1.Orphans(s.Spec.DeleteOption, identifier(obj)) {
+	if !workobject.Orphans(s.Spec.DeleteOption, identifier(obj)) {
 		return false
 	}
 	if s.rulesFrom() == 0 {

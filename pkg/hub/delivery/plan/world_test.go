@@ -16,6 +16,7 @@ import (
 	"github.com/spokelet/spokelet/pkg/apis/v1alpha1"
 	"github.com/spokelet/spokelet/pkg/bundle"
 	"github.com/spokelet/spokelet/pkg/hub/state"
+	workobject "github.com/spokelet/spokelet/pkg/work/object"
 )
 
 func init() { maxBytes = 1000 }
@@ -181,7 +182,7 @@ func (w *world) declared(work *workv1.ManifestWork) sets.Set[string] {
 // agent takes one work as it is now. The stock agent reads orphaning rules when it applies, and ours when it lets go.
 func (w *world) agent(name string) {
 	work := w.works[name]
-	orphans := func(object string) bool { return v1alpha1.Orphans(work.Spec.DeleteOption, ruleFor(object)) }
+	orphans := func(object string) bool { return workobject.Orphans(work.Spec.DeleteOption, ruleFor(object)) }
 	declared := sets.New[string]()
 	if work.DeletionTimestamp == nil {
 		declared = w.declared(work)

@@ -13,6 +13,7 @@ import (
 
 	"github.com/spokelet/spokelet/pkg/apis/v1alpha1"
 	"github.com/spokelet/spokelet/pkg/bundle"
+	workobject "github.com/spokelet/spokelet/pkg/work/object"
 )
 
 // maxStaleRules bounds the orphaning rules that an applied work has for objects that have left it.
@@ -160,6 +161,6 @@ func (d *draft) rules() []workv1.OrphaningRule {
 // newlyKept returns the objects that the work already has, and that option is the first to orphan.
 func (d *draft) newlyKept(option *workv1.DeleteOption) []bundle.Object {
 	return slices.DeleteFunc(slices.Concat(d.old.own, d.old.held), func(obj bundle.Object) bool {
-		return !v1alpha1.Orphans(option, identifier(obj)) || v1alpha1.Orphans(d.old.Spec.DeleteOption, identifier(obj))
+		return !workobject.Orphans(option, identifier(obj)) || workobject.Orphans(d.old.Spec.DeleteOption, identifier(obj))
 	})
 }

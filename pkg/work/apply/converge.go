@@ -1,0 +1,149 @@
+package apply
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"go.uber.org/zap"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	workv1 "open-cluster-management.io/api/work/v1"
+
+	"github.com/spokelet/spokelet/internal/diagnose"
+	"github.com/spokelet/spokelet/pkg/work/drift"
+	"github.com/spokelet/spokelet/pkg/work/inventory"
+	"github.com/spokelet/spokelet/pkg/work/live"
+)
+
+// applyItem brings one object to its manifest, and records the result.
+func (a *Applier) applyItem(ctx context.Context, it *item) {
+	defer a.view.Lock(it.id)()
+	var err error
+	for try := range live.RaceTries {
+		// A lost race shows that the watch is behind, or that the object exists without our label.
+		if err = a.observe(ctx, it, try > 0); err == nil {
+			err = a.converge(ctx, it)
+		}
+		if lostRace := apierrors.IsConflict(err) && (!isFieldConflict(err) || it.live == nil); !lostRace {
+			break
+		}
+	}
+	if diagnose.Unserved(err) {
+		a.view.Discovery.Forget(*it.api)
+		err = fmt.Errorf("kind %s of %s is no longer served by this cluster", it.Kind, it.GroupVersion())
+	}
+	a.setResult(it, err)
+	it.tried = true
+	a.publishProgress(it)
+}
+
+// observe sets it.live. It reads from the watch where that can be trusted, and otherwise from the API server.
+func (a *Applier) observe(ctx context.Context, it *item, askServer bool) (err error) {
+	if !askServer {
+		// A first delivery need not wait for the watch, because the create shows whether the object exists.
+		if !a.firstDelivery || it.ReadOnly() {
+			askServer = !a.view.Trusts(ctx, it.watch)
+		}
+		if it.live = it.watch.Get(it.id.Namespace, it.id.Name); it.live == nil {
+			a.completeIfFinishedUnseen(ctx, it)
+			// An object whose label was removed has left the watch, but still exists.
+			askServer = askServer || it.final == nil && a.inventory.Lists(it.id)
+		}
+	}
+	// With an executor, judgeHealth reads a ReadOnly object anyway.
+	if askServer && (!it.ReadOnly() || a.view.Executor() == "") {
+		it.live, err = a.view.Get(ctx, *it.api, it.id)
+	}
+	return err
+}
+
+// converge creates, updates or leaves the object in it.live.
+func (a *Applier) converge(ctx context.Context, it *item) error {
+	if it.ReadOnly() {
+		it.appliedDigest = it.digest
+		return nil
+	}
+	if it.live != nil {
+		a.inventory.Store.ListIfProven(*it.api, it.live)
+	}
+	if it.final != nil {
+		return nil // a manifest that has completed is never written again
+	}
+	entry, listed := a.inventory.Get(it.id)
+	// Once a manifest has been delivered, any difference from it is drift.
+	delivered := it.applied() || it.appliedDigest == "" && listed && a.reportedAsApplied(it)
+	switch {
+	case it.live == nil && (!delivered || a.shouldRepair(it, drift.Deleted)):
+		return a.create(ctx, it)
+	case it.live == nil:
+		return nil
+	case it.live.Terminating:
+		return errors.New("the object is being deleted, and will be created again once it is gone")
+	}
+
+	if !listed || entry.UID != it.live.UID {
+		entry = a.inventory.NewEntry(*it.api, it.live)
+	}
+	err := a.update(ctx, it, entry, delivered)
+	// An object is the work's once it bears the work's marker, even if a later step has failed.
+	if entry.UID == it.live.UID && it.live.MarkerOf(it.Work.Name).Digest != "" {
+		a.list(it, entry.Origin)
+	}
+	return err
+}
+
+// update writes an existing object, if it needs that.
+func (a *Applier) update(ctx context.Context, it *item, entry inventory.Entry, delivered bool) error {
+	marker := a.inventory.MarkerFor(entry, it.digest)
+	marked := it.live.Labelled && it.live.MarkerOf(it.Work.Name).Digest == it.digest
+	firstSinceStock := a.fromStock && it.appliedDigest == ""
+	if (!delivered || firstSinceStock) && !marked && !it.CreateOnly() {
+		return a.write(ctx, it, marker, delivered)
+	}
+	cause, err := a.findDrift(ctx, it)
+	if err != nil {
+		return err
+	}
+	if !marked && (it.CreateOnly() || it.reportOnly()) {
+		// The object's fields must stay as they are, but it is not watched without our label.
+		marks := manifest{"metadata": map[string]any{"resourceVersion": it.live.ResourceVersion}}.mark(marker)
+		if err := a.patch(ctx, it, types.MergePatchType, marks); err != nil {
+			return err
+		}
+	} else if !marked && cause == nil {
+		cause = drift.MarkerRemoved
+	}
+	if a.shouldRepair(it, cause) {
+		return a.write(ctx, it, marker, true)
+	}
+	it.appliedDigest = it.digest
+	return nil
+}
+
+// list puts the item's object into the inventory.
+func (a *Applier) list(it *item, origin inventory.Origin) {
+	entry := inventory.Entry{
+		ID: it.id, Version: it.api.Version, UID: it.live.UID, Origin: origin, DeleteAdopted: it.DeleteAdopted,
+	}
+	old, _ := a.inventory.Get(it.id)
+	if old == entry {
+		return
+	}
+	a.inventory.Put(entry)
+	if origin != inventory.Created && old.UID != entry.UID {
+		a.Log.Info("adopted an object that already existed", zap.String("work", it.Work.Name), zap.Stringer("object", it.id))
+	}
+}
+
+// reportedAsApplied reports whether the hub was told that this generation of the manifest is applied.
+func (a *Applier) reportedAsApplied(it *item) bool {
+	conditions := a.work.Status.Conditions // a bounded status may leave the manifest out
+	if reported := a.reported()[it.id]; reported != nil {
+		conditions = reported.Conditions
+	}
+	applied := meta.FindStatusCondition(conditions, workv1.ManifestApplied)
+	return applied != nil && applied.Status == metav1.ConditionTrue && applied.ObservedGeneration == a.work.Generation
+}

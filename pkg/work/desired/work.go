@@ -1,0 +1,156 @@
+// Package desired holds what the hub declares for the cluster. It parses each
+// revision of a ManifestWork once, and its Index lets one work see which other
+// works declare an object and how far they have come with it.
+//
+// A Work and its Manifests never change after NewWork, except for each
+// manifest's Progress, which only the Index reads and writes. The package makes
+// no request.
+package desired
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"k8s.io/apimachinery/pkg/api/validate/content"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
+	workv1 "open-cluster-management.io/api/work/v1"
+
+	"github.com/spokelet/spokelet/internal/kube"
+	"github.com/spokelet/spokelet/pkg/apis/v1alpha1"
+	"github.com/spokelet/spokelet/pkg/work/object"
+)
+
+// Revision is all of a ManifestWork that decides what the agent does about it.
+// A change to its status or labels is no new revision.
+type Revision struct {
+	UID        types.UID
+	Generation int64
+	Deleting   bool
+	// DriftMode is the work's annotation v1alpha1.AnnotationDrift.
+	DriftMode string
+}
+
+// RevisionOf returns a work's present revision.
+func RevisionOf(work *workv1.ManifestWork) Revision {
+	return Revision{work.UID, work.Generation, work.DeletionTimestamp != nil, work.Annotations[v1alpha1.AnnotationDrift]}
+}
+
+// Vanished reports whether a work is gone, or is being deleted without the
+// agent's finalizer. Either way the agent was not asked to delete its objects.
+func Vanished(work *workv1.ManifestWork) bool {
+	return work == nil || work.DeletionTimestamp != nil && !slices.Contains(work.Finalizers, workv1.ManifestWorkFinalizer)
+}
+
+// Work is one revision of a ManifestWork.
+type Work struct {
+	Revision
+	Name string
+	// Inventory is the name of the work's AppliedManifestWork, by which the agent knows the work.
+	Inventory string
+	// Seen is when the agent learned of this revision.
+	Seen time.Time
+	// Manifests are in the order of the work's spec.
+	Manifests []Manifest
+	// Saved is set if the work comes from the agent's saved copy, because the hub
+	// is out of reach. Nothing is ever deleted on the word of a saved copy.
+	Saved *workv1.ManifestWork
+}
+
+// Manifest is the part of a manifest that says which object it declares, and how to treat that.
+type Manifest struct {
+	Work *Work
+	schema.GroupVersionKind
+	// Namespace is as the manifest gives it, even if the kind turns out to be cluster-scoped.
+	Namespace, Name string
+	// These are from the manifest's annotations. DriftMode falls back to the work's.
+	DriftMode               string
+	DeleteAdopted, Recreate bool
+
+	progress Progress
+}
+
+// NewWork parses a work's present revision.
+func NewWork(inventory string, source *workv1.ManifestWork) *Work {
+	work := &Work{
+		Revision: RevisionOf(source), Name: source.Name, Inventory: inventory, Seen: time.Now(),
+		Manifests: make([]Manifest, len(source.Spec.Workload.Manifests)),
+	}
+	for i, manifest := range source.Spec.Workload.Manifests {
+		var head struct {
+			APIVersion string `json:"apiVersion"`
+			Kind       string `json:"kind"`
+			Metadata   struct {
+				Namespace   string            `json:"namespace"`
+				Name        string            `json:"name"`
+				Annotations map[string]string `json:"annotations"`
+			} `json:"metadata"`
+		}
+		// What does not parse stays empty, and Validate reports it as missing.
+		_ = kube.Unmarshal(manifest.Raw, &head)
+		annotations := head.Metadata.Annotations
+		work.Manifests[i] = Manifest{
+			Work: work, GroupVersionKind: schema.FromAPIVersionAndKind(head.APIVersion, head.Kind),
+			Namespace: head.Metadata.Namespace, Name: head.Metadata.Name,
+			DriftMode:     cmp.Or(annotations[v1alpha1.AnnotationDrift], work.DriftMode),
+			DeleteAdopted: annotations[v1alpha1.AnnotationDeleteAdopted] == "true",
+			Recreate:      annotations[v1alpha1.AnnotationRecreate] == "true",
+		}
+	}
+	return work
+}
+
+// Kinds returns the kinds of the work's manifests, sorted, each as "Kind.group".
+func (w *Work) Kinds() []string {
+	kinds := sets.New[string]()
+	for i := range w.Manifests {
+		if m := &w.Manifests[i]; m.Kind != "" {
+			kinds.Insert(m.GroupKind().String())
+		}
+	}
+	return sets.List(kinds)
+}
+
+// Validate finds what is wrong with a manifest whatever the cluster serves.
+func (m *Manifest) Validate() error {
+	switch {
+	case m.Kind == "" || m.Version == "":
+		return errors.New("the manifest has no valid apiVersion and kind")
+	case m.Name == "":
+		return errors.New("the manifest has no metadata.name; generateName is not supported")
+	case len(content.IsPathSegmentName(m.Name)) > 0:
+		return fmt.Errorf("%q is not a valid name", m.Name)
+	case m.DriftMode != "" && m.DriftMode != v1alpha1.DriftRepair && m.DriftMode != v1alpha1.DriftReport:
+		return fmt.Errorf("annotation %s is %q: use %s or %s",
+			v1alpha1.AnnotationDrift, m.DriftMode, v1alpha1.DriftRepair, v1alpha1.DriftReport)
+	}
+	return nil
+}
+
+// Object is a manifest together with what the cluster has made of it so far.
+type Object struct {
+	*Manifest
+	// API is nil until the cluster has said how it serves the manifest's kind. ID is set along with it.
+	API *kube.API
+	ID  object.ID
+	// Resolved says that the manifest validly names the object ID.
+	Resolved bool
+	// Failed says that the last try to resolve or apply the manifest failed.
+	Failed   bool
+	ReadOnly bool
+}
+
+// ByID indexes the objects that are resolved.
+func ByID(objects []Object) map[object.ID]*Object {
+	byID := make(map[object.ID]*Object, len(objects))
+	for i := range objects {
+		if objects[i].Resolved {
+			byID[objects[i].ID] = &objects[i]
+		}
+	}
+	return byID
+}

@@ -1,0 +1,79 @@
+package work
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/spokelet/spokelet/pkg/work/desired"
+	"github.com/spokelet/spokelet/pkg/work/metrics"
+	"github.com/spokelet/spokelet/pkg/work/status"
+)
+
+// finalize handles a work that is being deleted. It prunes all of the work's
+// objects, then deletes its inventory, and last removes its finalizer.
+func (w *worker) finalize(ctx context.Context) error {
+	w.state.Set(metrics.Deleting)
+	switch removed, err := w.agent.crd.hubIsBeingRemoved(ctx, w.revision.Seen); {
+	case err != nil:
+		return err
+	case removed:
+		// No user asked for this deletion. Without its finalizer the work vanishes, and its objects stay.
+		return w.removeFinalizer(ctx)
+	}
+	executor, err := desired.ExecutorOf(&w.work.Spec)
+	if err != nil {
+		executor = w.inventory.Record().Executor
+	}
+	w.view.ActAs(executor)
+	w.inventory.Inherit(w.work)
+	w.applier.Resolve(ctx)
+	if err := w.recoverInventory(ctx); err != nil {
+		return err
+	}
+	if err := w.handleRestore(ctx); err != nil {
+		return err
+	}
+	w.inventory.SetWork(w.work, w.revision.Kinds())
+	if err := w.inventory.BeginDeletion(ctx); err != nil {
+		return err
+	}
+	w.inventory.RelievePredecessors()
+
+	// The last spec counts even if it was never applied, so it may have added or removed delete-adopted.
+	entries, declared := w.inventory.Entries(), desired.ByID(w.applier.Objects())
+	for i := range entries {
+		if o := declared[entries[i].ID]; o != nil {
+			entries[i].DeleteAdopted = o.DeleteAdopted
+		}
+	}
+	remaining, err := w.pruner.Prune(ctx, w.pruneRequest(entries))
+	if len(remaining) > 0 {
+		text := fmt.Sprintf("Waiting for %d of its objects to go, or to pass to another work that declares them; "+
+			"the first is %s.", len(remaining), remaining[0])
+		if err != nil {
+			text = err.Error()
+		}
+		w.report(status.Deleting(w.work, text))
+		if w.inventory.Stored() != nil && ctx.Err() == nil {
+			err = errors.Join(err, w.inventory.Save(ctx, nil))
+		}
+		return err
+	}
+	if err := w.inventory.Delete(ctx); err != nil {
+		return err
+	}
+	if err := w.removeFinalizer(ctx); err != nil {
+		return err
+	}
+	w.stop()
+	return nil
+}
+
+// removeFinalizer lets a deleted work go from the hub, unless the cluster may have a clone.
+func (w *worker) removeFinalizer(ctx context.Context) error {
+	if w.agent.opts.Limiter.get().NoFinishing {
+		return nil // limitsChanged brings the work back
+	}
+	return w.setFinalizer(ctx, w.work, false)
+}

@@ -1,0 +1,255 @@
+package prune
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"go.uber.org/zap"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/spokelet/spokelet/internal/diagnose"
+	"github.com/spokelet/spokelet/internal/kube"
+	"github.com/spokelet/spokelet/internal/reconcile"
+	"github.com/spokelet/spokelet/pkg/work/desired"
+	"github.com/spokelet/spokelet/pkg/work/inventory"
+	"github.com/spokelet/spokelet/pkg/work/live"
+	"github.com/spokelet/spokelet/pkg/work/object"
+)
+
+// Works is what a Pruner must know of all works. desired.Index is one.
+type Works interface {
+	// Declarations returns the works that declare an object.
+	Declarations(api kube.API, id object.ID) []desired.Declaration
+	// Deleting reports whether the work of an inventory is being deleted.
+	Deleting(inventory string) bool
+}
+
+// Pruner takes objects out of one work's inventory. Only the work's reconcile may call it.
+type Pruner struct {
+	works     Works
+	view      *live.View
+	inventory *inventory.Inventory
+	log       *zap.Logger
+
+	mu    sync.Mutex
+	waits map[object.ID]wait
+}
+
+// New returns a Pruner for an inventory.
+func New(works Works, view *live.View, inv *inventory.Inventory) *Pruner {
+	return &Pruner{works: works, view: view, inventory: inv, log: inv.Store.Log}
+}
+
+// Request names the objects to take out of the inventory.
+type Request struct {
+	Entries []inventory.Entry
+	Policy
+	// Revision is the work's present one, or nil if the work has vanished.
+	Revision *desired.Work
+}
+
+// target is an entry on its way out of the inventory.
+type target struct {
+	inventory.Entry
+	watch *live.Watch
+	// done says that the entry has left the inventory, and err why it could not.
+	done bool
+	err  error
+}
+
+// Prune deletes or releases objects, the last stage first. It returns those that
+// are still in the inventory, and requeues the work for them. It does not save the inventory.
+func (p *Pruner) Prune(ctx context.Context, request Request) (remaining []object.ID, err error) {
+	targets, byStage, copies := p.sort(ctx, request)
+	if err := p.inventory.LeaveBehind(ctx, copies); err != nil {
+		for _, e := range copies {
+			targets = append(targets, &target{Entry: e, err: err})
+		}
+	}
+	unfinished := func(t *target) bool { return !t.done }
+	for stage, current := range slices.Backward(byStage[:]) {
+		// Namespaces and CRDs wait for all else, because they would take it with them.
+		inLaterStage := func(t *target) bool { return unfinished(t) && !slices.Contains(current, t) }
+		if object.Stage(stage) == object.StageScopes && len(current) > 0 && slices.ContainsFunc(targets, inLaterStage) {
+			break
+		}
+		_ = reconcile.ForEach(current, func(t *target) error {
+			t.done, t.err = p.prune(ctx, request, t)
+			return nil
+		})
+		// All else waits for custom resources, whose finalizers may need an operator from the same work.
+		terminating := func(t *target) bool { return !t.done && t.err == nil }
+		if object.Stage(stage) == object.StageCustom && slices.ContainsFunc(current, terminating) {
+			break
+		}
+	}
+
+	var errs []error
+	for _, t := range targets {
+		if unfinished(t) {
+			remaining = append(remaining, t.ID)
+		}
+		if t.err != nil {
+			errs = append(errs, fmt.Errorf("remove %s: %w", t.ID, t.Redact(t.err)))
+		}
+	}
+	if len(remaining) > 0 {
+		p.view.Requeue.After(live.MaxRetryDelay)
+	} else {
+		p.waits = nil
+	}
+	return remaining, errors.Join(errs...)
+}
+
+// sort finds out how the cluster serves each entry, and so its stage. It sets aside the copies that are left behind.
+func (p *Pruner) sort(
+	ctx context.Context, request Request,
+) (targets []*target, byStage [object.Stages][]*target, copies []inventory.Entry) {
+	for _, e := range request.Entries {
+		t := &target{Entry: e}
+		api, err := p.view.Discovery.Resource(ctx, e.Group, e.Version, e.Resource)
+		switch {
+		case errors.Is(err, kube.ErrUnserved):
+			if t.err = p.checkCRDIsGone(ctx, e.ID); t.err == nil {
+				p.inventory.Drop(e.ID)
+				continue
+			}
+		case err != nil:
+			t.err = err
+		case Decide(e, request.Policy, p.wanted(api, e)) == LeaveBehind:
+			copies = append(copies, e)
+			continue
+		default:
+			t.watch = p.view.WatchDelivered(ctx, api)
+			stage := object.StageOf(schema.GroupKind{Group: api.Group, Kind: api.Kind})
+			byStage[stage] = append(byStage[stage], t)
+		}
+		targets = append(targets, t)
+	}
+	return targets, byStage, copies
+}
+
+// wanted reports whether any other work lists or declares an object.
+func (p *Pruner) wanted(api kube.API, e inventory.Entry) bool {
+	if e.Origin != inventory.Copied {
+		return false // sort asks only about copies, and the lookups are not free
+	}
+	writes := func(d desired.Declaration) bool { return d.State != desired.ReadOnly && d.State != desired.Complete }
+	return len(p.inventory.OtherListings(e.UID)) > 0 || slices.ContainsFunc(p.works.Declarations(api, e.ID), writes)
+}
+
+// checkCRDIsGone returns nil if an object whose kind is not served went with
+// its CRD. A CRD that merely serves no version still stores its objects.
+func (p *Pruner) checkCRDIsGone(ctx context.Context, id object.ID) error {
+	name := id.Resource + "." + id.Group
+	switch _, err := kube.CRDs.On(p.view.Client).Get(ctx, name); {
+	case apierrors.IsNotFound(err), apierrors.IsForbidden(err):
+		return nil // an agent that may not read CRDs has no way to know better
+	case err != nil:
+		return err
+	}
+	return fmt.Errorf("the CRD %s still stores it but serves no version: serve a version again, or delete the CRD", name)
+}
+
+// prune deals with one object, and reports whether its entry has left the inventory.
+func (p *Pruner) prune(ctx context.Context, request Request, t *target) (done bool, err error) {
+	defer p.view.Lock(t.ID)()
+	obj, err := p.view.Find(ctx, t.watch, t.ID)
+	for try := 1; err == nil; try++ {
+		if done, err = p.deleteOrRelease(ctx, request, t, obj); !apierrors.IsConflict(err) || try == live.RaceTries {
+			break
+		}
+		obj, err = p.view.Get(ctx, t.watch.API, t.ID)
+	}
+	switch {
+	case diagnose.Unserved(err):
+		p.view.Discovery.Forget(t.watch.API) // another version may still serve it
+		p.view.Requeue.After(minRecheck)
+		return false, nil
+	case !apierrors.IsNotFound(err) && (err != nil || !done):
+		return false, err
+	}
+	// This is done under the lock. Otherwise two works that drop the object together could each leave it to the other.
+	p.inventory.Drop(t.ID)
+	return true, nil
+}
+
+func (p *Pruner) deleteOrRelease(
+	ctx context.Context, request Request, t *target, obj *live.Object,
+) (done bool, err error) {
+	if obj == nil || obj.UID != t.UID {
+		return true, nil // whatever has the name now is not the work's
+	}
+	listings, others := p.inventory.Store.Listings(t.UID), p.inventory.OtherListings(t.UID)
+	if len(listings)-len(others) > 1 {
+		return true, nil // the work also lists the object under another API group
+	}
+	stays := !Decide(t.Entry, request.Policy, false).Deletes()
+	successor := p.awaitHandover(t, handoverFacts{
+		inventory: p.inventory.Name, revision: request.Revision, stays: stays,
+		declarations: p.works.Declarations(t.watch.API, t.ID), listings: listings, owners: obj.Owners,
+	})
+	if successor == awaitingApply || successor == awaitingRepair {
+		return false, nil
+	}
+
+	shared := len(others) > 0 || successor != noSuccessor
+	switch decision := Decide(t.Entry, request.Policy, shared); {
+	case decision == LeaveBehind:
+		p.view.Requeue.After(minRecheck) // the other work has dropped it since sort, which will now set it aside
+		return false, nil
+	case !decision.Deletes():
+		return true, p.release(ctx, t, obj, releaseOptions{shared: shared, removeFields: successor == handedOverWhole && !stays})
+	case obj.Terminating:
+		return false, nil
+	case decision == DeleteIfEmpty:
+		contents, err := p.contentsOf(ctx, t.Entry)
+		if err != nil || contents.beingDeleted {
+			p.view.Requeue.After(contentsRecheck)
+			return false, err
+		}
+		if contents.foreign != "" {
+			text := fmt.Sprintf("%s of work %s is released, not deleted, because it still contains %s",
+				t.ID, p.inventory.Work, contents.foreign)
+			p.log.Info(text)
+			p.inventory.Warn("NotEmpty", text)
+			return true, p.release(ctx, t, obj, releaseOptions{})
+		}
+	}
+	if done, err = p.view.Delete(ctx, t.watch, obj); err == nil {
+		p.log.Debug("deleted", zap.String("work", p.inventory.Work), zap.Stringer("object", t.ID))
+	}
+	return done, err
+}
+
+// awaitHandover is checkHandover with the clock. While the result is to wait, it requeues the work.
+func (p *Pruner) awaitHandover(t *target, facts handoverFacts) handover {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	last, now := p.waits[t.ID], time.Now()
+	if last.reason == awaitingRepair {
+		facts.awaitedRepair = now.Sub(last.since)
+	}
+	result, awaited := checkHandover(facts)
+	if result != awaitingApply && result != awaitingRepair {
+		delete(p.waits, t.ID)
+		return result
+	}
+	if last.reason != result {
+		last = wait{reason: result, since: now}
+	}
+	if p.waits == nil {
+		p.waits = map[object.ID]wait{}
+	}
+	p.waits[t.ID] = last
+	p.view.Requeue.After(recheckAfter(now.Sub(last.since)))
+	if awaited != "" {
+		p.inventory.Store.Wake(awaited) // it may be backing off from a fight with this work
+	}
+	return result
+}
