@@ -39,6 +39,9 @@ type CacheOptions[T Object] struct {
 	Echo bool
 	// OnSync is called with nil after each list, and with the cause of each failure.
 	OnSync func(error)
+	// OnBreak is called when the watch has ended and cannot be resumed. Until the
+	// next list, the cache may differ from the server in any way.
+	OnBreak func()
 	// Optional is for a resource that the server may lack or forbid for good,
 	// which is then seldom asked for.
 	Optional bool

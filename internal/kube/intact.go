@@ -37,5 +37,10 @@ func existsSince(
 	case err != nil:
 		return false, fmt.Errorf("read %s %s: %w", api.Kind, name, err)
 	}
-	return obj.DeletionTimestamp == nil && !since.Before(&obj.CreationTimestamp), nil
+	return Intact(obj, since), nil
+}
+
+// Intact is IntactSince for a CRD or a namespace that has just been read. obj is nil if that is gone.
+func Intact(obj *metav1.PartialObjectMetadata, since *metav1.Time) bool {
+	return obj != nil && obj.DeletionTimestamp == nil && !since.Before(&obj.CreationTimestamp)
 }

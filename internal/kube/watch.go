@@ -41,6 +41,9 @@ func (c *Cache[T]) Run(ctx context.Context) {
 		if ctx.Err() != nil {
 			return
 		}
+		if current && c.opts.OnBreak != nil {
+			c.opts.OnBreak()
+		}
 		took := time.Since(started)
 		if current && took > 10*shortWatch {
 			backoff.Reset()

@@ -82,7 +82,7 @@ func (w *worker) wasDeletedEarly(ctx context.Context, record inventory.Record) (
 	if !w.beganEmpty || uid == "" || uid != record.WorkUID {
 		return false, nil
 	}
-	removed, err := w.agent.crd.hubIsBeingRemoved(ctx, time.Now())
+	removed, err := w.agent.crd.wentWithHub(ctx, nil, time.Now())
 	if removed {
 		w.beganEmpty = false // so that the answer stands once the hub is installed again
 	}

@@ -26,6 +26,7 @@ import (
 
 	"go.uber.org/zap"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/util/sets"
 	workv1 "open-cluster-management.io/api/work/v1"
 
 	"github.com/spokelet/spokelet/internal/daemon"
@@ -76,11 +77,14 @@ type Agent struct {
 	saved       *saved.Store
 	takeover    stock.Takeover
 	crd         crdCheck
-	// outdated says that the cluster may have been restored, which voids all that the agent remembers of it.
-	outdated reconcile.Signal
+	// startAfresh ends this Agent at once, and has Run go on with a new one. It is
+	// for a cluster that may have been restored, which voids all that the agent remembers.
+	startAfresh context.CancelFunc
 
 	mu      sync.Mutex
 	workers map[string]*worker // by the name of the inventory
+	// postponed holds the inventories that were due while the cluster's were not being followed.
+	postponed sets.Set[string]
 }
 
 // New returns an agent that takes its works from hub.
@@ -89,7 +93,7 @@ func New(env daemon.Env, hub *kube.Client, opts Options) *Agent {
 	opts.Limiter = cmp.Or(opts.Limiter, &Limiter{})
 	a := &Agent{
 		env: env, opts: opts, log: env.Log, hub: hub, desired: desired.NewIndex(), crd: crdCheck{hub: hub},
-		outdated: reconcile.NewSignal(), workers: map[string]*worker{},
+		workers: map[string]*worker{}, postponed: sets.New[string](),
 	}
 	a.loop = reconcile.New(reconcile.Options{Name: "work", Workers: reconcile.Concurrency, Log: a.log}, a.reconcile)
 	a.cluster = live.NewCluster(env.Client, live.Listener{OnChange: a.objectChanged, OnRefused: a.loop.Add})
@@ -133,7 +137,9 @@ func (a *Agent) watchInventories() *inventory.Store {
 		Client: a.env.Client, AgentID: a.opts.AgentID, HubHash: inventory.HubHash(a.hub.Host()),
 		Log: a.log, Events: a.appliers.ClusterEvents, Wake: a.loop.Add, OnChange: a.inventoryChanged,
 		OnSync: func(err error) {
-			if diagnose.Unserved(err) {
+			if err == nil {
+				a.inventoriesListed()
+			} else if diagnose.Unserved(err) {
 				err = errors.New("this cluster lacks the AppliedManifestWork CRD: run `spokectl join` on it")
 			}
 			report(err)
@@ -145,25 +151,22 @@ func (a *Agent) watchInventories() *inventory.Store {
 // the hub has just granted rights, so that there is no need to wait for a retry.
 func (a *Agent) Run(ctx context.Context, accepted <-chan struct{}) {
 	for current := a; ; current = New(a.env, a.hub, a.opts) {
-		stop := reconcile.Start(ctx, func(ctx context.Context) { current.runParts(ctx, accepted) })
-		select {
-		case <-current.outdated:
-			// The agent is safe to stop at any moment, so starting afresh is all that a restore needs.
-			a.log.Info("the cluster has changed while it was not watched, as after a restore, so the work agent reads it afresh")
-		case <-ctx.Done():
-		}
-		if stop(); ctx.Err() != nil {
+		if current.runParts(ctx, accepted); ctx.Err() != nil {
 			return
 		}
+		// The agent is safe to stop at any moment, so starting afresh is all that a restore needs.
+		a.log.Info("the cluster has changed while it was not watched, as after a restore, so the work agent reads it afresh")
 	}
 }
 
 func (a *Agent) runParts(ctx context.Context, accepted <-chan struct{}) {
+	ctx, a.startAfresh = context.WithCancel(ctx)
+	defer a.startAfresh()
 	defer metrics.Works.Reset()
 	reconcile.RunAll(ctx,
 		a.works.Run, a.inventories.Run, a.cluster.Run, a.reporter.Run, a.useSavedCopies,
 		a.appliers.ClusterEvents.Run, a.appliers.HubEvents.Run,
-		func(ctx context.Context) { a.loop.Run(ctx, a.inventories.Synced()) },
+		func(ctx context.Context) { a.loop.Run(ctx) },
 		func(ctx context.Context) { a.saved.Run(ctx, a.works.Synced()) },
 		func(ctx context.Context) {
 			for ctx.Err() == nil {

@@ -141,20 +141,29 @@ func (w *worker) prepareInventory(ctx context.Context) (firstDelivery bool, err 
 	return created && w.beganEmpty, w.inventory.Save(ctx, nil)
 }
 
-// handleRestore leaves behind the objects that a restore of the hub took out of the work.
+// handleRestore leaves behind the objects that a restore of the hub took out of
+// the work. It must do so now, because later edits erase the signs of the restore.
 func (w *worker) handleRestore(ctx context.Context) error {
-	record := w.inventory.Record()
-	if !inventory.Restored(w.work, record) {
-		return nil
+	restored := w.inventory.RestoredPredecessors(w.work)
+	if inventory.Restored(w.work, w.inventory.Record()) {
+		restored = append(restored, w.inventory)
 	}
-	lacking := w.inventory.Entries()
-	// A deleted work of another UID delivered none of these objects, whatever names it declares.
-	if !w.revision.Deleting || w.work.UID == record.WorkUID {
+	for _, inv := range restored {
 		w.applier.Resolve(ctx) // a work that is complete has had no need to
-		declared := desired.ByID(w.applier.Objects())
-		lacking = slices.DeleteFunc(lacking, func(e inventory.Entry) bool { return declared[e.ID] != nil })
+		objects := w.applier.Objects()
+		if err := inv.Recover(ctx, objects); err != nil {
+			return err
+		}
+		lacking, declared := inv.Entries(), desired.ByID(objects)
+		// A deleted work of another UID delivered none of these objects, whatever names it declares.
+		if !w.revision.Deleting || w.work.UID == inv.Record().WorkUID {
+			lacking = slices.DeleteFunc(lacking, func(e inventory.Entry) bool { return declared[e.ID] != nil })
+		}
+		if err := inv.LeaveBehind(ctx, lacking); err != nil {
+			return err
+		}
 	}
-	return w.inventory.LeaveBehind(ctx, lacking)
+	return nil
 }
 
 // noteAddition tells the hub that the work gains objects, before any of them is created.

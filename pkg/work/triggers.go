@@ -4,6 +4,7 @@ import (
 	"slices"
 	"time"
 
+	"k8s.io/apimachinery/pkg/util/sets"
 	workv1 "open-cluster-management.io/api/work/v1"
 
 	"github.com/spokelet/spokelet/internal/kube"
@@ -61,12 +62,34 @@ func (a *Agent) worksListed() {
 	a.reporter.Resume()
 }
 
+// postpone reports whether the cluster's inventories are not being followed. If
+// so, that inventory is reconciled once they are.
+func (a *Agent) postpone(name string) bool {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if a.inventories.Current() {
+		return false
+	}
+	a.postponed.Insert(name)
+	return true
+}
+
+// inventoriesListed follows each list of the cluster's inventories.
+func (a *Agent) inventoriesListed() {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	for name := range a.postponed {
+		a.loop.Add(name)
+	}
+	a.postponed = sets.New[string]()
+}
+
 // inventoryChanged hears of each change that someone else made to an AppliedManifestWork.
 func (a *Agent) inventoryChanged(change kube.Change[*workv1.AppliedManifestWork]) {
 	stored := change.New
 	if change.Relisted && stored.Spec.AgentID == a.opts.AgentID {
 		// Only the agent writes its inventories, so one that has changed unseen may have been restored.
-		a.outdated.Notify()
+		a.startAfresh()
 	}
 	if stock.OwnOrLeftFor(stored, a.opts.AgentID, a.inventories.HubHash) {
 		a.loop.Add(stored.Name)
@@ -76,7 +99,7 @@ func (a *Agent) inventoryChanged(change kube.Change[*workv1.AppliedManifestWork]
 // objectChanged wakes the works that declare or list an object, except the one that has changed it.
 func (a *Agent) objectChanged(change live.Change) {
 	if change.WentBack {
-		a.outdated.Notify()
+		a.startAfresh()
 	}
 	if change.By == "" && !change.Deleted {
 		a.inventories.ListIfProven(change.API, change.Object)

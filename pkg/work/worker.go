@@ -49,6 +49,9 @@ type worker struct {
 
 // reconcile takes the next step for the inventory of that name.
 func (a *Agent) reconcile(ctx context.Context, name string) (time.Duration, error) {
+	if a.postpone(name) {
+		return 0, nil
+	}
 	listed := a.desired.Listed()
 	revision := a.desired.Get(name)
 	if revision == nil && !listed {

@@ -132,6 +132,39 @@ func TestRestoredEtcd(t *testing.T) {
 				assert.Nil(t, r.find(t, cm("cache")), "edits after that prune again")
 			}}
 		},
+		"same generation": func(t *testing.T) phases {
+			r := newRigOn(t, restored, spoke)
+			r.deliver("w", "", cm("web"))
+			return phases{func() {
+				r.deliver("w", "", cm("web"), cm("db"))
+				r.relay.Set(harness.Cut)
+			}, func() {
+				// The agent next sees the generation that it knows, with another spec.
+				r.submit("w", "", configMap("web", "a: b"))
+				r.relay.Set(harness.Up)
+				r.awaitLeftOver("w", "db")
+				r.assertField(cm("web"), "data", "{a: b}")
+				r.get(cm("db"))
+			}}
+		},
+		"new address": func(t *testing.T) phases {
+			r := newRigOn(t, restored, spoke)
+			r.deliver("w", "", cm("web"))
+			return phases{func() {
+				r.deliver("w", "", cm("web"), cm("db"))
+				r.inventoryOf("w", 2)
+				r.agent.Kill()
+			}, func() {
+				moved := []string{"--hub-kubeconfig", restored.kubeconfigVia(t, startRelay(t, restored).URL, r.name)}
+				r.restart(moved...)
+				r.awaitLeftOver("w", "db")
+				r.deliver("w", "", cm("web"), cm("cache"))
+				r.restart(append(moved, "--eviction-grace-period", "1ms")...)
+				r.deliver("w", "", configMap("web", "a: b"), cm("cache"))
+				r.awaitLeftOver("w", "db")
+				r.get(cm("db"))
+			}}
+		},
 		"managed cluster": func(t *testing.T) phases {
 			r := newRigOn(t, hub, restored)
 			r.deliver("w", "", cm("web"), cm("pruned"), cm("remade"))

@@ -56,6 +56,7 @@ func TestUninstallingTheHub(t *testing.T) {
 		{"the CRD of groups", u.deleteGroups},
 		{"the CRDs of owners and the hub's namespace", u.deleteOwners},
 		{"a CRD, by force and behind the hub's back", u.forceDeliveries},
+		{"the CRD of works, by force and behind the agent's back", u.forceWorks},
 		{"the CRDs of works and machines", u.deleteWorks},
 		{"the CRD of clusters", u.deleteClusters},
 		{"the whole chart", u.deleteChart},
@@ -165,6 +166,32 @@ func (u *uninstallRig) forceDeliveries() {
 	gceAwaitAbsent(u.t, kube.CRDs.On(u.hub.client), kube.GitRepos.CRDName())
 	require.Equal(u.t, before, u.workSpecs())
 	u.install()
+}
+
+// forceWorks leaves deleted works in etcd, where the agent finds them under a CRD that looks alive.
+func (u *uninstallRig) forceWorks() {
+	crd := kube.ManifestWorks.CRDName()
+	u.member.agent.Kill()
+	u.daemon.Kill()
+	u.delete("--wait=false crd", crd)
+	var deleted time.Time
+	eventually(u.t, func(c *assert.CollectT) {
+		works, err := kube.ManifestWorks.On(u.hub.client).In(u.name).List(u.t.Context(), kube.Selector{})
+		require.NoError(c, err)
+		require.Len(c, works, len(u.uids))
+		for _, work := range works {
+			require.NotNil(c, work.DeletionTimestamp)
+		}
+		deleted = time.Now()
+	})
+	u.kubectl("patch crd --type=merge -p", `{"metadata": {"finalizers": null}}`, crd)
+
+	time.Sleep(time.Until(deleted.Add(time.Second))) // the API's times are in seconds
+	u.install()
+	require.NotEmpty(u.t, u.workSpecs(), "the works are back")
+	require.NoError(u.t, u.member.agent.Restart())
+	gceAwaitAbsent(u.t, kube.ManifestWorks.On(u.hub.client).In(u.name), u.name+"-plain")
+	require.NoError(u.t, u.daemon.Restart())
 }
 
 // deleteWorks also has a deleted control plane, which stays for the sake of a work whose agent is offline.

@@ -9,11 +9,13 @@ package desired
 
 import (
 	"cmp"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
 	"time"
 
+	"github.com/cespare/xxhash/v2"
 	"k8s.io/apimachinery/pkg/api/validate/content"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
@@ -30,6 +32,8 @@ import (
 type Revision struct {
 	UID        types.UID
 	Generation int64
+	// SpecDigest tells two specs of one generation apart. A restored hub counts the same generations again.
+	SpecDigest uint64
 	Deleting   bool
 	// DriftMode is the work's annotation v1alpha1.AnnotationDrift.
 	DriftMode string
@@ -37,7 +41,21 @@ type Revision struct {
 
 // RevisionOf returns a work's present revision.
 func RevisionOf(work *workv1.ManifestWork) Revision {
-	return Revision{work.UID, work.Generation, work.DeletionTimestamp != nil, work.Annotations[v1alpha1.AnnotationDrift]}
+	return Revision{
+		UID: work.UID, Generation: work.Generation, SpecDigest: digestOf(work.Spec),
+		Deleting: work.DeletionTimestamp != nil, DriftMode: work.Annotations[v1alpha1.AnnotationDrift],
+	}
+}
+
+// digestOf runs in every reconcile, so it hashes the manifests as they are, and encodes only the rest.
+func digestOf(spec workv1.ManifestWorkSpec) uint64 {
+	digest := xxhash.New()
+	for _, manifest := range spec.Workload.Manifests {
+		_, _ = digest.Write(manifest.Raw)
+	}
+	spec.Workload.Manifests = nil
+	_ = json.NewEncoder(digest).Encode(&spec) // it was decoded from JSON, and a hash takes any write
+	return digest.Sum64()
 }
 
 // Vanished reports whether a work is gone, or is being deleted without the

@@ -50,7 +50,8 @@ func (inv *Inventory) LeaveBehind(ctx context.Context, entries []Entry) error {
 		return nil
 	}
 	// Only the list is written. After a crash, the record must still show a restore.
-	_, err := inv.writeList(ctx, stored, recorded(inv.Entries(), stored), nil)
+	_, err := inv.writeList(ctx, stored, recorded(inv.Entries(), stored), stored.Status.EvictionStartTime)
+	inv.Store.Wake(inv.Name)
 	return err
 }
 

@@ -44,6 +44,17 @@ func (inv *Inventory) Inherit(work *workv1.ManifestWork) {
 	}
 }
 
+// RestoredPredecessors returns the inventories from earlier addresses of the
+// hub that the work does not descend from, and so has not inherited.
+func (inv *Inventory) RestoredPredecessors(work *workv1.ManifestWork) (restored []*Inventory) {
+	for _, name := range inv.Predecessors() {
+		if stored := inv.Store.Get(name); stored != nil && Restored(work, RecordOf(stored)) {
+			restored = append(restored, inv.Store.Open(name, inv.Work, inv.view))
+		}
+	}
+	return restored
+}
+
 // RelievePredecessors drops from them the objects that this inventory now lists.
 // Call it after Save, so that each object is stored in some inventory at all times.
 func (inv *Inventory) RelievePredecessors() {

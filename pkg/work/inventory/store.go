@@ -14,6 +14,7 @@ import (
 	"context"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"go.uber.org/zap"
 	"k8s.io/apimachinery/pkg/types"
@@ -42,8 +43,9 @@ type Options struct {
 // Store holds all inventories of a cluster, also those of other agents.
 type Store struct {
 	Options
-	cache *kube.Cache[*workv1.AppliedManifestWork]
-	index *index
+	cache   *kube.Cache[*workv1.AppliedManifestWork]
+	index   *index
+	current atomic.Bool
 	// leavingBehind is held while LeaveBehind builds an inventory. See BlockLeaveBehind.
 	leavingBehind sync.RWMutex
 }
@@ -58,7 +60,13 @@ func NewStore(opts Options) *Store {
 	}
 	s := &Store{Options: opts, index: newIndex()}
 	s.cache = kube.NewCache(kube.AppliedManifestWorks.On(opts.Client), kube.CacheOptions[*workv1.AppliedManifestWork]{
-		Trim: kube.WithoutManagedFields[*workv1.AppliedManifestWork], OnChange: s.changed, OnSync: opts.OnSync,
+		Trim: kube.WithoutManagedFields[*workv1.AppliedManifestWork], OnChange: s.changed,
+		OnBreak: func() { s.current.Store(false) },
+		OnSync: func(err error) {
+			if s.current.Store(err == nil); opts.OnSync != nil {
+				opts.OnSync(err)
+			}
+		},
 	})
 	return s
 }
@@ -82,8 +90,9 @@ func (s *Store) changed(change kube.Change[*workv1.AppliedManifestWork]) {
 // Run follows the cluster's AppliedManifestWorks until ctx ends.
 func (s *Store) Run(ctx context.Context) { s.cache.Run(ctx) }
 
-// Synced is closed once the Store has been filled.
-func (s *Store) Synced() <-chan struct{} { return s.cache.Synced() }
+// Current reports whether the Store is following the cluster. While it is not,
+// the cluster may have been restored, and no creation proof can be trusted to be valid.
+func (s *Store) Current() bool { return s.current.Load() }
 
 // Wait waits for the first try to fill the Store, and returns why it is not current, or nil.
 func (s *Store) Wait(ctx context.Context) error { return s.cache.Wait(ctx) }
