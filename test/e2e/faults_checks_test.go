@@ -19,6 +19,7 @@ import (
 	"github.com/spokelet/spokelet/pkg/apis/ocm"
 	"github.com/spokelet/spokelet/pkg/apis/proxyapi"
 	"github.com/spokelet/spokelet/pkg/apis/v1alpha1"
+	"github.com/spokelet/spokelet/pkg/work/inventory"
 )
 
 func (s *storm) assertNoMistake() {
@@ -39,8 +40,21 @@ func (s *storm) assertAlive() {
 	}
 }
 
-// converge waits until the fleet is whole, and exactly as it is wanted.
+// converge waits until the fleet is whole, and exactly as it is wanted. After a
+// restore that takes a prune, so it first checks what was left over.
 func (s *storm) converge() {
+	if slices.ContainsFunc(s.clusters, func(c *stormCluster) bool { return c.restored }) {
+		s.check()
+		for _, c := range s.clusters {
+			if c.restored {
+				s.prune(c)
+			}
+		}
+	}
+	s.check()
+}
+
+func (s *storm) check() {
 	s.tell("check")
 	s.assertAlive()
 	s.await(func(c *assert.CollectT) {
@@ -94,11 +108,19 @@ func (s *storm) checkObjects(c *assert.CollectT, cluster *stormCluster) map[stri
 		return fmt.Sprintf("%s %s %.4x", data["always"], slices.Sorted(maps.Keys(data)), sha256.Sum256(fmt.Append(nil, data)))
 	}
 	want, got, uids := map[string]string{}, map[string]string{}, map[string]types.UID{}
-	for name, data := range s.wants.of(cluster) {
+	wanted := s.wants.of(cluster)
+	for name, data := range wanted {
 		want[name] = brief(data)
 	}
 	for _, object := range live {
-		got[object.Name], uids[object.Name] = brief(object.Data), object.UID
+		if cluster.restored {
+			// An object that another work declares again also keeps its left-over fields until the prune.
+			maps.DeleteFunc(object.Data, func(key, _ string) bool { return wanted[object.Name][key] == "" })
+		}
+		// checkWorks requires an object that is left over to be in an abandoned inventory.
+		if uids[object.Name] = object.UID; want[object.Name] != "" || !cluster.restored {
+			got[object.Name] = brief(object.Data)
+		}
 	}
 	require.Equal(c, want, got, "the objects of %s", cluster.name)
 	cluster.witness.locked(func() { require.Equal(c, uids, cluster.witness.seen, "the witness is behind") })
@@ -106,6 +128,7 @@ func (s *storm) checkObjects(c *assert.CollectT, cluster *stormCluster) map[stri
 }
 
 // checkWorks requires each work to be applied, with one inventory, and each object to be in one of those.
+// After a restore, an object that is not wanted must be in an abandoned inventory instead.
 func (s *storm) checkWorks(c *assert.CollectT, cluster *stormCluster, uids map[string]types.UID) {
 	works, err := kube.ManifestWorks.On(s.hub.client).In(cluster.name).List(s.t.Context(), kube.Selector{})
 	require.NoError(c, err)
@@ -123,19 +146,38 @@ func (s *storm) checkWorks(c *assert.CollectT, cluster *stormCluster, uids map[s
 
 	inventories, err := kube.AppliedManifestWorks.On(cluster.spoke.client).List(s.t.Context(), kube.Selector{})
 	require.NoError(c, err)
-	listed := map[string]types.UID{}
-	for _, inventory := range inventories {
-		work := inventory.Spec.ManifestWorkName
+	listed, abandoned := map[string]types.UID{}, map[string]types.UID{}
+	held, leftOver := map[string][]string{}, map[string][]string{} // by work
+	for _, stored := range inventories {
+		work := stored.Spec.ManifestWorkName
+		require.Nil(c, stored.DeletionTimestamp, "the inventory of %s is stuck", work)
+		if cluster.restored && stored.Status.EvictionStartTime != nil {
+			for _, entry := range stored.Status.AppliedResources {
+				leftOver[work] = append(leftOver[work], entry.Name)
+				if uids[entry.Name] == types.UID(entry.UID) {
+					abandoned[entry.Name] = uids[entry.Name]
+				}
+			}
+			continue
+		}
 		inventoried = append(inventoried, work)
-		require.Nil(c, inventory.DeletionTimestamp, "the inventory of %s is stuck", work)
-		require.Nil(c, inventory.Status.EvictionStartTime, "%s counts as abandoned", work)
-		for _, entry := range inventory.Status.AppliedResources {
+		require.Empty(c, inventory.RecordOf(stored).Adopted, "%s would never delete these: %s %+v",
+			work, stored.Annotations[v1alpha1.AnnotationRecord], stored.Status.AppliedResources)
+		require.Nil(c, stored.Status.EvictionStartTime, "%s counts as abandoned", work)
+		for _, entry := range stored.Status.AppliedResources {
 			require.NotContains(c, listed, entry.Name, "listed twice")
-			listed[entry.Name] = types.UID(entry.UID)
+			listed[entry.Name], held[work] = types.UID(entry.UID), append(held[work], entry.Name)
 		}
 	}
 	require.ElementsMatch(c, names, inventoried, "the works and inventories of %s", cluster.name)
-	require.Equal(c, uids, listed, "the inventories of %s", cluster.name)
+	wanted := s.wants.of(cluster)
+	require.ElementsMatch(c, slices.Collect(maps.Keys(wanted)), slices.Collect(maps.Keys(listed)), "what the works of %s hold", cluster.name)
+	maps.Copy(abandoned, listed)
+	require.Equal(c, uids, abandoned, "the inventories of %s", cluster.name)
+	for _, work := range works {
+		declaredAgain := func(name string) bool { return slices.Contains(held[work.Name], name) }
+		checkLeftOver(c, work, slices.DeleteFunc(leftOver[work.Name], declaredAgain))
+	}
 }
 
 func (s *storm) checkStanding(c *assert.CollectT, cluster *stormCluster) {

@@ -43,6 +43,8 @@ type stormCluster struct {
 	skew    time.Duration
 	renews  bool
 	witness *stormWitness
+	// restored says that a restore may have left objects over, which have not been pruned yet.
+	restored bool
 	// user and uid are its first identity.
 	user string
 	uid  types.UID

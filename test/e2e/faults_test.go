@@ -54,6 +54,9 @@ type storm struct {
 	// long lets faults outlast the product's timeouts.
 	long     bool
 	survived map[string]int
+	// backup is the latest one, and spared counts the objects that restores of the hub have left over.
+	backup stormBackup
+	spared int
 }
 
 func newStorm(t *testing.T, seed uint64, steps int) *storm {
@@ -74,6 +77,8 @@ type stormFault struct {
 	name   string
 	link   func(s *storm, link *harness.FaultProxy)
 	mishap func(s *storm)
+	// prepare, if set, runs before the mishap's step, while all links are whole.
+	prepare func(s *storm)
 }
 
 var stormLinkFaults = []stormFault{
@@ -130,6 +135,8 @@ var stormMishaps = []stormFault{
 		c.toHub.Skew(by)
 		c.skew = by
 	}},
+	{name: "cluster restored", prepare: func(s *storm) { s.backUp(s.clusters[0].spoke) }, mishap: (*storm).restore},
+	{name: "hub restored", prepare: func(s *storm) { s.backUp(s.hub) }, mishap: (*storm).restore},
 }
 
 func oneOf[T any](random *rand.Rand, from ...T) T { return from[random.IntN(len(from))] }
@@ -161,6 +168,9 @@ func (s *storm) rage(steps int, mishaps []stormFault) {
 }
 
 func (s *storm) step(fault, mishap stormFault) {
+	if mishap.prepare != nil {
+		mishap.prepare(s)
+	}
 	// One agent's link to the hub is always among them, because heartbeats are sure to meet the fault.
 	sure := oneOf(s.random, s.clusters...).toHub
 	hits := sure.Hits()
@@ -228,6 +238,7 @@ func (s *storm) tally() {
 		assert.Positive(s.t, s.survived[fault.name], fault.name)
 		lines = append(lines, fmt.Sprintf("%5d %s", s.survived[fault.name], fault.name))
 	}
+	lines = append(lines, fmt.Sprintf("%5d object left over by a restored hub", s.spared))
 	renewals := s.renewals()
 	assert.Positive(s.t, renewals, "certificates renewed")
 	s.t.Logf("survived, during %d changes:\n%s\n%5d certificate renewed", s.wants.changes, strings.Join(lines, "\n"), renewals)

@@ -37,7 +37,11 @@ type stormWants struct {
 	*stormFleet
 	random          *rand.Rand
 	serial, changes int
+	stormRequests
+}
 
+// stormRequests is the part of stormWants that is stored on the hub, and that a restore of the hub takes back.
+type stormRequests struct {
 	order   stormObjects
 	members map[string]bool
 	// works are each cluster's plain works, and dropped is the object that it last lost from one.
@@ -46,10 +50,10 @@ type stormWants struct {
 }
 
 func newStormWants(f *stormFleet, random *rand.Rand) *stormWants {
-	w := &stormWants{
-		stormFleet: f, random: random, order: stormObjects{}, members: map[string]bool{},
+	w := &stormWants{stormFleet: f, random: random, stormRequests: stormRequests{
+		order: stormObjects{}, members: map[string]bool{},
 		works: map[string]map[string]stormObjects{}, dropped: map[string]string{},
-	}
+	}}
 	f.hub.mustSpokectl(f.t, "group", "create", stormName, "-l", stormName+"=true")
 	for _, c := range f.clusters {
 		w.works[c.name] = map[string]stormObjects{stormAnchor: {stormAnchor: w.newData()}}
