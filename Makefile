@@ -26,11 +26,15 @@ dist:
 
 test: test-unit test-e2e
 
+UNITS := ./pkg/... ./cmd/... ./internal/... ./manifests/... ./hack/... ./test/bench ./test/fakegce
+# These leave out Helm, go-git and Google's client, which take minutes to compile for the race detector.
+RACED := ./pkg/... ./internal/hub/... ./internal/delivery/plan ./internal/platform/kube ./internal/platform/reconcile
+
 # RACE=1 runs the agent, the hub and their unit tests under the race detector.
 ifdef RACE
 test-unit:
-	CGO_ENABLED=1 $(GOTEST) -race $$(go list ./pkg/... | grep -Ev '/pkg/(render|machine|source/checkout)(/|$$)') ./internal/kube ./internal/reconcile
-	$(GOTEST) ./pkg/render/... ./pkg/machine/... ./pkg/source/checkout ./cmd/... ./internal/... ./manifests/... ./hack/... ./test/bench
+	CGO_ENABLED=1 $(GOTEST) -race $(RACED)
+	$(GOTEST) $$(go list $(UNITS) | grep -Fxv "$$(go list $(RACED))")
 
 test-e2e: build
 	CGO_ENABLED=1 go build -race -o $(BIN)/race/ ./cmd/spokelet ./cmd/spokelet-hub
@@ -38,7 +42,7 @@ test-e2e: build
 	SPOKELET_BIN=$(BIN)/race $(GOTEST) -count=1 -v $(TESTFLAGS) ./test/e2e
 else
 test-unit:
-	$(GOTEST) ./pkg/... ./cmd/... ./internal/... ./manifests/... ./hack/... ./test/bench
+	$(GOTEST) $(UNITS)
 
 test-e2e: build
 	SPOKELET_BIN=$(BIN) $(GOTEST) -count=1 -v $(TESTFLAGS) ./test/e2e

@@ -3,7 +3,7 @@ package main
 
 import (
 	"github.com/spokelet/spokelet/internal/cli"
-	"github.com/spokelet/spokelet/internal/daemon"
+	"github.com/spokelet/spokelet/internal/platform/daemon"
 )
 
 func main() {

@@ -10,13 +10,13 @@ import (
 	"github.com/spf13/cobra"
 	"k8s.io/client-go/util/cert"
 
-	"github.com/spokelet/spokelet/internal/daemon"
-	"github.com/spokelet/spokelet/internal/reconcile"
-	"github.com/spokelet/spokelet/pkg/hub/state"
-	"github.com/spokelet/spokelet/pkg/machine"
-	"github.com/spokelet/spokelet/pkg/machine/cloud/google"
-	"github.com/spokelet/spokelet/pkg/machine/script"
-	"github.com/spokelet/spokelet/pkg/machine/v1alpha1"
+	"github.com/spokelet/spokelet/internal/hub/state"
+	"github.com/spokelet/spokelet/internal/machine"
+	"github.com/spokelet/spokelet/internal/machine/cloud/google"
+	"github.com/spokelet/spokelet/internal/machine/script"
+	"github.com/spokelet/spokelet/internal/machine/v1alpha1"
+	"github.com/spokelet/spokelet/internal/platform/daemon"
+	"github.com/spokelet/spokelet/internal/platform/reconcile"
 )
 
 func main() {

@@ -9,9 +9,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/spokelet/spokelet/internal/daemon"
-	"github.com/spokelet/spokelet/pkg/hub"
-	"github.com/spokelet/spokelet/pkg/hub/gateway"
+	"github.com/spokelet/spokelet/internal/hub"
+	"github.com/spokelet/spokelet/internal/hub/gateway"
+	"github.com/spokelet/spokelet/internal/platform/daemon"
 )
 
 func main() {

@@ -7,19 +7,19 @@ import (
 	"net/http"
 	"os"
 
-	"github.com/spokelet/spokelet/internal/importing"
-	"github.com/spokelet/spokelet/internal/importing/installer"
-	"github.com/spokelet/spokelet/internal/task"
-	"github.com/spokelet/spokelet/pkg/bundle"
-	"github.com/spokelet/spokelet/pkg/render"
-	"github.com/spokelet/spokelet/pkg/source"
-	"github.com/spokelet/spokelet/pkg/source/checkout"
+	"github.com/spokelet/spokelet/internal/delivery/bundle"
+	"github.com/spokelet/spokelet/internal/delivery/git"
+	"github.com/spokelet/spokelet/internal/delivery/git/checkout"
+	"github.com/spokelet/spokelet/internal/delivery/render"
+	"github.com/spokelet/spokelet/internal/membership/agentchart"
+	"github.com/spokelet/spokelet/internal/membership/clusterimport"
+	"github.com/spokelet/spokelet/internal/platform/task"
 )
 
 func main() {
 	os.Exit(task.Serve(os.Args[1:],
-		source.Checkout.Handle(checkout.Run), bundle.Render.Handle(renderSealed), bundle.GroupPicks.Handle(render.GroupPicks),
-		importing.Task.Handle(installer.Serve)))
+		git.Checkout.Handle(checkout.Run), bundle.Render.Handle(renderSealed), bundle.GroupPicks.Handle(render.GroupPicks),
+		clusterimport.Task.Handle(agentchart.Serve)))
 }
 
 // renderSealed takes the network from every library. Charts are downloaded through a transport of their own.

@@ -5,12 +5,12 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/spokelet/spokelet/internal/daemon"
-	"github.com/spokelet/spokelet/internal/kube"
-	"github.com/spokelet/spokelet/internal/reconcile"
-	"github.com/spokelet/spokelet/pkg/addon"
+	"github.com/spokelet/spokelet/internal/platform/daemon"
+	"github.com/spokelet/spokelet/internal/platform/kube"
+	"github.com/spokelet/spokelet/internal/platform/reconcile"
 	"github.com/spokelet/spokelet/pkg/proxy"
 	"github.com/spokelet/spokelet/pkg/registration"
+	"github.com/spokelet/spokelet/pkg/registration/addon"
 	"github.com/spokelet/spokelet/pkg/work"
 )
 

@@ -67,7 +67,7 @@ func (b *builder) compile(ctx context.Context, p platform, under string, program
 		return nil, err
 	}
 	defer os.RemoveAll(dir)
-	args := []string{"build", "-ldflags", "-s -w -X " + module + "/internal/version.release=" + b.version, "-o", dir + string(filepath.Separator)}
+	args := []string{"build", "-ldflags", "-s -w -X " + module + "/internal/platform/version.release=" + b.version, "-o", dir + string(filepath.Separator)}
 	for _, program := range programs {
 		args = append(args, module+"/cmd/"+program)
 	}

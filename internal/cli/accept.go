@@ -16,8 +16,8 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	clusterv1 "open-cluster-management.io/api/cluster/v1"
 
-	"github.com/spokelet/spokelet/internal/diagnose"
-	"github.com/spokelet/spokelet/internal/kube"
+	"github.com/spokelet/spokelet/internal/platform/explain"
+	"github.com/spokelet/spokelet/internal/platform/kube"
 	"github.com/spokelet/spokelet/pkg/apis/ocm"
 	"github.com/spokelet/spokelet/pkg/apis/v1alpha1"
 	"github.com/spokelet/spokelet/pkg/auth"
@@ -104,7 +104,7 @@ func (o *acceptOptions) run(ctx context.Context, c call) error {
 	if err := filled(ctx, a.managed.Wait, a.csrs.Wait); err != nil {
 		return err
 	}
-	if err = a.identities.Wait(ctx); err != nil && !diagnose.Unserved(err) {
+	if err = a.identities.Wait(ctx); err != nil && !explain.Unserved(err) {
 		return err
 	}
 	a.keepsIdentities = err == nil

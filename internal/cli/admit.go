@@ -12,9 +12,9 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	clusterv1 "open-cluster-management.io/api/cluster/v1"
 
+	"github.com/spokelet/spokelet/internal/membership/jointoken"
 	"github.com/spokelet/spokelet/pkg/apis/v1alpha1"
 	"github.com/spokelet/spokelet/pkg/auth"
-	"github.com/spokelet/spokelet/pkg/invite"
 )
 
 // applicant is what the hub holds under one cluster name.
@@ -103,7 +103,7 @@ func (a applicant) admit(pick string, replace bool) (admission, error) {
 	if holder == first.User() && a.proves(first, found.approved) {
 		return admission{approve: found.pending, proven: true}, nil
 	}
-	if rival, ok := invite.Rival(a.cluster, invite.ClaimOf(first), found.all); ok && holder == "" && !a.retired(rival.User) {
+	if rival, ok := jointoken.Rival(a.cluster, jointoken.ClaimOf(first), found.all); ok && holder == "" && !a.retired(rival.User) {
 		holder = rival.User
 	}
 	if holder == "" && a.leftBehind > 0 && !replace {

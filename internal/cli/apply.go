@@ -15,13 +15,13 @@ import (
 	clusterv1 "open-cluster-management.io/api/cluster/v1"
 	workv1 "open-cluster-management.io/api/work/v1"
 
-	"github.com/spokelet/spokelet/internal/kube"
+	"github.com/spokelet/spokelet/internal/delivery/bundle"
+	"github.com/spokelet/spokelet/internal/delivery/plan"
+	"github.com/spokelet/spokelet/internal/delivery/render"
+	"github.com/spokelet/spokelet/internal/diagnosis/workstate"
+	"github.com/spokelet/spokelet/internal/platform/kube"
 	"github.com/spokelet/spokelet/pkg/apis/v1alpha1"
 	"github.com/spokelet/spokelet/pkg/auth"
-	"github.com/spokelet/spokelet/pkg/bundle"
-	"github.com/spokelet/spokelet/pkg/hub/delivery/plan"
-	"github.com/spokelet/spokelet/pkg/render"
-	"github.com/spokelet/spokelet/pkg/workstate"
 )
 
 const (

@@ -9,8 +9,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	clusterv1 "open-cluster-management.io/api/cluster/v1"
 
+	"github.com/spokelet/spokelet/internal/membership/jointoken"
 	"github.com/spokelet/spokelet/pkg/auth"
-	"github.com/spokelet/spokelet/pkg/invite"
 )
 
 // claim decides who gets a name, and writes that down before anything is
@@ -55,13 +55,13 @@ func (a acceptance) applicantFor(name string) applicant {
 }
 
 func (a acceptance) writeClaim(ctx context.Context, cluster *clusterv1.ManagedCluster, plan admission) (*clusterv1.ManagedCluster, error) {
-	grant := invite.Grant{Claim: invite.ClaimOf(plan.approve[0]), Accept: plan.replaces == ""}
+	grant := jointoken.Grant{Claim: jointoken.ClaimOf(plan.approve[0]), Accept: plan.replaces == ""}
 	// Whoever wrote the earlier claim may be about to approve it, and the later approval wins.
-	if rival, ok := invite.Rival(cluster, grant.Claim, nil); ok {
+	if rival, ok := jointoken.Rival(cluster, grant.Claim, nil); ok {
 		err := a.denyRequests(ctx, a.call, requestsOf(cluster.Name), "OperatorDenied", "The name was given to another with spokectl accept --replace.",
 			func(csr *certificatesv1.CertificateSigningRequest) bool {
 				request, err := auth.ParseRequest(csr)
-				return err == nil && invite.ClaimOf(request) == rival
+				return err == nil && jointoken.ClaimOf(request) == rival
 			})
 		if err != nil {
 			return nil, err

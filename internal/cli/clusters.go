@@ -14,8 +14,8 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	clusterv1 "open-cluster-management.io/api/cluster/v1"
 
-	"github.com/spokelet/spokelet/internal/diagnose"
-	"github.com/spokelet/spokelet/internal/kube"
+	"github.com/spokelet/spokelet/internal/platform/explain"
+	"github.com/spokelet/spokelet/internal/platform/kube"
 	"github.com/spokelet/spokelet/pkg/apis/ocm"
 	"github.com/spokelet/spokelet/pkg/auth"
 )
@@ -49,7 +49,7 @@ func (n clusterNames) each(c call, do func(name string) error) error {
 	for i, name := range n {
 		group.Go(func() {
 			if err := do(name); err != nil {
-				errs[i] = fmt.Errorf("%s: %w", name, diagnose.Hub(c.client.Host(), err))
+				errs[i] = fmt.Errorf("%s: %w", name, explain.Hub(c.client.Host(), err))
 			}
 		})
 	}

@@ -11,9 +11,9 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/spokelet/spokelet/internal/dashboard"
-	"github.com/spokelet/spokelet/internal/diagnose"
-	"github.com/spokelet/spokelet/internal/kube"
-	"github.com/spokelet/spokelet/internal/reconcile"
+	"github.com/spokelet/spokelet/internal/platform/explain"
+	"github.com/spokelet/spokelet/internal/platform/kube"
+	"github.com/spokelet/spokelet/internal/platform/reconcile"
 	"github.com/spokelet/spokelet/pkg/auth"
 )
 
@@ -86,7 +86,7 @@ func (d desk) answer(ctx context.Context, shown dashboard.Shown, do func(call) e
 	if err == nil {
 		err = do(call{printer: &printer{out: &said, err: &said}, client: d.client})
 	}
-	return strings.TrimSpace(said.String()), diagnose.Hub(d.client.Host(), err)
+	return strings.TrimSpace(said.String()), explain.Hub(d.client.Host(), err)
 }
 
 func waitsAsShown(csr *certificatesv1.CertificateSigningRequest, shown dashboard.Shown) bool {

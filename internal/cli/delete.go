@@ -8,10 +8,10 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	workv1 "open-cluster-management.io/api/work/v1"
 
-	"github.com/spokelet/spokelet/internal/kube"
+	"github.com/spokelet/spokelet/internal/delivery/plan"
+	"github.com/spokelet/spokelet/internal/diagnosis/workstate"
+	"github.com/spokelet/spokelet/internal/platform/kube"
 	"github.com/spokelet/spokelet/pkg/auth"
-	"github.com/spokelet/spokelet/pkg/hub/delivery/plan"
-	"github.com/spokelet/spokelet/pkg/workstate"
 )
 
 type deleteOptions struct {

@@ -10,8 +10,8 @@ import (
 	"path/filepath"
 	"strings"
 
-	"github.com/spokelet/spokelet/internal/gitserver"
-	"github.com/spokelet/spokelet/internal/task"
+	"github.com/spokelet/spokelet/internal/demo/gitserver"
+	"github.com/spokelet/spokelet/internal/platform/task"
 )
 
 // harvester has a repository, and what a cluster has before it arrives.

@@ -16,8 +16,8 @@ import (
 	clusterv1 "open-cluster-management.io/api/cluster/v1"
 	workv1 "open-cluster-management.io/api/work/v1"
 
-	"github.com/spokelet/spokelet/internal/diagnose"
-	"github.com/spokelet/spokelet/internal/kube"
+	"github.com/spokelet/spokelet/internal/platform/explain"
+	"github.com/spokelet/spokelet/internal/platform/kube"
 	"github.com/spokelet/spokelet/pkg/apis/v1alpha1"
 )
 
@@ -71,7 +71,7 @@ type leaver struct {
 
 // plan says what will happen.
 func (o *detachOptions) plan(ctx context.Context, c call) (map[string]leaver, error) {
-	if _, err := kube.ClusterIdentities.On(c.client).Get(ctx, o.clusters[0]); diagnose.Unserved(err) {
+	if _, err := kube.ClusterIdentities.On(c.client).Get(ctx, o.clusters[0]); explain.Unserved(err) {
 		return nil, errors.New("this is not a Spokelet hub, and a stock hub deletes a cluster's workloads along with it: run `spokectl unjoin` on the cluster first, then delete its ManagedCluster")
 	}
 	found := map[string]leaver{}

@@ -18,10 +18,10 @@ import (
 	clusterv1 "open-cluster-management.io/api/cluster/v1"
 	workv1 "open-cluster-management.io/api/work/v1"
 
-	"github.com/spokelet/spokelet/internal/kube"
-	"github.com/spokelet/spokelet/internal/undecodable"
+	"github.com/spokelet/spokelet/internal/diagnosis/workstate"
+	"github.com/spokelet/spokelet/internal/platform/kube"
+	"github.com/spokelet/spokelet/internal/platform/undecodable"
 	"github.com/spokelet/spokelet/pkg/apis/v1alpha1"
-	"github.com/spokelet/spokelet/pkg/workstate"
 )
 
 type listable interface {

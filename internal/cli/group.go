@@ -10,8 +10,8 @@ import (
 	clusterv1 "open-cluster-management.io/api/cluster/v1"
 	clusterv1beta2 "open-cluster-management.io/api/cluster/v1beta2"
 
-	"github.com/spokelet/spokelet/internal/kube"
-	groups "github.com/spokelet/spokelet/pkg/group"
+	groups "github.com/spokelet/spokelet/internal/delivery/group"
+	"github.com/spokelet/spokelet/internal/platform/kube"
 )
 
 func createGroupCommand(t *target) *cobra.Command {

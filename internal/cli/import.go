@@ -8,9 +8,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/spokelet/spokelet/internal/importing"
-	"github.com/spokelet/spokelet/internal/importing/installer"
-	"github.com/spokelet/spokelet/internal/kube"
+	"github.com/spokelet/spokelet/internal/membership/agentchart"
+	"github.com/spokelet/spokelet/internal/membership/clusterimport"
+	"github.com/spokelet/spokelet/internal/platform/kube"
 	"github.com/spokelet/spokelet/pkg/apis/v1alpha1"
 	"github.com/spokelet/spokelet/pkg/auth"
 )
@@ -56,10 +56,10 @@ func importCommand(t *target) *cobra.Command {
 
 // explainImport adds what only the owner of both kubeconfigs may be told.
 func explainImport(err error) error {
-	if failed, ok := errors.AsType[*importing.ClusterError](err); ok {
+	if failed, ok := errors.AsType[*clusterimport.ClusterError](err); ok {
 		return onImported(fmt.Errorf("%w (%w)", err, failed.Err))
 	}
-	if _, ok := errors.AsType[importing.AddressError](err); ok {
+	if _, ok := errors.AsType[clusterimport.AddressError](err); ok {
 		return errors.New(err.Error() + "; --hub-apiserver and --ca-file say how clusters reach the hub")
 	}
 	return err
@@ -79,15 +79,15 @@ func (o *importOptions) run(ctx context.Context, c call, t *target, cluster *kub
 		return err
 	}
 	// Without a token, so that bad values are refused before there is one.
-	draft, err := installer.Render(ctx, agent, o.pods.Overrides)
+	draft, err := agentchart.Render(ctx, agent, o.pods.Overrides)
 	if err != nil {
 		return err
 	}
-	uid, err := importing.Probe(ctx, cluster)
+	uid, err := clusterimport.Probe(ctx, cluster)
 	if err != nil {
 		return err
 	}
-	i := importing.Import{Hub: c.client, Cluster: cluster, Agent: agent, Labels: o.labels, TokenID: importing.TokenID(o.clusterName + " " + uid)}
+	i := clusterimport.Import{Hub: c.client, Cluster: cluster, Agent: agent, Labels: o.labels, TokenID: clusterimport.TokenID(o.clusterName + " " + uid)}
 	there := call{printer: c.printer, client: cluster}
 	switch member, err := i.Check(ctx); {
 	case err != nil:
@@ -100,8 +100,8 @@ func (o *importOptions) run(ctx context.Context, c call, t *target, cluster *kub
 	case o.dryRun:
 		return onImported(o.install(ctx, there, draft))
 	}
-	_, err = i.Run(ctx, func(ctx context.Context, agent importing.Agent) error {
-		release, err := installer.Render(ctx, agent, o.pods.Overrides)
+	_, err = i.Run(ctx, func(ctx context.Context, agent clusterimport.Agent) error {
+		release, err := agentchart.Render(ctx, agent, o.pods.Overrides)
 		if err != nil {
 			return err
 		}
@@ -118,8 +118,8 @@ func (o *importOptions) run(ctx context.Context, c call, t *target, cluster *kub
 }
 
 // agent completes the flags with the hub's settings, and those with the kubeconfig.
-func (o *importOptions) agent(ctx context.Context, c call, t *target) (agent importing.Agent, err error) {
-	settings, err := importing.ReadSettings(ctx, c.client)
+func (o *importOptions) agent(ctx context.Context, c call, t *target) (agent clusterimport.Agent, err error) {
+	settings, err := clusterimport.ReadSettings(ctx, c.client)
 	if err != nil {
 		return agent, err
 	}
@@ -136,11 +136,11 @@ func (o *importOptions) agent(ctx context.Context, c call, t *target) (agent imp
 	}
 	given := tokenOptions{server: cmp.Or(o.server, agent.Hub.Server), caFile: o.caFile}
 	hub, err := given.address(config)
-	agent.Hub = importing.Address{Server: hub.Server, CA: hub.CA}
+	agent.Hub = clusterimport.Address{Server: hub.Server, CA: hub.CA}
 	return agent, err
 }
 
-func (o *importOptions) await(ctx context.Context, c call, i importing.Import) error {
+func (o *importOptions) await(ctx context.Context, c call, i clusterimport.Import) error {
 	if !o.wait || o.dryRun {
 		return nil
 	}
@@ -156,7 +156,7 @@ func (o *importOptions) await(ctx context.Context, c call, i importing.Import) e
 			return notYet{step: "the agent's request is not on the hub", advice: checkAgent}
 		case !cluster.Spec.HubAcceptsClient:
 			return notYet{step: "the hub has not accepted the cluster", advice: "check that spokelet-hub is running"}
-		case !importing.Joined(cluster):
+		case !clusterimport.Joined(cluster):
 			return notYet{step: "the agent has not joined", advice: checkAgent}
 		}
 		return nil
@@ -169,12 +169,12 @@ func (o *importOptions) await(ctx context.Context, c call, i importing.Import) e
 		return err
 	}
 	c.sayf("The cluster %s has joined.", o.clusterName)
-	return importing.Revoke(ctx, c.client, i.TokenID)
+	return clusterimport.Revoke(ctx, c.client, i.TokenID)
 }
 
 func getImportsCommand(t *target) *cobra.Command {
 	l := listing[*v1alpha1.ClusterImport]{
-		noun: "import", kind: importing.Imports,
+		noun: "import", kind: clusterimport.Imports,
 		header: []string{"NAMESPACE", "NAME", "CLUSTER", "STATE", "AGE", "MESSAGE"},
 		row: func(i *v1alpha1.ClusterImport) []string {
 			return []string{i.Namespace, i.Name, i.ClusterName(), cmp.Or(string(i.Status.State), unreported), age(i.CreationTimestamp), i.Status.Message}

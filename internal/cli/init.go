@@ -11,7 +11,7 @@ import (
 	"github.com/spf13/cobra"
 	"k8s.io/apimachinery/pkg/util/validation"
 
-	"github.com/spokelet/spokelet/internal/install"
+	"github.com/spokelet/spokelet/internal/membership/install"
 )
 
 // installFlags are what init and join share.

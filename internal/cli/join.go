@@ -13,13 +13,12 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/rest"
 
-	"github.com/spokelet/spokelet/internal/diagnose"
-	"github.com/spokelet/spokelet/internal/install"
-	"github.com/spokelet/spokelet/internal/kube"
+	"github.com/spokelet/spokelet/internal/membership/install"
+	"github.com/spokelet/spokelet/internal/platform/explain"
+	"github.com/spokelet/spokelet/internal/platform/kube"
 	"github.com/spokelet/spokelet/pkg/apis/ocm"
 	"github.com/spokelet/spokelet/pkg/apis/v1alpha1"
 	"github.com/spokelet/spokelet/pkg/auth"
-	"github.com/spokelet/spokelet/pkg/invite"
 )
 
 const verifyTimeout = 10 * time.Second
@@ -96,7 +95,7 @@ func (o *joinOptions) verify(cmd *cobra.Command) (*kube.Client, error) {
 	}
 	ctx, cancel := context.WithTimeout(cmd.Context(), verifyTimeout)
 	defer cancel()
-	name, err := invite.ClusterFor(ctx, hub, o.clientID)
+	name, err := auth.ClusterFor(ctx, hub, o.clientID)
 	if err == nil && o.clusterName != "" && o.clusterName != name {
 		err = fmt.Errorf("the hub has this client id under the name %s, not %s: leave out --cluster-name", name, o.clusterName)
 	}
@@ -114,13 +113,13 @@ func verifyHub(ctx context.Context, hub install.Bootstrap, cluster string) (*kub
 	ctx, cancel := context.WithTimeout(ctx, verifyTimeout)
 	defer cancel()
 	if _, err := kube.ManagedClusters.On(client).Get(ctx, cluster); err != nil && !absent(err) {
-		return nil, diagnose.Bootstrap(hub.Server, err)
+		return nil, explain.Bootstrap(hub.Server, err)
 	}
 	return client, nil
 }
 
 // absent reports whether err says that an object of a known resource does not exist.
-func absent(err error) bool { return apierrors.IsNotFound(err) && !diagnose.Unserved(err) }
+func absent(err error) bool { return apierrors.IsNotFound(err) && !explain.Unserved(err) }
 
 func (o *joinOptions) run(ctx context.Context, c call, hub *kube.Client, release *install.Release) error {
 	c.sayf("The hub at %s is verified, and takes the token.", o.hub.Server)

@@ -8,8 +8,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/spokelet/spokelet/internal/diagnose"
-	"github.com/spokelet/spokelet/internal/install"
+	"github.com/spokelet/spokelet/internal/membership/install"
+	"github.com/spokelet/spokelet/internal/platform/explain"
 )
 
 // hubFlags say how a joining cluster reaches the hub. Tokens and CAs are given
@@ -53,7 +53,7 @@ func (f *hubFlags) entrance(i int) (hub install.Bootstrap, err error) {
 		return given[i%len(given)]
 	}
 	hub.Server = f.servers[i]
-	if err := diagnose.HubURL(hub.Server); err != nil {
+	if err := explain.HubURL(hub.Server); err != nil {
 		return hub, err
 	}
 	words := strings.Fields(pick(f.tokens))

@@ -17,12 +17,12 @@ import (
 	"k8s.io/client-go/util/keyutil"
 	clusterv1 "open-cluster-management.io/api/cluster/v1"
 
-	"github.com/spokelet/spokelet/internal/diagnose"
-	"github.com/spokelet/spokelet/internal/kube"
+	"github.com/spokelet/spokelet/internal/membership/jointoken"
+	"github.com/spokelet/spokelet/internal/platform/explain"
+	"github.com/spokelet/spokelet/internal/platform/kube"
 	"github.com/spokelet/spokelet/pkg/apis/ocm"
 	"github.com/spokelet/spokelet/pkg/apis/v1alpha1"
 	"github.com/spokelet/spokelet/pkg/auth"
-	"github.com/spokelet/spokelet/pkg/invite"
 )
 
 // joining is what both sides show of one agent's attempt to join.
@@ -55,9 +55,9 @@ func (o *joinOptions) awaitRequest(ctx context.Context, c call, hub *kube.Client
 		return state, fmt.Errorf("watch the agent's Secrets: %w", err)
 	}
 	if err := filled(ctx, clusters.Wait, csrs.Wait); err != nil {
-		return state, diagnose.Bootstrap(o.hub.Server, err)
+		return state, explain.Bootstrap(o.hub.Server, err)
 	}
-	j := joining{name: o.clusterName, server: o.hub.Server, credential: invite.CredentialOfToken(o.hub.Token), issued: secrets.Get(ocm.AgentNamespace, ocm.HubSecret)}
+	j := joining{name: o.clusterName, server: o.hub.Server, credential: jointoken.CredentialOfToken(o.hub.Token), issued: secrets.Get(ocm.AgentNamespace, ocm.HubSecret)}
 	if j.certified(time.Now()) && o.hubRefuses(ctx, j.issued) {
 		j.spent = j.issued.Data[corev1.TLSCertKey]
 	}
@@ -112,7 +112,7 @@ func (j joining) state(now time.Time) (joined, error) {
 		switch verdict := auth.Verdict(csr); {
 		case request.IsRenewal() && j.certified(now):
 			return certified, nil
-		case request.IsRenewal(), invite.CredentialOf(csr) != j.credential: // from before this token
+		case request.IsRenewal(), jointoken.CredentialOf(csr) != j.credential: // from before this token
 		case verdict == nil:
 			return joined{summary: fmt.Sprintf("The agent's request is on the hub: CSR %s, key %s.", csrName(csr.Name), key)}, nil
 		case verdict.Type == certificatesv1.CertificateApproved:

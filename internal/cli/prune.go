@@ -13,8 +13,8 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	workv1 "open-cluster-management.io/api/work/v1"
 
-	"github.com/spokelet/spokelet/internal/diagnose"
-	"github.com/spokelet/spokelet/internal/kube"
+	"github.com/spokelet/spokelet/internal/platform/explain"
+	"github.com/spokelet/spokelet/internal/platform/kube"
 	"github.com/spokelet/spokelet/pkg/apis/v1alpha1"
 	"github.com/spokelet/spokelet/pkg/work/inventory"
 	"github.com/spokelet/spokelet/pkg/work/prune"
@@ -44,7 +44,7 @@ func (o *pruneOptions) run(ctx context.Context, c call, names []string) error {
 	api := kube.AppliedManifestWorks.On(c.client)
 	inventories := watch(w, api, kube.Selector{})
 	switch err := inventories.Wait(ctx); {
-	case diagnose.Unserved(err):
+	case explain.Unserved(err):
 		return fmt.Errorf("%s has never had an agent: prune acts on a managed cluster, so check --kubeconfig and --context", c.client.Host())
 	case err != nil:
 		return fmt.Errorf("list the works of %s: %w", c.client.Host(), err)

@@ -12,9 +12,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/spokelet/spokelet/pkg/bundle"
-	"github.com/spokelet/spokelet/pkg/render"
-	"github.com/spokelet/spokelet/pkg/render/chart"
+	"github.com/spokelet/spokelet/internal/delivery/bundle"
+	"github.com/spokelet/spokelet/internal/delivery/render"
+	"github.com/spokelet/spokelet/internal/delivery/render/chart"
 )
 
 func renderCommand() *cobra.Command {

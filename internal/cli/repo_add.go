@@ -12,10 +12,10 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/spokelet/spokelet/internal/kube"
+	"github.com/spokelet/spokelet/internal/delivery/git"
+	"github.com/spokelet/spokelet/internal/platform/kube"
 	"github.com/spokelet/spokelet/pkg/apis/v1alpha1"
 	"github.com/spokelet/spokelet/pkg/auth"
-	"github.com/spokelet/spokelet/pkg/source"
 )
 
 type addRepoOptions struct {
@@ -73,7 +73,7 @@ func addRepoCommand(t *target, f *repoFlags) *cobra.Command {
 
 func (o *addRepoOptions) complete(cmd *cobra.Command) (err error) {
 	spec := &o.spec
-	if err := (source.Remote{URL: spec.Repo, Branch: spec.Branch, Revision: spec.Revision}).Validate(); err != nil {
+	if err := (git.Remote{URL: spec.Repo, Branch: spec.Branch, Revision: spec.Revision}).Validate(); err != nil {
 		return err
 	}
 	if spec.Targets, err = o.targets(cmd); err != nil {

@@ -13,8 +13,8 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/klog/v2"
 
-	"github.com/spokelet/spokelet/internal/diagnose"
-	"github.com/spokelet/spokelet/internal/kube"
+	"github.com/spokelet/spokelet/internal/platform/explain"
+	"github.com/spokelet/spokelet/internal/platform/kube"
 )
 
 const defaultTimeout = 5 * time.Minute
@@ -133,7 +133,7 @@ func (t *target) onHub(cmd *cobra.Command, timeout time.Duration, do func(contex
 		if apierrors.IsUnauthorized(err) {
 			return fmt.Errorf("%s rejected the kubeconfig's credentials: log in again, or check --kubeconfig and --context", c.client.Host())
 		}
-		return diagnose.Hub(c.client.Host(), err)
+		return explain.Hub(c.client.Host(), err)
 	})
 }
 

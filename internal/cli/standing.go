@@ -11,9 +11,9 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/spokelet/spokelet/internal/kube"
+	"github.com/spokelet/spokelet/internal/diagnosis/workstate"
+	"github.com/spokelet/spokelet/internal/platform/kube"
 	"github.com/spokelet/spokelet/pkg/apis/v1alpha1"
-	"github.com/spokelet/spokelet/pkg/workstate"
 )
 
 // standing is one Delivery or GitRepo.

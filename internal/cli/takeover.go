@@ -6,9 +6,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/spokelet/spokelet/internal/install"
-	"github.com/spokelet/spokelet/internal/kube"
-	"github.com/spokelet/spokelet/internal/takeover"
+	"github.com/spokelet/spokelet/internal/membership/install"
+	"github.com/spokelet/spokelet/internal/membership/takeover"
+	"github.com/spokelet/spokelet/internal/platform/kube"
 	"github.com/spokelet/spokelet/pkg/apis/ocm"
 	"github.com/spokelet/spokelet/pkg/work/inventory"
 	"github.com/spokelet/spokelet/pkg/work/stock"

@@ -11,10 +11,10 @@ import (
 	"github.com/spf13/cobra"
 	"k8s.io/client-go/rest"
 
-	"github.com/spokelet/spokelet/internal/diagnose"
-	"github.com/spokelet/spokelet/internal/install"
+	"github.com/spokelet/spokelet/internal/membership/install"
+	"github.com/spokelet/spokelet/internal/membership/jointoken"
+	"github.com/spokelet/spokelet/internal/platform/explain"
 	"github.com/spokelet/spokelet/pkg/auth"
-	"github.com/spokelet/spokelet/pkg/invite"
 )
 
 // namePlaceholder is no valid name, so it cannot be pasted by mistake.
@@ -23,7 +23,7 @@ const namePlaceholder = "NAME"
 type tokenOptions struct {
 	server, caFile, clusterName, output string
 	life                                time.Duration
-	terms                               invite.Terms
+	terms                               jointoken.Terms
 }
 
 // tokenCommand is `get token`, whose --cluster-name only fills in the join command.
@@ -78,8 +78,8 @@ func (o *tokenOptions) command(t *target, use, short string) *cobra.Command {
 }
 
 func (o *tokenOptions) check() error {
-	if o.life < invite.MinLife {
-		return fmt.Errorf("--duration %s is too short: Kubernetes issues tokens for %s or more", o.life, invite.MinLife)
+	if o.life < jointoken.MinLife {
+		return fmt.Errorf("--duration %s is too short: Kubernetes issues tokens for %s or more", o.life, jointoken.MinLife)
 	}
 	if o.clusterName != "" {
 		if err := auth.ValidateClusterName(o.clusterName); err != nil {
@@ -100,8 +100,8 @@ func (o *tokenOptions) run(ctx context.Context, c call, t *target) (err error) {
 			return err
 		}
 	}
-	var record *invite.Record
-	if hub.Token, record, err = invite.Create(ctx, c.client, "", o.terms, o.life); err != nil {
+	var record *jointoken.Record
+	if hub.Token, record, err = jointoken.Create(ctx, c.client, "", o.terms, o.life); err != nil {
 		return err
 	}
 	if o.output != "" {
@@ -121,7 +121,7 @@ func (o *tokenOptions) run(ctx context.Context, c call, t *target) (err error) {
 // address returns where agents find the hub, and how they recognise it.
 func (o *tokenOptions) address(config *rest.Config) (hub install.Bootstrap, err error) {
 	hub.Server = cmp.Or(o.server, config.Host)
-	if err := diagnose.HubURL(hub.Server); err != nil {
+	if err := explain.HubURL(hub.Server); err != nil {
 		return hub, err
 	}
 	switch {

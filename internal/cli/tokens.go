@@ -13,9 +13,9 @@ import (
 	"k8s.io/apimachinery/pkg/util/duration"
 	clusterv1 "open-cluster-management.io/api/cluster/v1"
 
-	"github.com/spokelet/spokelet/internal/kube"
+	"github.com/spokelet/spokelet/internal/membership/jointoken"
+	"github.com/spokelet/spokelet/internal/platform/kube"
 	"github.com/spokelet/spokelet/pkg/apis/v1alpha1"
-	"github.com/spokelet/spokelet/pkg/invite"
 )
 
 func tokensCommand(t *target) *cobra.Command {
@@ -27,7 +27,7 @@ func listTokensCommand(t *target) *cobra.Command {
 		Use: "list", Short: "List the join tokens", Args: noArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			return t.onHub(cmd, defaultTimeout, func(ctx context.Context, c call) error {
-				records, err := invite.List(ctx, c.client)
+				records, err := jointoken.List(ctx, c.client)
 				if err != nil {
 					return err
 				}
@@ -45,7 +45,7 @@ func listTokensCommand(t *target) *cobra.Command {
 	}
 }
 
-func tokenRow(record *invite.Record) []string {
+func tokenRow(record *jointoken.Record) []string {
 	expires, accepted := "expired", unreported
 	if left := time.Until(record.Expires); left > 0 {
 		expires = "in " + duration.HumanDuration(left)
@@ -62,12 +62,12 @@ func revokeTokensCommand(t *target) *cobra.Command {
 		Use: "revoke ID...", Short: "End join tokens, and deny the requests that wait on them; clusters that have joined stay", Args: cobra.MinimumNArgs(1),
 		RunE: func(cmd *cobra.Command, ids []string) error {
 			return t.onHub(cmd, f.timeout, func(ctx context.Context, c call) error {
-				records, err := invite.List(ctx, c.client)
+				records, err := jointoken.List(ctx, c.client)
 				if err != nil {
 					return err
 				}
 				for _, id := range ids {
-					i := slices.IndexFunc(records, func(r *invite.Record) bool { return r.ID == id })
+					i := slices.IndexFunc(records, func(r *jointoken.Record) bool { return r.ID == id })
 					if i < 0 {
 						return fmt.Errorf("there is no token with the id %.20q: `spokectl token list` lists them", id)
 					}
@@ -83,15 +83,15 @@ func revokeTokensCommand(t *target) *cobra.Command {
 	return cmd
 }
 
-func (f *writeFlags) revoke(ctx context.Context, c call, record *invite.Record) error {
+func (f *writeFlags) revoke(ctx context.Context, c call, record *jointoken.Record) error {
 	if !f.dryRun {
-		if err := invite.Revoke(ctx, c.client, record.ID); err != nil && !absent(err) {
+		if err := jointoken.Revoke(ctx, c.client, record.ID); err != nil && !absent(err) {
 			return err
 		}
 	}
 	c.sayf("token %s: %s", record.ID, f.did("revoked"))
 	return f.denyRequests(ctx, c, kube.Selector{Labels: clusterv1.ClusterNameLabelKey}, v1alpha1.ReasonNotInvited, "The token was revoked: join with a new one.",
 		func(csr *certificatesv1.CertificateSigningRequest) bool {
-			return record.Credential != "" && invite.CredentialOf(csr) == record.Credential
+			return record.Credential != "" && jointoken.CredentialOf(csr) == record.Credential
 		})
 }

@@ -13,10 +13,10 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	clusterv1 "open-cluster-management.io/api/cluster/v1"
 
-	"github.com/spokelet/spokelet/internal/diagnose"
-	"github.com/spokelet/spokelet/internal/install"
-	"github.com/spokelet/spokelet/internal/kube"
-	"github.com/spokelet/spokelet/internal/retry"
+	"github.com/spokelet/spokelet/internal/membership/install"
+	"github.com/spokelet/spokelet/internal/platform/explain"
+	"github.com/spokelet/spokelet/internal/platform/kube"
+	"github.com/spokelet/spokelet/internal/platform/retry"
 	"github.com/spokelet/spokelet/pkg/apis/ocm"
 	"github.com/spokelet/spokelet/pkg/apis/v1alpha1"
 	"github.com/spokelet/spokelet/pkg/registration"
@@ -120,7 +120,7 @@ func tellHub(ctx context.Context, c *registration.Borrowed) string {
 	if told {
 		return "The hub shows the cluster as gone, but has not removed it. " + remedy
 	}
-	return fmt.Sprintf("The hub was not told: %v. %s", diagnose.Hub(c.Hub.Host(), cmp.Or(failure, ctx.Err())), remedy)
+	return fmt.Sprintf("The hub was not told: %v. %s", explain.Hub(c.Hub.Host(), cmp.Or(failure, ctx.Err())), remedy)
 }
 
 func withLeft(cluster *clusterv1.ManagedCluster) *clusterv1.ManagedCluster {

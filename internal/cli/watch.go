@@ -9,9 +9,9 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/spokelet/spokelet/internal/diagnose"
-	"github.com/spokelet/spokelet/internal/kube"
-	"github.com/spokelet/spokelet/internal/retry"
+	"github.com/spokelet/spokelet/internal/platform/explain"
+	"github.com/spokelet/spokelet/internal/platform/kube"
+	"github.com/spokelet/spokelet/internal/platform/retry"
 )
 
 const pacePerWaiter = 200 * time.Microsecond
@@ -111,7 +111,7 @@ func (w *watcher) gaveUp(pending notYet) error {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	for resource, err := range w.failing {
-		if err != nil && !diagnose.Unserved(err) {
+		if err != nil && !explain.Unserved(err) {
 			return fmt.Errorf("timed out, unable to watch %s: %w", resource, err)
 		}
 	}

@@ -9,7 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/spokelet/spokelet/internal/why"
+	"github.com/spokelet/spokelet/internal/diagnosis"
 )
 
 func whyCommand(t *target) *cobra.Command {
@@ -24,15 +24,15 @@ func whyCommand(t *target) *cobra.Command {
 				return fmt.Errorf("name a cluster, and at most one work: %s", cmd.UseLine())
 			}
 			cluster, work := args[0], strings.Join(args[1:], "")
-			if err := why.Validate(cluster, work); err != nil {
+			if err := diagnosis.Validate(cluster, work); err != nil {
 				return err
 			}
 			return t.onHub(cmd, timeout, func(ctx context.Context, c call) error {
-				snapshot, err := why.Gather(ctx, c.client, cluster, work)
+				snapshot, err := diagnosis.Gather(ctx, c.client, cluster, work)
 				if err != nil {
 					return err
 				}
-				return c.answer(cluster, why.Explain(snapshot), t.selection())
+				return c.answer(cluster, diagnosis.Explain(snapshot), t.selection())
 			})
 		},
 	}
@@ -40,20 +40,20 @@ func whyCommand(t *target) *cobra.Command {
 	return cmd
 }
 
-func (p *printer) answer(cluster string, answer why.Answer, onHub []string) error {
-	var broken why.Finding
+func (p *printer) answer(cluster string, answer diagnosis.Answer, onHub []string) error {
+	var broken diagnosis.Finding
 	var unchecked []string
 	checked := false
 	for _, finding := range answer.Findings {
 		verdict := string(finding.Verdict)
 		switch finding.Verdict {
-		case why.Broken:
+		case diagnosis.Broken:
 			broken, verdict = finding, strings.ToUpper(verdict)
-		case why.Unchecked:
+		case diagnosis.Unchecked:
 			unchecked = append(unchecked, string(finding.Link))
-		case why.OK, why.Warning:
+		case diagnosis.OK, diagnosis.Warning:
 			checked = true
-		case why.Skipped:
+		case diagnosis.Skipped:
 		}
 		p.sayf("%-13s%-11s%s", finding.Link, verdict, printable(finding.Text))
 		for _, detail := range finding.Details {

@@ -9,7 +9,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	workv1 "open-cluster-management.io/api/work/v1"
 
-	"github.com/spokelet/spokelet/pkg/workstate"
+	"github.com/spokelet/spokelet/internal/diagnosis/workstate"
 )
 
 func TestApplyRefusals(t *testing.T) {

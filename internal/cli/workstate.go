@@ -6,7 +6,7 @@ import (
 
 	workv1 "open-cluster-management.io/api/work/v1"
 
-	"github.com/spokelet/spokelet/pkg/workstate"
+	"github.com/spokelet/spokelet/internal/diagnosis/workstate"
 )
 
 // unreported is the table cell of a condition that nobody has set.

@@ -14,11 +14,11 @@ import (
 	clusterv1 "open-cluster-management.io/api/cluster/v1"
 	clusterv1beta2 "open-cluster-management.io/api/cluster/v1beta2"
 
-	"github.com/spokelet/spokelet/internal/kube"
-	"github.com/spokelet/spokelet/internal/why"
+	"github.com/spokelet/spokelet/internal/delivery/group"
+	"github.com/spokelet/spokelet/internal/delivery/worksummary"
+	"github.com/spokelet/spokelet/internal/diagnosis"
+	"github.com/spokelet/spokelet/internal/platform/kube"
 	"github.com/spokelet/spokelet/pkg/apis/v1alpha1"
-	"github.com/spokelet/spokelet/pkg/group"
-	"github.com/spokelet/spokelet/pkg/hub/state"
 )
 
 // Fleet is what the page shows of a hub. Its watches feed it.
@@ -29,9 +29,9 @@ type Fleet struct {
 	clusters   shelf[*clusterv1.ManagedCluster]
 	identities shelf[*v1alpha1.ClusterIdentity]
 	csrs       shelf[*certificatesv1.CertificateSigningRequest]
-	works      shelf[*state.Work]
+	works      shelf[*worksummary.Work]
 	drifts     shelf[*corev1.Event]
-	orders     shelf[*why.Order] // by namespace
+	orders     shelf[*diagnosis.Order] // by namespace
 	groups     group.All
 	sources    map[string]source // by resource
 

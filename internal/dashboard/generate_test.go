@@ -21,14 +21,14 @@ import (
 	clusterv1beta2 "open-cluster-management.io/api/cluster/v1beta2"
 	workv1 "open-cluster-management.io/api/work/v1"
 
-	"github.com/spokelet/spokelet/internal/kube"
-	"github.com/spokelet/spokelet/internal/reconcile"
-	"github.com/spokelet/spokelet/internal/why"
+	"github.com/spokelet/spokelet/internal/delivery/worksummary"
+	"github.com/spokelet/spokelet/internal/diagnosis"
+	"github.com/spokelet/spokelet/internal/platform/kube"
+	"github.com/spokelet/spokelet/internal/platform/reconcile"
 	infov1beta1 "github.com/spokelet/spokelet/pkg/apis/clusterinfo/v1beta1"
 	"github.com/spokelet/spokelet/pkg/apis/ocm"
 	"github.com/spokelet/spokelet/pkg/apis/v1alpha1"
 	"github.com/spokelet/spokelet/pkg/auth"
-	"github.com/spokelet/spokelet/pkg/hub/state"
 )
 
 // generated is a fleet with no hub behind it, and the desk of its page.
@@ -83,7 +83,7 @@ func unanswered(cluster *clusterv1.ManagedCluster) {
 
 // work adds one that is ready, but for the given conditions.
 func (g *generated) work(cluster, name string, but ...metav1.Condition) {
-	work := &state.Work{ObjectMeta: metav1.ObjectMeta{Namespace: cluster, Name: name}}
+	work := &worksummary.Work{ObjectMeta: metav1.ObjectMeta{Namespace: cluster, Name: name}}
 	for _, c := range append([]metav1.Condition{condition("Applied", "True", ""), condition("Available", "True", ""), condition("Ready", "True", "")}, but...) {
 		meta.SetStatusCondition(&work.Status.Conditions, c)
 	}
@@ -115,7 +115,7 @@ func (g *generated) group(name string) {
 
 func (g *generated) order(namespace, name, reason, message string, status v1alpha1.GitRepoStatus) {
 	status.Conditions = []metav1.Condition{{Type: v1alpha1.ConditionReady, Reason: reason, Message: message}}
-	put(g.Fleet, &g.orders, byNamespace, &why.Order{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: name}, Status: status})
+	put(g.Fleet, &g.orders, byNamespace, &diagnosis.Order{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: name}, Status: status})
 }
 
 // populate adds clusters with two works each, of which a few have each kind of trouble.
@@ -170,7 +170,7 @@ func (g *generated) populate(clusters int) {
 func (g *generated) Inspect(_ context.Context, name, work string) (*Inspection, error) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	s := &why.Snapshot{Now: time.Now(), Name: name, Work: work}
+	s := &diagnosis.Snapshot{Now: time.Now(), Name: name, Work: work}
 	s.Cluster.Value = g.clusters[name][name]
 	s.Lease.Value = &coordinationv1.Lease{Spec: coordinationv1.LeaseSpec{RenewTime: new(metav1.NewMicroTime(s.Now.Add(-21 * time.Second)))}}
 	s.Tunnel.Value = &v1alpha1.ClusterTunnel{Spec: v1alpha1.ClusterTunnelSpec{ConnectedAt: metav1.NewTime(s.Now.Add(-50 * time.Hour))}}
@@ -181,7 +181,7 @@ func (g *generated) Inspect(_ context.Context, name, work string) (*Inspection, 
 	}
 	info := &infov1beta1.ManagedClusterInfo{}
 	info.Status.Facts = infov1beta1.Facts{Version: "v1.34.3", KubeVendor: "k3s", NodeCount: 3, ReadyNodeCount: 3}
-	return inspect(s, info, why.Read[[]*corev1.Event]{Value: slices.Collect(maps.Values(g.drifts[name]))}), nil
+	return inspect(s, info, diagnosis.Read[[]*corev1.Event]{Value: slices.Collect(maps.Values(g.drifts[name]))}), nil
 }
 
 func (g *generated) Accept(_ context.Context, shown Shown) (string, error) {

@@ -11,13 +11,13 @@ import (
 	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/spokelet/spokelet/internal/diagnose"
-	"github.com/spokelet/spokelet/internal/kube"
-	"github.com/spokelet/spokelet/internal/why"
+	"github.com/spokelet/spokelet/internal/delivery/plan"
+	"github.com/spokelet/spokelet/internal/diagnosis"
+	"github.com/spokelet/spokelet/internal/diagnosis/workstate"
+	"github.com/spokelet/spokelet/internal/platform/explain"
+	"github.com/spokelet/spokelet/internal/platform/kube"
 	infov1beta1 "github.com/spokelet/spokelet/pkg/apis/clusterinfo/v1beta1"
 	"github.com/spokelet/spokelet/pkg/apis/ocm"
-	"github.com/spokelet/spokelet/pkg/hub/delivery/plan"
-	"github.com/spokelet/spokelet/pkg/workstate"
 )
 
 const (
@@ -28,11 +28,11 @@ const (
 
 // Inspection is one cluster's panel.
 type Inspection struct {
-	Why     why.Answer  `json:"why"`
-	Facts   [][2]string `json:"facts,omitempty"`
-	Expires int64       `json:"expires,omitempty"`
-	Works   []workLine  `json:"works,omitempty"`
-	Drifts  []driftLine `json:"drifts,omitempty"`
+	Why     diagnosis.Answer `json:"why"`
+	Facts   [][2]string      `json:"facts,omitempty"`
+	Expires int64            `json:"expires,omitempty"`
+	Works   []workLine       `json:"works,omitempty"`
+	Drifts  []driftLine      `json:"drifts,omitempty"`
 	// Unread names the sections that the user may not read.
 	Unread []string `json:"unread,omitempty"`
 }
@@ -56,23 +56,23 @@ type driftLine struct {
 // Inspect reads one cluster from the hub. work narrows the answer of why, if set.
 func Inspect(ctx context.Context, hub *kube.Client, cluster, work string) (*Inspection, error) {
 	var (
-		snapshot *why.Snapshot
-		events   why.Read[[]*corev1.Event]
+		snapshot *diagnosis.Snapshot
+		events   diagnosis.Read[[]*corev1.Event]
 	)
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() (err error) {
-		snapshot, err = why.Gather(ctx, hub, cluster, work)
+		snapshot, err = diagnosis.Gather(ctx, hub, cluster, work)
 		return err
 	})
 	group.Go(func() error { return events.Set(kube.Events.On(hub).In(cluster).List(ctx, driftEvents)) })
 	if err := group.Wait(); err != nil {
-		return nil, diagnose.Hub(hub.Host(), err)
+		return nil, explain.Hub(hub.Host(), err)
 	}
 	return inspect(snapshot, snapshot.Info.Value, events), nil
 }
 
-func inspect(s *why.Snapshot, info *infov1beta1.ManagedClusterInfo, events why.Read[[]*corev1.Event]) *Inspection {
-	in := &Inspection{Why: why.Explain(s), Expires: unix(s.Expires())}
+func inspect(s *diagnosis.Snapshot, info *infov1beta1.ManagedClusterInfo, events diagnosis.Read[[]*corev1.Event]) *Inspection {
+	in := &Inspection{Why: diagnosis.Explain(s), Expires: unix(s.Expires())}
 	in.addFacts(s, info)
 	if s.Works.Forbidden {
 		in.Unread = append(in.Unread, "works")
@@ -109,7 +109,7 @@ func inspect(s *why.Snapshot, info *infov1beta1.ManagedClusterInfo, events why.R
 	return in
 }
 
-func (in *Inspection) addFacts(s *why.Snapshot, info *infov1beta1.ManagedClusterInfo) {
+func (in *Inspection) addFacts(s *diagnosis.Snapshot, info *infov1beta1.ManagedClusterInfo) {
 	cluster := s.Cluster.Value
 	if cluster == nil {
 		return

@@ -10,11 +10,11 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	clusterv1 "open-cluster-management.io/api/cluster/v1"
 
-	"github.com/spokelet/spokelet/internal/why"
+	"github.com/spokelet/spokelet/internal/delivery/group"
+	"github.com/spokelet/spokelet/internal/diagnosis"
+	"github.com/spokelet/spokelet/internal/diagnosis/workstate"
 	"github.com/spokelet/spokelet/pkg/apis/v1alpha1"
 	"github.com/spokelet/spokelet/pkg/auth"
-	"github.com/spokelet/spokelet/pkg/group"
-	"github.com/spokelet/spokelet/pkg/workstate"
 )
 
 // health is the state of a cluster or a work on the page.
@@ -78,7 +78,7 @@ type request struct {
 // row needs f.mu.
 func (f *Fleet) row(name string) *row {
 	cluster, identity := f.clusters[name][name], f.identities[name][name]
-	rotation := why.RotationOf(cluster)
+	rotation := diagnosis.RotationOf(cluster)
 	r := &row{
 		Name: name, Health: ready, Labels: pairs(cluster.Labels), Groups: slices.Sorted(maps.Keys(f.groups.Facts(cluster).Groups)),
 		Version: workstate.Clip(cluster.Status.Version.Kubernetes, maxWord), Works: len(f.works[name]), Expires: unix(rotation.Expires),
@@ -99,10 +99,10 @@ func (f *Fleet) row(name string) *row {
 		r.Drift = max(r.Drift, unix(event.CreationTimestamp.Time))
 	}
 	for _, key := range slices.Sorted(maps.Keys(f.csrs[name])) {
-		if asked, err := auth.ParseRequest(f.csrs[name][key]); err == nil && why.Waits(asked, identity) {
+		if asked, err := auth.ParseRequest(f.csrs[name][key]); err == nil && diagnosis.Waits(asked, identity) {
 			r.Requests = append(r.Requests, request{
 				Shown: Show(asked), From: asked.CSR.Spec.Username, At: unix(asked.CSR.CreationTimestamp.Time),
-				Displaces: why.Held(cluster, identity) && (identity == nil || identity.Spec.User != asked.User() || !slices.Contains(identity.Spec.Keys, asked.Key)),
+				Displaces: diagnosis.Held(cluster, identity) && (identity == nil || identity.Spec.User != asked.User() || !slices.Contains(identity.Spec.Keys, asked.Key)),
 			})
 		}
 	}
@@ -193,7 +193,7 @@ func (f *Fleet) overview() *overview {
 	return o
 }
 
-func progressOf(of *why.Order) order {
+func progressOf(of *diagnosis.Order) order {
 	o := order{
 		Name: of.Subject(), Repo: of.Owner().IsRepo(), Commit: of.Status.Commit, Clusters: of.Status.Clusters, Examples: of.Status.Examples,
 		State: "Stale", Message: "the hub has not taken up its latest change",

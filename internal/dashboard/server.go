@@ -12,7 +12,7 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/spokelet/spokelet/internal/why"
+	"github.com/spokelet/spokelet/internal/diagnosis"
 )
 
 const (
@@ -98,7 +98,7 @@ func (s *Server) stream(w http.ResponseWriter, r *http.Request) {
 
 func (s *Server) inspect(w http.ResponseWriter, r *http.Request) {
 	cluster, work := r.FormValue("name"), r.FormValue("work")
-	if err := why.Validate(cluster, work); err != nil {
+	if err := diagnosis.Validate(cluster, work); err != nil {
 		http.Error(w, err.Error(), http.StatusBadRequest)
 		return
 	}
@@ -121,7 +121,7 @@ func answer(do func(context.Context, Shown) (string, error)) http.HandlerFunc {
 			err = errors.New("name the request and its key")
 		}
 		if err == nil {
-			err = why.Validate(shown.Cluster, "")
+			err = diagnosis.Validate(shown.Cluster, "")
 		}
 		if err != nil {
 			http.Error(w, err.Error(), http.StatusBadRequest)

@@ -11,11 +11,11 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	clusterv1 "open-cluster-management.io/api/cluster/v1"
 
-	"github.com/spokelet/spokelet/internal/diagnose"
-	"github.com/spokelet/spokelet/internal/kube"
-	"github.com/spokelet/spokelet/internal/why"
+	"github.com/spokelet/spokelet/internal/delivery/worksummary"
+	"github.com/spokelet/spokelet/internal/diagnosis"
+	"github.com/spokelet/spokelet/internal/platform/explain"
+	"github.com/spokelet/spokelet/internal/platform/kube"
 	"github.com/spokelet/spokelet/pkg/auth"
-	"github.com/spokelet/spokelet/pkg/hub/state"
 )
 
 var driftEvents = kube.Selector{Fields: "reason=Drift,involvedObject.kind=" + kube.ManifestWorks.Kind}
@@ -33,13 +33,13 @@ type source struct {
 func (f *Fleet) Watches(hub *kube.Client) []func(context.Context) {
 	return []func(context.Context){
 		follow(f, hub, kube.ManagedClusters, kube.Selector{}, observer(f, &f.clusters, byName), trimCluster),
-		follow(f, hub, state.WorkType, kube.Selector{}, observer(f, &f.works, byNamespace), nil),
-		follow(f, hub, kube.CSRs, state.OfClusters, observer(f, &f.csrs, byLabel), trimCSR),
+		follow(f, hub, worksummary.Type, kube.Selector{}, observer(f, &f.works, byNamespace), nil),
+		follow(f, hub, kube.CSRs, kube.OfClusters, observer(f, &f.csrs, byLabel), trimCSR),
 		follow(f, hub, kube.ClusterIdentities, kube.Selector{}, observer(f, &f.identities, byName), nil),
 		follow(f, hub, kube.Events, driftEvents, observer(f, &f.drifts, byNamespace), trimEvent),
 		follow(f, hub, kube.ManagedClusterSets, kube.Selector{}, f.observeGroup, nil),
-		follow(f, hub, why.Deliveries, kube.Selector{}, observer(f, &f.orders, byNamespace), nil),
-		follow(f, hub, why.Repos, kube.Selector{}, observer(f, &f.orders, byNamespace), nil),
+		follow(f, hub, diagnosis.Deliveries, kube.Selector{}, observer(f, &f.orders, byNamespace), nil),
+		follow(f, hub, diagnosis.Repos, kube.Selector{}, observer(f, &f.orders, byNamespace), nil),
 	}
 }
 
@@ -67,13 +67,13 @@ func follow[T interface {
 func (f *Fleet) synced(resource, host string, err error) {
 	next := source{tried: true}
 	switch essential := resource == kube.ManagedClusters.Resource; {
-	case err == nil, diagnose.Unserved(err) && !essential: // a stock hub lacks some
+	case err == nil, explain.Unserved(err) && !essential: // a stock hub lacks some
 	case apierrors.IsForbidden(err) && !essential:
 		next.forbidden = true
 	case apierrors.IsUnauthorized(err):
 		next.failure = fmt.Sprintf("%s rejects your credentials: log in, and start the dashboard again", host)
 	default:
-		next.failure = diagnose.Hub(host, err).Error()
+		next.failure = explain.Hub(host, err).Error()
 	}
 	f.update(func() {
 		if last := f.sources[resource]; next.failure != "" {

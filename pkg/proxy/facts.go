@@ -14,10 +14,10 @@ import (
 	apiversion "k8s.io/apimachinery/pkg/version"
 	clusterv1 "open-cluster-management.io/api/cluster/v1"
 
-	"github.com/spokelet/spokelet/internal/diagnose"
-	"github.com/spokelet/spokelet/internal/kube"
-	"github.com/spokelet/spokelet/internal/reconcile"
-	"github.com/spokelet/spokelet/internal/version"
+	"github.com/spokelet/spokelet/internal/platform/explain"
+	"github.com/spokelet/spokelet/internal/platform/kube"
+	"github.com/spokelet/spokelet/internal/platform/reconcile"
+	"github.com/spokelet/spokelet/internal/platform/version"
 	infov1beta1 "github.com/spokelet/spokelet/pkg/apis/clusterinfo/v1beta1"
 )
 
@@ -128,7 +128,7 @@ func (f *facts) get(ctx context.Context) (infov1beta1.Facts, error) {
 	if err := filled(ctx, f.nodes); err != nil {
 		return infov1beta1.Facts{}, fmt.Errorf("list nodes: %w", err)
 	}
-	if err := filled(ctx, f.claims); err != nil && !diagnose.Unserved(err) {
+	if err := filled(ctx, f.claims); err != nil && !explain.Unserved(err) {
 		return infov1beta1.Facts{}, fmt.Errorf("list ClusterClaims: %w", err)
 	}
 	select {

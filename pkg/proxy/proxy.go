@@ -16,9 +16,9 @@ import (
 	"go.uber.org/zap"
 	"k8s.io/client-go/rest"
 
-	"github.com/spokelet/spokelet/internal/daemon"
-	"github.com/spokelet/spokelet/internal/kube"
-	"github.com/spokelet/spokelet/internal/reconcile"
+	"github.com/spokelet/spokelet/internal/platform/daemon"
+	"github.com/spokelet/spokelet/internal/platform/kube"
+	"github.com/spokelet/spokelet/internal/platform/reconcile"
 	infov1beta1 "github.com/spokelet/spokelet/pkg/apis/clusterinfo/v1beta1"
 	"github.com/spokelet/spokelet/pkg/auth"
 	"github.com/spokelet/spokelet/pkg/registration"

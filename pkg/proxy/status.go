@@ -12,8 +12,8 @@ import (
 	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/spokelet/spokelet/internal/kube"
-	"github.com/spokelet/spokelet/internal/reconcile"
+	"github.com/spokelet/spokelet/internal/platform/kube"
+	"github.com/spokelet/spokelet/internal/platform/reconcile"
 	infov1beta1 "github.com/spokelet/spokelet/pkg/apis/clusterinfo/v1beta1"
 	"github.com/spokelet/spokelet/pkg/registration"
 )

@@ -8,7 +8,7 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
-	"github.com/spokelet/spokelet/internal/diagnose"
+	"github.com/spokelet/spokelet/internal/platform/explain"
 	"github.com/spokelet/spokelet/pkg/apis/ocm"
 )
 
@@ -28,7 +28,7 @@ func addressOf(config *clientcmdapi.Config) (hubAddress, error) {
 	if address.InsecureSkipTLSVerify {
 		return hubAddress{}, errors.New("it sets insecure-skip-tls-verify, so anyone could pose as the hub: give the hub's CA instead")
 	}
-	return address, diagnose.HubURL(address.Server)
+	return address, explain.HubURL(address.Server)
 }
 
 // addressIn is addressOf the kubeconfig in a Secret.

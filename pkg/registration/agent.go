@@ -14,10 +14,10 @@ import (
 	"go.uber.org/zap"
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/spokelet/spokelet/internal/daemon"
-	"github.com/spokelet/spokelet/internal/health"
-	"github.com/spokelet/spokelet/internal/kube"
-	"github.com/spokelet/spokelet/internal/reconcile"
+	"github.com/spokelet/spokelet/internal/platform/daemon"
+	"github.com/spokelet/spokelet/internal/platform/kube"
+	"github.com/spokelet/spokelet/internal/platform/readiness"
+	"github.com/spokelet/spokelet/internal/platform/reconcile"
 	"github.com/spokelet/spokelet/pkg/apis/ocm"
 	"github.com/spokelet/spokelet/pkg/auth"
 )
@@ -79,7 +79,7 @@ func (o Options) validate() error {
 type Agent struct {
 	opts    Options
 	log     *zap.Logger
-	board   *health.Board
+	board   *readiness.Board
 	report  func(error)
 	local   *kube.Client
 	loop    *reconcile.Loop
@@ -160,7 +160,7 @@ func (a *Agent) reconcile(ctx context.Context, _ string) (time.Duration, error) 
 	if a.link != nil {
 		a.link.setRenewalFails(err != nil && a.request != nil && a.request.why == renew)
 	}
-	if _, waiting := errors.AsType[health.Waiting](err); waiting {
+	if _, waiting := errors.AsType[readiness.Waiting](err); waiting {
 		return again, nil
 	}
 	return again, err

@@ -12,7 +12,7 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
-	"github.com/spokelet/spokelet/internal/kube"
+	"github.com/spokelet/spokelet/internal/platform/kube"
 	"github.com/spokelet/spokelet/pkg/apis/ocm"
 	"github.com/spokelet/spokelet/pkg/apis/v1alpha1"
 	"github.com/spokelet/spokelet/pkg/auth"

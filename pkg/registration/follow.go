@@ -11,11 +11,11 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/spokelet/spokelet/internal/daemon"
-	"github.com/spokelet/spokelet/internal/health"
-	"github.com/spokelet/spokelet/internal/kube"
-	"github.com/spokelet/spokelet/internal/reconcile"
-	"github.com/spokelet/spokelet/internal/retry"
+	"github.com/spokelet/spokelet/internal/platform/daemon"
+	"github.com/spokelet/spokelet/internal/platform/kube"
+	"github.com/spokelet/spokelet/internal/platform/readiness"
+	"github.com/spokelet/spokelet/internal/platform/reconcile"
+	"github.com/spokelet/spokelet/internal/platform/retry"
 	"github.com/spokelet/spokelet/pkg/apis/ocm"
 	"github.com/spokelet/spokelet/pkg/apis/v1alpha1"
 )
@@ -100,14 +100,14 @@ func (s source) credential(ctx context.Context, cluster string) (*credential, er
 		return nil, fmt.Errorf("read %s: %w", s.name, err)
 	}
 	if secret == nil {
-		return nil, health.Waiting(s.name + " holds no credential yet: it appears once the cluster is accepted")
+		return nil, readiness.Waiting(s.name + " holds no credential yet: it appears once the cluster is accepted")
 	}
 	current, err := parseCredential(secret)
 	if err != nil {
 		return nil, fmt.Errorf("the credential in %s: %w", s.name, err)
 	}
 	if current.Cluster != cluster {
-		return nil, health.Waiting(fmt.Sprintf("the credential in %s is of cluster %s, not %s", s.name, current.Cluster, cluster))
+		return nil, readiness.Waiting(fmt.Sprintf("the credential in %s is of cluster %s, not %s", s.name, current.Cluster, cluster))
 	}
 	return current, nil
 }

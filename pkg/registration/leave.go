@@ -7,13 +7,13 @@ import (
 
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/spokelet/spokelet/internal/health"
-	"github.com/spokelet/spokelet/internal/kube"
+	"github.com/spokelet/spokelet/internal/platform/kube"
+	"github.com/spokelet/spokelet/internal/platform/readiness"
 	"github.com/spokelet/spokelet/pkg/apis/ocm"
 	"github.com/spokelet/spokelet/pkg/apis/v1alpha1"
 )
 
-const errLeft = health.Waiting("the cluster has left its hub: `spokectl join` joins it again")
+const errLeft = readiness.Waiting("the cluster has left its hub: `spokectl join` joins it again")
 
 // leave stops all work while the cluster is leaving, and then returns errLeft.
 // Only a new bootstrap kubeconfig ends that.

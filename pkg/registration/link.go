@@ -19,9 +19,9 @@ import (
 	"k8s.io/client-go/util/flowcontrol"
 	clusterv1 "open-cluster-management.io/api/cluster/v1"
 
-	"github.com/spokelet/spokelet/internal/diagnose"
-	"github.com/spokelet/spokelet/internal/kube"
-	"github.com/spokelet/spokelet/internal/reconcile"
+	"github.com/spokelet/spokelet/internal/platform/explain"
+	"github.com/spokelet/spokelet/internal/platform/kube"
+	"github.com/spokelet/spokelet/internal/platform/reconcile"
 	"github.com/spokelet/spokelet/pkg/apis/v1alpha1"
 )
 
@@ -197,7 +197,7 @@ func (l *link) reconcile(ctx context.Context, _ string) (time.Duration, error) {
 	if cluster != nil && apierrors.IsForbidden(err) {
 		l.client.Reconnect() // replaced, perhaps: let the watches find out
 	}
-	err = diagnose.Hub(l.client.Host(), err)
+	err = explain.Hub(l.client.Host(), err)
 	if err == nil && d.state == Cloned {
 		l.report(fmt.Errorf("%s: %s", v1alpha1.ClonedProblem, v1alpha1.ClonedFix))
 	} else if !errors.Is(err, errPatient) {

@@ -4,11 +4,11 @@ import (
 	"context"
 	"fmt"
 
-	"github.com/spokelet/spokelet/internal/diagnose"
-	"github.com/spokelet/spokelet/internal/kube"
-	"github.com/spokelet/spokelet/internal/reconcile"
+	"github.com/spokelet/spokelet/internal/platform/explain"
+	"github.com/spokelet/spokelet/internal/platform/kube"
+	"github.com/spokelet/spokelet/internal/platform/reconcile"
 	"github.com/spokelet/spokelet/pkg/apis/ocm"
-	"github.com/spokelet/spokelet/pkg/invite"
+	"github.com/spokelet/spokelet/pkg/auth"
 )
 
 // FindName returns the name of a cluster that knows only its client id: the
@@ -38,6 +38,6 @@ func FindName(ctx context.Context, local *kube.Client, opts Options) (string, er
 		return "", err
 	}
 	defer hub.Reconnect()
-	name, err := invite.ClusterFor(ctx, hub, offered.clientID)
-	return name, diagnose.Bootstrap(first.hub.Server, err)
+	name, err := auth.ClusterFor(ctx, hub, offered.clientID)
+	return name, explain.Bootstrap(first.hub.Server, err)
 }

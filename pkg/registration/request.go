@@ -11,10 +11,10 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	clusterv1 "open-cluster-management.io/api/cluster/v1"
 
-	"github.com/spokelet/spokelet/internal/diagnose"
-	"github.com/spokelet/spokelet/internal/health"
-	"github.com/spokelet/spokelet/internal/kube"
-	"github.com/spokelet/spokelet/internal/reconcile"
+	"github.com/spokelet/spokelet/internal/platform/explain"
+	"github.com/spokelet/spokelet/internal/platform/kube"
+	"github.com/spokelet/spokelet/internal/platform/readiness"
+	"github.com/spokelet/spokelet/internal/platform/reconcile"
 	"github.com/spokelet/spokelet/pkg/apis/v1alpha1"
 	"github.com/spokelet/spokelet/pkg/auth"
 )
@@ -122,7 +122,7 @@ func (a *Agent) advance(ctx context.Context, r *request) (certPEM []byte, err er
 	verdict := auth.Verdict(csr)
 	switch {
 	case verdict == nil && r.why == join:
-		return nil, health.Waiting(fmt.Sprintf("CSR %s awaits approval: run `spokectl accept --clusters %s` on the hub", csr.Name, r.Cluster))
+		return nil, readiness.Waiting(fmt.Sprintf("CSR %s awaits approval: run `spokectl accept --clusters %s` on the hub", csr.Name, r.Cluster))
 	case verdict == nil && r.why == regain:
 		return nil, after(r.started, fmt.Errorf("the hub has no record of this agent's key, or does not accept the cluster, so CSR %s awaits approval: run `spokectl accept --clusters %s` on the hub", csr.Name, r.Cluster))
 	case verdict == nil:
@@ -187,7 +187,7 @@ func (a *Agent) submit(ctx context.Context, r *request) (*certificatesv1.Certifi
 
 func (r *request) explain(err error) error {
 	if r.why != renew {
-		return diagnose.Bootstrap(r.hub.Server, err)
+		return explain.Bootstrap(r.hub.Server, err)
 	}
-	return fmt.Errorf("renew the certificate: %w", diagnose.Hub(r.hub.Server, err))
+	return fmt.Errorf("renew the certificate: %w", explain.Hub(r.hub.Server, err))
 }

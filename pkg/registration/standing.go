@@ -11,9 +11,9 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	clusterv1 "open-cluster-management.io/api/cluster/v1"
 
-	"github.com/spokelet/spokelet/internal/diagnose"
-	"github.com/spokelet/spokelet/internal/health"
-	"github.com/spokelet/spokelet/internal/kube"
+	"github.com/spokelet/spokelet/internal/platform/explain"
+	"github.com/spokelet/spokelet/internal/platform/kube"
+	"github.com/spokelet/spokelet/internal/platform/readiness"
 )
 
 // troubleOf classifies the hub's answer to a read of the agent's own cluster.
@@ -77,7 +77,7 @@ func (l *link) stands(ctx context.Context) (bool, error) {
 		l.client.Reconnect()
 		return false, nil
 	}
-	return err == nil && cluster.DeletionTimestamp == nil, diagnose.Hub(l.client.Host(), err)
+	return err == nil && cluster.DeletionTimestamp == nil, explain.Hub(l.client.Host(), err)
 }
 
 // standing returns the cluster if the hub accepts it, or else why not.
@@ -109,9 +109,9 @@ func (l *link) standing(ctx context.Context) (*clusterv1.ManagedCluster, error) 
 	case l.wasAccepted:
 		return cluster, nil
 	case cluster.Spec.HubAcceptsClient:
-		return nil, health.Waiting("the cluster is accepted, and waits for the hub's controller to grant its rights")
+		return nil, readiness.Waiting("the cluster is accepted, and waits for the hub's controller to grant its rights")
 	}
-	return nil, health.Waiting(fmt.Sprintf("the hub does not accept this cluster: run `spokectl accept --clusters %s` there", l.name))
+	return nil, readiness.Waiting(fmt.Sprintf("the hub does not accept this cluster: run `spokectl accept --clusters %s` there", l.name))
 }
 
 // noteAcceptance goes by the hub's condition, which follows the change of rights.

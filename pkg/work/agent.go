@@ -29,11 +29,11 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 	workv1 "open-cluster-management.io/api/work/v1"
 
-	"github.com/spokelet/spokelet/internal/daemon"
-	"github.com/spokelet/spokelet/internal/diagnose"
-	"github.com/spokelet/spokelet/internal/health"
-	"github.com/spokelet/spokelet/internal/kube"
-	"github.com/spokelet/spokelet/internal/reconcile"
+	"github.com/spokelet/spokelet/internal/platform/daemon"
+	"github.com/spokelet/spokelet/internal/platform/explain"
+	"github.com/spokelet/spokelet/internal/platform/kube"
+	"github.com/spokelet/spokelet/internal/platform/readiness"
+	"github.com/spokelet/spokelet/internal/platform/reconcile"
 	"github.com/spokelet/spokelet/pkg/work/apply"
 	"github.com/spokelet/spokelet/pkg/work/desired"
 	"github.com/spokelet/spokelet/pkg/work/events"
@@ -122,11 +122,11 @@ func (a *Agent) watchWorks() *kube.Cache[*workv1.ManifestWork] {
 				a.worksListed()
 			}
 			if apierrors.IsForbidden(err) {
-				report(health.Waiting(fmt.Sprintf(
+				report(readiness.Waiting(fmt.Sprintf(
 					"the hub does not let this agent read the works of %s, which it must accept first", a.opts.ClusterName)))
 				return
 			}
-			report(diagnose.Hub(a.hub.Host(), err))
+			report(explain.Hub(a.hub.Host(), err))
 		},
 	})
 }
@@ -139,7 +139,7 @@ func (a *Agent) watchInventories() *inventory.Store {
 		OnSync: func(err error) {
 			if err == nil {
 				a.inventoriesListed()
-			} else if diagnose.Unserved(err) {
+			} else if explain.Unserved(err) {
 				err = errors.New("this cluster lacks the AppliedManifestWork CRD: run `spokectl join` on it")
 			}
 			report(err)

@@ -10,8 +10,8 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/spokelet/spokelet/internal/kube"
-	"github.com/spokelet/spokelet/internal/retry"
+	"github.com/spokelet/spokelet/internal/platform/kube"
+	"github.com/spokelet/spokelet/internal/platform/retry"
 )
 
 const (

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/spokelet/spokelet/internal/sandbox"
+	"github.com/spokelet/spokelet/internal/demo/sandbox"
 )
 
 const (

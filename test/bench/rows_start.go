@@ -4,7 +4,7 @@ import (
 	"context"
 	"fmt"
 
-	"github.com/spokelet/spokelet/internal/kube"
+	"github.com/spokelet/spokelet/internal/platform/kube"
 )
 
 // joining reports the join with which every trial begins.

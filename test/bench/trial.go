@@ -10,8 +10,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/spokelet/spokelet/internal/retry"
-	"github.com/spokelet/spokelet/internal/sandbox"
+	"github.com/spokelet/spokelet/internal/demo/sandbox"
+	"github.com/spokelet/spokelet/internal/platform/retry"
 	"github.com/spokelet/spokelet/test/harness"
 )
 

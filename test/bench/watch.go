@@ -5,8 +5,8 @@ import (
 	"fmt"
 	"sync"
 
-	"github.com/spokelet/spokelet/internal/kube"
-	"github.com/spokelet/spokelet/internal/reconcile"
+	"github.com/spokelet/spokelet/internal/platform/kube"
+	"github.com/spokelet/spokelet/internal/platform/reconcile"
 )
 
 // watcher mirrors the objects of one namespace, for steps that wait on them.

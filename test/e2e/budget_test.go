@@ -70,7 +70,7 @@ func TestImportBudget(t *testing.T) {
 	for _, banned := range []string{
 		"k8s.io/client-go/kubernetes", "k8s.io/client-go/discovery", "k8s.io/client-go/restmapper", "k8s.io/client-go/informers",
 		"k8s.io/apiserver/pkg/server", "sigs.k8s.io/controller-runtime", "google.golang.org/grpc", "go.opentelemetry.io/",
-		"go.etcd.io/", "helm.sh/", "cloud.google.com/", "github.com/spokelet/spokelet/pkg/hub", "github.com/spokelet/spokelet/internal/cli",
+		"go.etcd.io/", "helm.sh/", "cloud.google.com/", "github.com/spokelet/spokelet/internal/hub", "github.com/spokelet/spokelet/internal/cli",
 	} {
 		assert.NotContains(t, "\n"+deps.Stdout, "\n"+banned)
 	}

@@ -11,8 +11,8 @@ import (
 	"github.com/stretchr/testify/require"
 	clusterv1 "open-cluster-management.io/api/cluster/v1"
 
-	"github.com/spokelet/spokelet/internal/kube"
-	"github.com/spokelet/spokelet/internal/sandbox"
+	"github.com/spokelet/spokelet/internal/demo/sandbox"
+	"github.com/spokelet/spokelet/internal/platform/kube"
 	"github.com/spokelet/spokelet/pkg/auth"
 	"github.com/spokelet/spokelet/test/harness"
 )

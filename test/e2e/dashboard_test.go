@@ -17,8 +17,8 @@ import (
 	certificatesv1 "k8s.io/api/certificates/v1"
 
 	"github.com/spokelet/spokelet/internal/dashboard"
-	"github.com/spokelet/spokelet/internal/kube"
-	"github.com/spokelet/spokelet/internal/sandbox"
+	"github.com/spokelet/spokelet/internal/demo/sandbox"
+	"github.com/spokelet/spokelet/internal/platform/kube"
 	"github.com/spokelet/spokelet/pkg/auth"
 	"github.com/spokelet/spokelet/test/browser"
 	"github.com/spokelet/spokelet/test/harness"

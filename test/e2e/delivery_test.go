@@ -12,7 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 	workv1 "open-cluster-management.io/api/work/v1"
 
-	"github.com/spokelet/spokelet/internal/sandbox"
+	"github.com/spokelet/spokelet/internal/demo/sandbox"
 )
 
 func TestDeliverUpdatePruneDelete(t *testing.T) {

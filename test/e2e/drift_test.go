@@ -8,7 +8,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/spokelet/spokelet/internal/kube"
+	"github.com/spokelet/spokelet/internal/platform/kube"
 )
 
 // awaitEvent waits for an event, in the rig's namespace on a plane, that has all the words.

@@ -9,7 +9,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/spokelet/spokelet/internal/kube"
+	"github.com/spokelet/spokelet/internal/platform/kube"
 )
 
 const asDeployer = "executor: {subject: {type: ServiceAccount, serviceAccount: {namespace: $N, name: deployer}}}\n"

@@ -14,8 +14,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/spokelet/spokelet/internal/kube"
-	"github.com/spokelet/spokelet/internal/reconcile"
+	"github.com/spokelet/spokelet/internal/platform/kube"
+	"github.com/spokelet/spokelet/internal/platform/reconcile"
 )
 
 var stormSelector = kube.Selector{Fields: "metadata.name!=kube-root-ca.crt"}

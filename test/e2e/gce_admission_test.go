@@ -11,9 +11,9 @@ import (
 	"github.com/stretchr/testify/require"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/spokelet/spokelet/internal/kube"
-	"github.com/spokelet/spokelet/pkg/machine/machinetest"
-	gcev1 "github.com/spokelet/spokelet/pkg/machine/v1alpha1"
+	gcev1 "github.com/spokelet/spokelet/internal/machine/v1alpha1"
+	"github.com/spokelet/spokelet/internal/platform/kube"
+	"github.com/spokelet/spokelet/test/fakegce"
 	"github.com/spokelet/spokelet/test/harness"
 )
 
@@ -127,7 +127,7 @@ func gcePreload(t *testing.T) {
 	program := programs.Path("spokelet-gce")
 	printed, err := harness.Run(t.Context(), "", program, "preload-script", "--role", "node", "--version", "1.34.3", "--package-repository", "https://packages.invalid/v{minor}")
 	require.NoError(t, err)
-	host := machinetest.NewHost(t)
+	host := fakegce.NewHost(t)
 	_, err = host.Boot(printed.Stdout)
 	require.NoError(t, err)
 	assert.Equal(t, "v1.34.3\n", host.Read("installed"))

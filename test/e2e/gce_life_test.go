@@ -15,10 +15,10 @@ import (
 	clusterv1 "open-cluster-management.io/api/cluster/v1"
 	"sigs.k8s.io/yaml"
 
-	"github.com/spokelet/spokelet/internal/kube"
-	"github.com/spokelet/spokelet/internal/sandbox"
-	"github.com/spokelet/spokelet/pkg/machine/machinetest"
-	gcev1 "github.com/spokelet/spokelet/pkg/machine/v1alpha1"
+	"github.com/spokelet/spokelet/internal/demo/sandbox"
+	gcev1 "github.com/spokelet/spokelet/internal/machine/v1alpha1"
+	"github.com/spokelet/spokelet/internal/platform/kube"
+	"github.com/spokelet/spokelet/test/fakegce"
 	"github.com/spokelet/spokelet/test/harness"
 )
 
@@ -41,7 +41,7 @@ func (j gceJoin) secretName() string {
 func (g gceRig) bootNode(m gceMachine) (join gceJoin) {
 	m.t.Helper()
 	m.await("Joining")
-	host := machinetest.NewHost(m.t)
+	host := fakegce.NewHost(m.t)
 	_, err := host.Boot(g.instance(m.t, m.name).StartupScript())
 	require.NoError(m.t, err)
 	require.NoError(m.t, yaml.Unmarshal([]byte(host.Read("kubeadm.yaml")), &join))
@@ -60,7 +60,7 @@ func (g gceRig) wholeLife(t *testing.T) {
 	cluster := startPlane(t, sandbox.Options{Name: name})
 	address := controlPlane.await("Joining").Status.Instance.InternalIP
 
-	host := machinetest.NewHost(t)
+	host := fakegce.NewHost(t)
 	admin, err := os.ReadFile(cluster.Kubeconfig)
 	require.NoError(t, err)
 	host.Kubectl = filepath.Join(kubeBin, "kubectl")

@@ -23,10 +23,10 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/tools/clientcmd"
 
-	"github.com/spokelet/spokelet/internal/kube"
-	"github.com/spokelet/spokelet/pkg/invite"
-	"github.com/spokelet/spokelet/pkg/machine/machinetest"
-	gcev1 "github.com/spokelet/spokelet/pkg/machine/v1alpha1"
+	gcev1 "github.com/spokelet/spokelet/internal/machine/v1alpha1"
+	"github.com/spokelet/spokelet/internal/membership/jointoken"
+	"github.com/spokelet/spokelet/internal/platform/kube"
+	"github.com/spokelet/spokelet/test/fakegce"
 	"github.com/spokelet/spokelet/test/harness"
 )
 
@@ -38,7 +38,7 @@ const (
 
 // gceRig is spokelet-gce on a hub, under its own service account, against a stand-in for Google.
 type gceRig struct {
-	*machinetest.Compute
+	*fakegce.Compute
 	daemon *harness.Daemon
 }
 
@@ -47,7 +47,7 @@ func startGCE(t *testing.T, hub *plane) gceRig {
 	hub.kubectl(t, "", "wait", "--for=condition=Established", "crd/gcemachines.spokelet.io")
 	kubeconfig, err := hub.KubeconfigFor("system:serviceaccount:spokelet-gce:spokelet-gce")
 	require.NoError(t, err)
-	g := gceRig{Compute: machinetest.NewCompute(t)}
+	g := gceRig{Compute: fakegce.NewCompute(t)}
 	g.daemon = startDaemon(t, "spokelet-gce", "--compute-endpoint", g.URL, "--kubeconfig", kubeconfig, "--leader-elect", "--leader-id", "only",
 		"--hub-apiserver", hub.URL, "--ca-data", base64.StdEncoding.EncodeToString(hub.CA),
 		"--agent-image", "images.invalid/spokelet:v1", "--package-repository", "https://packages.invalid/v{minor}")
@@ -148,8 +148,8 @@ func (m gceMachine) awaitGone() {
 	assert.True(m.t, apierrors.IsNotFound(err), err)
 }
 
-func (m gceMachine) invitation() *invite.Record {
-	records, err := invite.List(m.t.Context(), hub.client)
+func (m gceMachine) invitation() *jointoken.Record {
+	records, err := jointoken.List(m.t.Context(), hub.client)
 	require.NoError(m.t, err)
 	for _, record := range records {
 		if record.ID == "gce-"+string(m.uid) {
@@ -168,7 +168,7 @@ func gceAwaitAbsent[T kube.Object](t *testing.T, resource kube.Resource[T], name
 }
 
 // instance returns the one instance of a name.
-func (g gceRig) instance(t *testing.T, name string) machinetest.Instance {
+func (g gceRig) instance(t *testing.T, name string) fakegce.Instance {
 	t.Helper()
 	instances := g.Instances(name)
 	require.Len(t, instances, 1)
@@ -176,9 +176,9 @@ func (g gceRig) instance(t *testing.T, name string) machinetest.Instance {
 }
 
 // gceInvitation runs a control plane's script, and returns the token that its agent would get.
-func gceInvitation(t *testing.T, instance machinetest.Instance) string {
+func gceInvitation(t *testing.T, instance fakegce.Instance) string {
 	t.Helper()
-	host := machinetest.NewHost(t)
+	host := fakegce.NewHost(t)
 	_, err := host.Boot(instance.StartupScript())
 	require.NoError(t, err)
 	match := regexp.MustCompile(`"data":\{"kubeconfig":"([^"]+)"`).FindStringSubmatch(host.Read("applied.yaml"))

@@ -12,9 +12,9 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	clusterv1 "open-cluster-management.io/api/cluster/v1"
 
-	"github.com/spokelet/spokelet/internal/kube"
-	"github.com/spokelet/spokelet/pkg/machine/machinetest"
-	gcev1 "github.com/spokelet/spokelet/pkg/machine/v1alpha1"
+	gcev1 "github.com/spokelet/spokelet/internal/machine/v1alpha1"
+	"github.com/spokelet/spokelet/internal/platform/kube"
+	"github.com/spokelet/spokelet/test/fakegce"
 	"github.com/spokelet/spokelet/test/harness"
 )
 
@@ -47,19 +47,19 @@ func TestGCEClientIsInOnePackage(t *testing.T) {
 			linking = append(linking, strings.TrimPrefix(name, module))
 		}
 	}
-	assert.ElementsMatch(t, []string{"cmd/spokelet-gce", "pkg/machine/cloud/google"}, linking)
+	assert.ElementsMatch(t, []string{"cmd/spokelet-gce", "internal/machine/cloud/google"}, linking)
 }
 
 // restartMidway loses the reply to an insert whose instance does not show yet, and kills the controller twice.
 func (g gceRig) restartMidway(t *testing.T) {
 	const name = "gce-restart"
 	release := g.Hold(name)
-	g.Fail("insert", name, machinetest.Fault{LoseReply: true})
+	g.Fail("insert", name, fakegce.Fault{LoseReply: true})
 	m := gcePlane(t, name)
 	stored := m.await("Error", "EOF")
 	assert.Contains(t, stored.Finalizers, gcev1.Finalizer)
 	g.daemon.Kill()
-	g.Fail("insert", name, machinetest.Fault{})
+	g.Fail("insert", name, fakegce.Fault{})
 	require.NoError(t, g.daemon.Restart())
 	assert.NotEmpty(t, m.await("Creating").Status.Instance.Operation)
 	require.NoError(t, g.daemon.Restart())
@@ -131,38 +131,38 @@ func (g gceRig) options(t *testing.T) {
 
 func (g gceRig) refusals(t *testing.T) {
 	const name = "gce-refusals"
-	g.Fail("insert", name, machinetest.Fault{Code: http.StatusTooManyRequests, Reason: "rateLimitExceeded", Message: "Rate Limit Exceeded"})
+	g.Fail("insert", name, fakegce.Fault{Code: http.StatusTooManyRequests, Reason: "rateLimitExceeded", Message: "Rate Limit Exceeded"})
 	m := gcePlane(t, name)
 	first := m.await("GoogleError", "Rate Limit Exceeded (429 rateLimitExceeded)").Status
 	assert.Nil(t, first.Instance)
-	g.Fail("insert", name, machinetest.Fault{Code: http.StatusConflict, Reason: "alreadyExists", Message: "The resource already exists"})
+	g.Fail("insert", name, fakegce.Fault{Code: http.StatusConflict, Reason: "alreadyExists", Message: "The resource already exists"})
 	second := m.await("GoogleError", "The resource already exists (409 alreadyExists)").Status
 	assert.Greater(t, second.Failure.Count, first.Failure.Count)
 	assert.True(t, first.Failure.RetryAt.Before(&second.Failure.RetryAt))
-	g.Fail("insert", name, machinetest.Fault{})
+	g.Fail("insert", name, fakegce.Fault{})
 	m.await("Joining")
 
-	g.Fail("delete", name, machinetest.Fault{Code: http.StatusServiceUnavailable, Reason: "INTERNAL_ERROR", Message: "Please try again.", Late: true})
+	g.Fail("delete", name, fakegce.Fault{Code: http.StatusServiceUnavailable, Reason: "INTERNAL_ERROR", Message: "Please try again.", Late: true})
 	m.delete().await("GoogleError", "Please try again.")
 	g.instance(t, name)
-	g.Fail("delete", name, machinetest.Fault{LoseReply: true})
+	g.Fail("delete", name, fakegce.Fault{LoseReply: true})
 	m.await("Error", "EOF")
-	g.Fail("delete", name, machinetest.Fault{})
+	g.Fail("delete", name, fakegce.Fault{})
 	m.awaitGone()
 	assert.Empty(t, g.Instances(name))
 }
 
 func (g gceRig) stockOut(t *testing.T) {
 	const name = "gce-stock-out"
-	empty := machinetest.Fault{Late: true, Code: http.StatusServiceUnavailable, Reason: "ZONE_RESOURCE_POOL_EXHAUSTED", Message: "The zone does not have enough resources."}
+	empty := fakegce.Fault{Late: true, Code: http.StatusServiceUnavailable, Reason: "ZONE_RESOURCE_POOL_EXHAUSTED", Message: "The zone does not have enough resources."}
 	g.Fail("insert", name, empty)
 	m := gcePlane(t, name)
 	m.await("GoogleError", "The zone does not have enough resources. (503 ZONE_RESOURCE_POOL_EXHAUSTED)")
-	g.Fail("insert", name, machinetest.Fault{Code: http.StatusForbidden, Reason: "quotaExceeded", Message: "Quota 'CPUS' exceeded."})
+	g.Fail("insert", name, fakegce.Fault{Code: http.StatusForbidden, Reason: "quotaExceeded", Message: "Quota 'CPUS' exceeded."})
 	m.await("GoogleError", "Quota 'CPUS' exceeded.")
 	// A control plane without an instance can be corrected.
 	eventually(t, func(c *assert.CollectT) { assert.NoError(c, m.patch(`{"spec": {"zone": "europe-west1-c"}}`)) })
-	g.Fail("insert", name, machinetest.Fault{})
+	g.Fail("insert", name, fakegce.Fault{})
 	assert.Equal(t, "europe-west1-c", m.await("Joining").Status.Instance.Zone)
 
 	inserts := g.Inserts(name)
@@ -173,7 +173,7 @@ func (g gceRig) stockOut(t *testing.T) {
 }
 
 func (g gceRig) foreign(t *testing.T) {
-	theirs := &machinetest.Instance{Name: "gce-foreign", ID: "1", Status: "RUNNING", Labels: map[string]string{"spokelet-machine": "another"}}
+	theirs := &fakegce.Instance{Name: "gce-foreign", ID: "1", Status: "RUNNING", Labels: map[string]string{"spokelet-machine": "another"}}
 	g.Put(gceProject, gceZone, theirs.Name, theirs)
 	m := gcePlane(t, theirs.Name)
 	m.await("ForeignInstance", "left alone")
@@ -194,10 +194,10 @@ func (g gceRig) foreign(t *testing.T) {
 func (g gceRig) deletedMidway(t *testing.T) {
 	const name = "gce-midway"
 	release := g.Hold(name)
-	g.Fail("insert", name, machinetest.Fault{LoseReply: true})
+	g.Fail("insert", name, fakegce.Fault{LoseReply: true})
 	m := gcePlane(t, name)
 	m.await("Error", "EOF")
-	g.Fail("insert", name, machinetest.Fault{Code: http.StatusTooManyRequests, Message: "Slow down."})
+	g.Fail("insert", name, fakegce.Fault{Code: http.StatusTooManyRequests, Message: "Slow down."})
 	assert.NotNil(t, m.await("GoogleError", "Slow down.").Status.Instance, "the first request may still count")
 	assert.NotNil(t, m.invitation())
 	m.delete().await("Creating", "got no answer")
@@ -214,7 +214,7 @@ func (g gceRig) deletedMidway(t *testing.T) {
 // staleAttempt has Google fail without a clear answer until the token is too old to send.
 func (g gceRig) staleAttempt(t *testing.T) {
 	const name = "gce-stale"
-	g.Fail("insert", name, machinetest.Fault{Code: http.StatusInternalServerError, Reason: "backendError", Message: "Internal error."})
+	g.Fail("insert", name, fakegce.Fault{Code: http.StatusInternalServerError, Reason: "backendError", Message: "Internal error."})
 	m := gcePlane(t, name)
 	first := m.await("GoogleError", "Internal error.").Status.Instance
 	require.NotNil(t, first)
@@ -223,7 +223,7 @@ func (g gceRig) staleAttempt(t *testing.T) {
 		inserts := g.Inserts(name)
 		assert.NotEqual(c, first.RequestID, inserts[len(inserts)-1].RequestID)
 	})
-	g.Fail("insert", name, machinetest.Fault{})
+	g.Fail("insert", name, fakegce.Fault{})
 	m.await("Joining")
 	instance := g.instance(t, name)
 	assert.True(t, gceReview(t, hub, gceInvitation(t, instance)).Authenticated)
@@ -273,10 +273,10 @@ func (g gceRig) oneHolder(t *testing.T) {
 func (g gceRig) lost(t *testing.T) {
 	m := gcePlane(t, "gce-lost")
 	m.await("Joining")
-	g.Fail("get", m.name, machinetest.Fault{Code: http.StatusForbidden, Reason: "forbidden", Message: "Required 'compute.instances.get' permission"})
+	g.Fail("get", m.name, fakegce.Fault{Code: http.StatusForbidden, Reason: "forbidden", Message: "Required 'compute.instances.get' permission"})
 	m.poke()
 	assert.NotEmpty(t, m.await("GoogleError", "Required 'compute.instances.get' permission").Status.Instance.InternalIP)
-	g.Fail("get", m.name, machinetest.Fault{})
+	g.Fail("get", m.name, fakegce.Fault{})
 	g.Put(gceProject, gceZone, m.name, nil)
 	m.await("InstanceLost")
 	time.Sleep(lull)

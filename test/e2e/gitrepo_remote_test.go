@@ -14,11 +14,11 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/spokelet/spokelet/internal/chartserver"
-	"github.com/spokelet/spokelet/internal/gitserver/overssh"
-	"github.com/spokelet/spokelet/internal/kube"
+	"github.com/spokelet/spokelet/internal/platform/kube"
 	"github.com/spokelet/spokelet/pkg/apis/ocm"
 	"github.com/spokelet/spokelet/pkg/apis/v1alpha1"
+	"github.com/spokelet/spokelet/test/chartserver"
+	"github.com/spokelet/spokelet/test/sshgitserver"
 )
 
 func TestSSHAndPrivateCharts(t *testing.T) {
@@ -42,7 +42,7 @@ func TestSSHAndPrivateCharts(t *testing.T) {
 		"index/fleet.yaml": "helm: {repo: 'https://" + host + "/charts', chart: app, version: ^1}",
 		"oci/fleet.yaml":   "helm: {chart: 'oci://" + host + "/team/app', version: 2.0.0}",
 	})
-	git := overssh.Start(t, o.git, true)
+	git := sshgitserver.Start(t, o.git, true)
 
 	secrets := kube.Secrets.On(hub.client).In(ocm.HubNamespace)
 	store := func(hostKey ssh.PublicKey, password string) {
@@ -55,7 +55,7 @@ func TestSSHAndPrivateCharts(t *testing.T) {
 			require.NoError(t, err)
 		}
 	}
-	stranger, _ := overssh.NewKey(t, "")
+	stranger, _ := sshgitserver.NewKey(t, "")
 	store(stranger.PublicKey(), "hunter2")
 	o.run("repo add $N ssh://git@"+git.Address+"/$N --cluster $N --secret $N-git --helm-secret $N-helm --helm-url-regex", "(https|oci)://"+regexp.QuoteMeta(host)+"/")
 	o.await(v1alpha1.ReasonFetchFailed, "differs from the one in known_hosts")

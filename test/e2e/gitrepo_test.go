@@ -12,7 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/spokelet/spokelet/internal/gitserver"
+	"github.com/spokelet/spokelet/internal/demo/gitserver"
 	"github.com/spokelet/spokelet/pkg/apis/v1alpha1"
 )
 

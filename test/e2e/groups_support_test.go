@@ -17,9 +17,9 @@ import (
 	clusterv1 "open-cluster-management.io/api/cluster/v1"
 	workv1 "open-cluster-management.io/api/work/v1"
 
-	"github.com/spokelet/spokelet/internal/gitserver"
-	"github.com/spokelet/spokelet/internal/kube"
-	"github.com/spokelet/spokelet/internal/sandbox"
+	"github.com/spokelet/spokelet/internal/demo/gitserver"
+	"github.com/spokelet/spokelet/internal/demo/sandbox"
+	"github.com/spokelet/spokelet/internal/platform/kube"
 	"github.com/spokelet/spokelet/pkg/apis/ocm"
 	"github.com/spokelet/spokelet/pkg/apis/v1alpha1"
 )

@@ -11,11 +11,11 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/spokelet/spokelet/internal/importing"
-	"github.com/spokelet/spokelet/internal/kube"
+	"github.com/spokelet/spokelet/internal/membership/clusterimport"
+	"github.com/spokelet/spokelet/internal/membership/jointoken"
+	"github.com/spokelet/spokelet/internal/platform/kube"
 	"github.com/spokelet/spokelet/pkg/apis/ocm"
 	"github.com/spokelet/spokelet/pkg/apis/v1alpha1"
-	"github.com/spokelet/spokelet/pkg/invite"
 )
 
 // importDesk is a namespace on a hub, in which a test asks for imports.
@@ -33,7 +33,7 @@ func newImportDesk(t *testing.T, hub *plane) importDesk {
 }
 
 func (d importDesk) imports() kube.Resource[*v1alpha1.ClusterImport] {
-	return importing.Imports.On(d.hub.client).In(d.namespace)
+	return clusterimport.Imports.On(d.hub.client).In(d.namespace)
 }
 
 func (d importDesk) setSecret(name, key string, value []byte) {
@@ -77,7 +77,7 @@ func (d importDesk) neverHas(name string) {
 
 // importTokens counts the hub's tokens for a cluster name.
 func importTokens(t testing.TB, hub *plane, name string) (count int) {
-	records, err := invite.List(t.Context(), hub.client)
+	records, err := jointoken.List(t.Context(), hub.client)
 	require.NoError(t, err)
 	for _, record := range records {
 		if record.ClusterName == name {

@@ -21,9 +21,9 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
-	"github.com/spokelet/spokelet/internal/importing"
-	"github.com/spokelet/spokelet/internal/kube"
-	"github.com/spokelet/spokelet/internal/sandbox"
+	"github.com/spokelet/spokelet/internal/demo/sandbox"
+	"github.com/spokelet/spokelet/internal/membership/clusterimport"
+	"github.com/spokelet/spokelet/internal/platform/kube"
 	"github.com/spokelet/spokelet/pkg/apis/ocm"
 	"github.com/spokelet/spokelet/pkg/apis/v1alpha1"
 	"github.com/spokelet/spokelet/test/harness"
@@ -109,7 +109,7 @@ func importBySpokectl(t *testing.T, p *plane) {
 	require.Equal(t, 1, importTokens(t, hub, name))
 	m := importedMember(t, name, hub, p)
 	require.NoError(t, <-waited)
-	assert.True(t, importing.Joined(m.cluster(t)))
+	assert.True(t, clusterimport.Joined(m.cluster(t)))
 	assert.Equal(t, "prod", m.cluster(t).Labels["env"])
 	m.deliver("imported")
 	assert.Contains(t, hub.mustSpokectl(t, args(name, "--external", "--wait")...), "nothing was changed")
@@ -267,7 +267,7 @@ func TestImportTakesTheRights(t *testing.T) {
 	t.Parallel()
 	d, user := newImportDesk(t, hub), nameOf(t)
 	importGrant(t, hub, user, "imports", `{apiGroups: [spokelet.io], resources: [clusterimports, clusterimports/status], verbs: ["*"]}`)
-	imports := importing.Imports.On(hub.client.As(user)).In(d.namespace)
+	imports := clusterimport.Imports.On(hub.client.As(user)).In(d.namespace)
 	patch := func(name, patch string, subresource ...string) error {
 		_, err := imports.Patch(t.Context(), name, types.MergePatchType, json.RawMessage(patch), subresource...)
 		return err

@@ -13,9 +13,9 @@ import (
 	"go.uber.org/zap"
 	"k8s.io/client-go/rest"
 
-	"github.com/spokelet/spokelet/internal/kube"
-	"github.com/spokelet/spokelet/internal/leader"
-	"github.com/spokelet/spokelet/internal/reconcile"
+	"github.com/spokelet/spokelet/internal/platform/kube"
+	"github.com/spokelet/spokelet/internal/platform/leader"
+	"github.com/spokelet/spokelet/internal/platform/reconcile"
 	"github.com/spokelet/spokelet/pkg/apis/ocm"
 	"github.com/spokelet/spokelet/test/harness"
 )

@@ -14,8 +14,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/spokelet/spokelet/internal/kube"
-	"github.com/spokelet/spokelet/internal/sandbox"
+	"github.com/spokelet/spokelet/internal/demo/sandbox"
+	"github.com/spokelet/spokelet/internal/platform/kube"
 	infov1beta1 "github.com/spokelet/spokelet/pkg/apis/clusterinfo/v1beta1"
 	"github.com/spokelet/spokelet/pkg/apis/proxyapi"
 	"github.com/spokelet/spokelet/test/harness"

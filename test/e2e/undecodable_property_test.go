@@ -17,10 +17,10 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	addonv1beta1 "open-cluster-management.io/api/addon/v1beta1"
 
-	"github.com/spokelet/spokelet/internal/kube"
-	"github.com/spokelet/spokelet/internal/undecodable"
+	"github.com/spokelet/spokelet/internal/hub/state"
+	"github.com/spokelet/spokelet/internal/platform/kube"
+	"github.com/spokelet/spokelet/internal/platform/undecodable"
 	"github.com/spokelet/spokelet/pkg/apis/ocm"
-	"github.com/spokelet/spokelet/pkg/hub/state"
 )
 
 type fieldSchema = apiextensionsv1.JSONSchemaProps

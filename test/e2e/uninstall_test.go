@@ -15,12 +15,12 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	workv1 "open-cluster-management.io/api/work/v1"
 
-	"github.com/spokelet/spokelet/internal/importing"
-	"github.com/spokelet/spokelet/internal/kube"
-	"github.com/spokelet/spokelet/internal/sandbox"
+	"github.com/spokelet/spokelet/internal/demo/sandbox"
+	gcev1 "github.com/spokelet/spokelet/internal/machine/v1alpha1"
+	"github.com/spokelet/spokelet/internal/membership/clusterimport"
+	"github.com/spokelet/spokelet/internal/platform/kube"
 	"github.com/spokelet/spokelet/pkg/apis/ocm"
 	"github.com/spokelet/spokelet/pkg/apis/v1alpha1"
-	gcev1 "github.com/spokelet/spokelet/pkg/machine/v1alpha1"
 	"github.com/spokelet/spokelet/test/harness"
 )
 
@@ -124,7 +124,7 @@ func (u *uninstallRig) delete(what string, more ...string) {
 
 func (u *uninstallRig) deleteGroups() {
 	before := u.workSpecs()
-	u.delete("crd", kube.ManagedClusterSets.CRDName(), importing.Imports.CRDName(), kube.ClusterTunnels.CRDName())
+	u.delete("crd", kube.ManagedClusterSets.CRDName(), clusterimport.Imports.CRDName(), kube.ClusterTunnels.CRDName())
 	u.install()
 	require.NoError(u.t, u.daemon.Restart())
 	awaitReady(u.t, u.daemon)

@@ -13,16 +13,16 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/rest"
 
-	"github.com/spokelet/spokelet/internal/daemon"
-	"github.com/spokelet/spokelet/internal/health"
-	"github.com/spokelet/spokelet/internal/kube"
-	"github.com/spokelet/spokelet/internal/reconcile"
-	"github.com/spokelet/spokelet/internal/retry"
-	"github.com/spokelet/spokelet/pkg/addon"
+	"github.com/spokelet/spokelet/internal/platform/daemon"
+	"github.com/spokelet/spokelet/internal/platform/kube"
+	"github.com/spokelet/spokelet/internal/platform/readiness"
+	"github.com/spokelet/spokelet/internal/platform/reconcile"
+	"github.com/spokelet/spokelet/internal/platform/retry"
 	"github.com/spokelet/spokelet/pkg/apis/ocm"
 	"github.com/spokelet/spokelet/pkg/proxy"
 	"github.com/spokelet/spokelet/pkg/proxy/tunnel"
 	"github.com/spokelet/spokelet/pkg/registration"
+	"github.com/spokelet/spokelet/pkg/registration/addon"
 	"github.com/spokelet/spokelet/pkg/work"
 )
 
@@ -67,7 +67,7 @@ func newAgent(ctx context.Context, name, bootstrapFile string, tunnels bool, log
 	if err := seed(ctx, local, bootstrapFile); err != nil {
 		return nil, err
 	}
-	env := daemon.Env{Log: log, Health: health.NewBoard(log), Client: local}
+	env := daemon.Env{Log: log, Health: readiness.NewBoard(log), Client: local}
 	tenants := []registration.Tenant{addon.Tenant(env, addon.Options{}), func(ctx context.Context, hub *kube.Client, accepted <-chan struct{}) {
 		work.New(env, hub, work.Options{ClusterName: name, Namespace: ocm.AgentNamespace}).Run(ctx, accepted)
 	}}

@@ -5,7 +5,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	clusterv1 "open-cluster-management.io/api/cluster/v1"
 
-	"github.com/spokelet/spokelet/internal/kube"
+	"github.com/spokelet/spokelet/internal/platform/kube"
 )
 
 // clusterState is as much of a ManagedCluster as is watched.

@@ -9,7 +9,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/spokelet/spokelet/internal/sandbox"
+	"github.com/spokelet/spokelet/internal/demo/sandbox"
 )
 
 // Link is the condition of a Relay.

@@ -8,7 +8,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/spokelet/spokelet/internal/sandbox"
+	"github.com/spokelet/spokelet/internal/demo/sandbox"
 	"github.com/spokelet/spokelet/pkg/apis/ocm"
 )
 

@@ -9,8 +9,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/spokelet/spokelet/internal/manifest"
-	"github.com/spokelet/spokelet/internal/sandbox"
+	"github.com/spokelet/spokelet/internal/delivery/manifest"
+	"github.com/spokelet/spokelet/internal/demo/sandbox"
 )
 
 func objects(t *testing.T, text string) (all []map[string]any) {

@@ -21,7 +21,7 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/spokelet/spokelet/internal/sandbox"
+	"github.com/spokelet/spokelet/internal/demo/sandbox"
 	"github.com/spokelet/spokelet/test/harness"
 )
 

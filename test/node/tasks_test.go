@@ -9,7 +9,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/spokelet/spokelet/internal/gitserver"
+	"github.com/spokelet/spokelet/internal/demo/gitserver"
 	"github.com/spokelet/spokelet/pkg/apis/ocm"
 )
 

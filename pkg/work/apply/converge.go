@@ -12,7 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	workv1 "open-cluster-management.io/api/work/v1"
 
-	"github.com/spokelet/spokelet/internal/diagnose"
+	"github.com/spokelet/spokelet/internal/platform/explain"
 	"github.com/spokelet/spokelet/pkg/work/drift"
 	"github.com/spokelet/spokelet/pkg/work/inventory"
 	"github.com/spokelet/spokelet/pkg/work/live"
@@ -31,7 +31,7 @@ func (a *Applier) applyItem(ctx context.Context, it *item) {
 			break
 		}
 	}
-	if diagnose.Unserved(err) {
+	if explain.Unserved(err) {
 		a.view.Discovery.Forget(*it.api)
 		err = fmt.Errorf("kind %s of %s is no longer served by this cluster", it.Kind, it.GroupVersion())
 	}

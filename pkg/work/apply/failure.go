@@ -15,7 +15,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/spokelet/spokelet/internal/retry"
+	"github.com/spokelet/spokelet/internal/platform/retry"
 	"github.com/spokelet/spokelet/pkg/work/live"
 	"github.com/spokelet/spokelet/pkg/work/message"
 	"github.com/spokelet/spokelet/pkg/work/metrics"

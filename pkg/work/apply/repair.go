@@ -8,7 +8,7 @@ import (
 	"go.uber.org/zap"
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/spokelet/spokelet/internal/kube"
+	"github.com/spokelet/spokelet/internal/platform/kube"
 	"github.com/spokelet/spokelet/pkg/work/desired"
 	"github.com/spokelet/spokelet/pkg/work/drift"
 	"github.com/spokelet/spokelet/pkg/work/events"

@@ -9,7 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/validate/content"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"github.com/spokelet/spokelet/internal/kube"
+	"github.com/spokelet/spokelet/internal/platform/kube"
 	"github.com/spokelet/spokelet/pkg/work/desired"
 	"github.com/spokelet/spokelet/pkg/work/drift"
 	"github.com/spokelet/spokelet/pkg/work/health"

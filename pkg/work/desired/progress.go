@@ -1,7 +1,7 @@
 package desired
 
 import (
-	"github.com/spokelet/spokelet/internal/kube"
+	"github.com/spokelet/spokelet/internal/platform/kube"
 	"github.com/spokelet/spokelet/pkg/work/fields"
 	"github.com/spokelet/spokelet/pkg/work/object"
 )

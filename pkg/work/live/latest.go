@@ -1,7 +1,7 @@
 package live
 
 import (
-	"github.com/spokelet/spokelet/internal/kube"
+	"github.com/spokelet/spokelet/internal/platform/kube"
 	"github.com/spokelet/spokelet/pkg/work/object"
 )
 

@@ -7,7 +7,7 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
-	"github.com/spokelet/spokelet/internal/kube"
+	"github.com/spokelet/spokelet/internal/platform/kube"
 )
 
 // searchTimeout is how long a kind that cannot be read holds up a search, on a cluster that otherwise answers.

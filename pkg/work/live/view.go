@@ -6,9 +6,9 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
-	"github.com/spokelet/spokelet/internal/diagnose"
-	"github.com/spokelet/spokelet/internal/kube"
-	"github.com/spokelet/spokelet/internal/reconcile"
+	"github.com/spokelet/spokelet/internal/platform/explain"
+	"github.com/spokelet/spokelet/internal/platform/kube"
+	"github.com/spokelet/spokelet/internal/platform/reconcile"
 	"github.com/spokelet/spokelet/pkg/work/metrics"
 	"github.com/spokelet/spokelet/pkg/work/object"
 )
@@ -139,7 +139,7 @@ func (v *View) Objects(api kube.API, namespace string) kube.Resource[*Object] {
 // Get reads an object's summary from the API server. It returns nil for an absent object.
 func (v *View) Get(ctx context.Context, api kube.API, id object.ID) (*Object, error) {
 	obj, err := v.Objects(api, id.Namespace).Get(ctx, id.Name)
-	if apierrors.IsNotFound(err) && !diagnose.Unserved(err) {
+	if apierrors.IsNotFound(err) && !explain.Unserved(err) {
 		return nil, nil //nolint:nilnil // absence is an answer
 	}
 	return obj.Summary(api), err

@@ -6,7 +6,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	workv1 "open-cluster-management.io/api/work/v1"
 
-	"github.com/spokelet/spokelet/internal/kube"
+	"github.com/spokelet/spokelet/internal/platform/kube"
 	"github.com/spokelet/spokelet/pkg/work/desired"
 	"github.com/spokelet/spokelet/pkg/work/inventory"
 	"github.com/spokelet/spokelet/pkg/work/object"

@@ -12,9 +12,9 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"github.com/spokelet/spokelet/internal/diagnose"
-	"github.com/spokelet/spokelet/internal/kube"
-	"github.com/spokelet/spokelet/internal/reconcile"
+	"github.com/spokelet/spokelet/internal/platform/explain"
+	"github.com/spokelet/spokelet/internal/platform/kube"
+	"github.com/spokelet/spokelet/internal/platform/reconcile"
 	"github.com/spokelet/spokelet/pkg/work/desired"
 	"github.com/spokelet/spokelet/pkg/work/inventory"
 	"github.com/spokelet/spokelet/pkg/work/live"
@@ -167,7 +167,7 @@ func (p *Pruner) prune(ctx context.Context, request Request, t *target) (done bo
 		obj, err = p.view.Get(ctx, t.watch.API, t.ID)
 	}
 	switch {
-	case diagnose.Unserved(err):
+	case explain.Unserved(err):
 		p.view.Discovery.Forget(t.watch.API) // another version may still serve it
 		p.view.Requeue.After(minRecheck)
 		return false, nil

@@ -1,0 +1,138 @@
+package checkout
+
+import (
+	"bufio"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path"
+	"strings"
+
+	"github.com/go-git/go-git/v5/plumbing"
+	"github.com/go-git/go-git/v5/plumbing/filemode"
+	"github.com/go-git/go-git/v5/plumbing/object"
+
+	"github.com/spokelet/spokelet/internal/delivery/git"
+	"github.com/spokelet/spokelet/internal/delivery/git/unfetched"
+)
+
+const (
+	lfsPointer = "version https://git-lfs.github.com/spec/v1\n"
+	maxName    = 255
+	maxPath    = 1024
+)
+
+// A plan lists all that is to be written, parents first, so that a tree past a limit writes nothing.
+type plan struct {
+	limits  limits
+	objects *pack
+	// entries are named by their whole paths.
+	entries []object.TreeEntry
+	sizes   map[plumbing.Hash]int64
+	result  git.Result
+}
+
+func (l limits) write(objects *pack, tree plumbing.Hash, dir string) (git.Result, error) {
+	p := plan{limits: l, objects: objects, sizes: map[plumbing.Hash]int64{}}
+	if err := p.add(tree, "", 0); err != nil {
+		return git.Result{}, err
+	}
+	root, err := os.OpenRoot(dir)
+	if err != nil {
+		return git.Result{}, err
+	}
+	defer root.Close()
+	for _, entry := range p.entries {
+		if err := p.create(root, entry); err != nil {
+			return git.Result{}, fmt.Errorf("writing %.200q: %w", entry.Name, err)
+		}
+	}
+	return p.result, nil
+}
+
+func (p *plan) add(id plumbing.Hash, folder string, depth int) error {
+	if depth > p.limits.depth {
+		return fmt.Errorf("the folder %.200q is nested deeper than the limit of %d: move it up", folder, p.limits.depth)
+	}
+	tree, err := p.objects.tree(id)
+	if err != nil {
+		return broken(err)
+	}
+	seen := map[string]bool{}
+	for _, entry := range tree.Entries {
+		name := entry.Name
+		entry.Name = path.Join(folder, name)
+		switch {
+		case name == "." || name == ".." || strings.EqualFold(name, ".git") || strings.Contains(name, "/"):
+			return fmt.Errorf("the folder %.200q has an entry named %.80q, which Git does not allow: remove it", "/"+folder, name)
+		case len(name) > maxName || len(entry.Name) > maxPath:
+			return fmt.Errorf("the path %.200q is longer than the limit of %d bytes, or %d for one name: shorten it", entry.Name, maxPath, maxName)
+		case seen[name]:
+			return fmt.Errorf("the commit has %.200q twice, which Git does not allow: remove one", entry.Name)
+		case len(p.entries) == p.limits.entries:
+			return fmt.Errorf("the commit has more than the limit of %d files and folders: split the repository", p.limits.entries)
+		}
+		seen[name] = true
+		p.entries = append(p.entries, entry)
+		if entry.Mode == filemode.Dir {
+			err = p.add(entry.Hash, entry.Name, depth+1)
+		} else if entry.Mode != filemode.Submodule {
+			err = p.count(entry.Hash)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (p *plan) count(id plumbing.Hash) error {
+	if _, known := p.sizes[id]; !known {
+		blob, err := p.objects.blob(id)
+		if err != nil {
+			return broken(err)
+		}
+		p.sizes[id] = blob.Size
+	}
+	p.result.Files++
+	if p.result.Bytes += p.sizes[id]; p.result.Bytes > p.limits.bytes {
+		return fmt.Errorf("the commit's files are larger than the limit of %d MiB: keep large files in another repository", p.limits.bytes>>20)
+	}
+	return nil
+}
+
+// create never opens what exists, so nothing is written through a link, even where names ignore case.
+func (p *plan) create(root *os.Root, entry object.TreeEntry) error {
+	if entry.Mode == filemode.Dir {
+		return root.Mkdir(entry.Name, 0o700)
+	}
+	if entry.Mode == filemode.Submodule {
+		return root.Symlink(unfetched.Submodule, entry.Name)
+	}
+	blob, err := p.objects.blob(entry.Hash)
+	if err != nil {
+		return err
+	}
+	reader, err := blob.Reader()
+	if err != nil {
+		return err
+	}
+	defer reader.Close()
+	content := bufio.NewReaderSize(reader, maxPath)
+	start, _ := content.Peek(maxPath) // short for a short file
+	switch {
+	case entry.Mode == filemode.Symlink && blob.Size > maxPath:
+		return fmt.Errorf("the link's target is longer than the limit of %d bytes", maxPath)
+	case entry.Mode == filemode.Symlink:
+		return root.Symlink(string(start), entry.Name)
+	case blob.Size < maxPath && strings.HasPrefix(string(start), lfsPointer):
+		return root.Symlink(unfetched.LFS, entry.Name)
+	}
+	file, err := root.OpenFile(entry.Name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+	if err != nil {
+		return err
+	}
+	_, err = io.Copy(file, content)
+	return errors.Join(err, file.Close())
+}

@@ -1,0 +1,152 @@
+package render
+
+import (
+	"cmp"
+	"crypto/md5"
+	"errors"
+	"fmt"
+	"path"
+	"regexp"
+	"slices"
+	"strings"
+	"sync/atomic"
+
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	"github.com/spokelet/spokelet/internal/delivery/bundle"
+	"github.com/spokelet/spokelet/internal/delivery/render/fleet"
+	"github.com/spokelet/spokelet/internal/delivery/render/repofs"
+)
+
+const (
+	maxBundles = 1000
+	// maxName is Helm's limit for a release.
+	maxName = 53
+)
+
+var (
+	plainName  = regexp.MustCompile(`^[a-z0-9-]*$`)
+	separators = regexp.MustCompile(`[^a-z0-9]+`)
+)
+
+// app is a bundle while it is rendered.
+type app struct {
+	bundle.Bundle
+	file     *fleet.File
+	variants []*variant
+	// hollow says that the folder only holds other bundles.
+	hollow atomic.Bool
+}
+
+// discover returns a bundle for each path, and for each folder below one that has a fleet.yaml.
+// Its notes name the bundles that a .fleetignore leaves out.
+func discover(tree *repofs.Tree, name string, paths []string) (apps []*app, notes []string, err error) {
+	if len(paths) == 0 {
+		paths = []string{"."}
+	}
+	var dirs, ignored []string
+	for _, given := range paths {
+		found, left, err := bundleFolders(tree, given)
+		if err != nil {
+			return nil, nil, fmt.Errorf("path %q: %w", given, err)
+		}
+		dirs, ignored = append(dirs, found...), append(ignored, left...)
+	}
+	for _, dir := range ignored {
+		if !slices.Contains(dirs, dir) {
+			notes = append(notes, dir+": the bundle is not delivered, because a .fleetignore above it leaves it out")
+		}
+	}
+	apps, err = readBundles(tree, name, dirs)
+	return apps, notes, err
+}
+
+func readBundles(tree *repofs.Tree, name string, dirs []string) ([]*app, error) {
+	slices.Sort(dirs)
+	if dirs = slices.Compact(dirs); len(dirs) > maxBundles {
+		return nil, fmt.Errorf("the paths hold %d bundles, and a repository may have %d: deliver fewer paths", len(dirs), maxBundles)
+	}
+	apps := make([]*app, len(dirs))
+	owners := map[string]string{}
+	for i, dir := range dirs {
+		file, err := fleet.Read(tree, dir)
+		if err != nil {
+			return nil, err
+		}
+		a := &app{file: file, Bundle: bundle.Bundle{
+			Name: cmp.Or(file.Name.Value, bundleName(path.Join(name, dir))), Path: dir, Labels: file.Labels,
+			DependsOn: file.DependsOn, MaxUnavailable: file.RolloutStrategy.MaxUnavailable, Notes: file.Notes(),
+		}}
+		if err := checkLabel("name", fleet.Text{Value: a.Name, At: file.Name.At}); err != nil {
+			return nil, err
+		}
+		if other, taken := owners[a.Name]; taken {
+			return nil, file.Name.Wrap(fmt.Errorf("%s and %s would both be the bundle %q: set name in a fleet.yaml of one", other, dir, a.Name))
+		}
+		apps[i], owners[a.Name] = a, dir
+	}
+	return apps, nil
+}
+
+func bundleFolders(tree *repofs.Tree, given string) (dirs, ignored []string, err error) {
+	// As in Fleet, a leading slash stands for the repository's top.
+	glob, err := tree.Join(".", strings.TrimLeft(given, "/"))
+	if err != nil {
+		return nil, nil, err
+	}
+	roots, err := tree.Folders(glob)
+	if err != nil {
+		return nil, nil, err
+	} else if len(roots) == 0 {
+		return nil, nil, errors.New("it matches no folder")
+	}
+	for _, root := range roots {
+		found, left, err := tree.Survey(".", root, repofs.Entry.Hidden)
+		if err != nil {
+			return nil, nil, err
+		}
+		// A line such as *.yaml is about a bundle's files, and does not hide its fleet.yaml.
+		dirs = append(dirs, withFleetFile(append(found, left...))...)
+		for _, entry := range left {
+			if entry.IsDir() && !entry.Hidden() {
+				below, _ := tree.Walk(entry.Path, entry.Path, repofs.Entry.Hidden) // what is ignored may be broken
+				ignored = append(ignored, withFleetFile(below)...)
+			}
+		}
+	}
+	return append(dirs, roots...), ignored, nil
+}
+
+func withFleetFile(entries []repofs.Entry) (dirs []string) {
+	for _, entry := range entries {
+		if !entry.IsDir() && fleet.IsFile(entry.Name()) {
+			dirs = append(dirs, path.Dir(entry.Path))
+		}
+	}
+	return dirs
+}
+
+// bundleName gives the name that Fleet would, because dependsOn refers to it,
+// and because it is the default release name, after which charts name their objects.
+func bundleName(id string) string {
+	sum := func(text string) string { return fmt.Sprintf("%x", md5.Sum([]byte(text))) }
+	name := strings.ReplaceAll(id, "/", "-")
+	if !plainName.MatchString(name) {
+		name += "-" + sum(name)[:8]
+	}
+	name = strings.Trim(separators.ReplaceAllString(strings.ToLower(name), "-"), "-")
+	switch {
+	case name == "":
+		return sum(id)[:24]
+	case len(name) > maxName:
+		return strings.TrimSuffix(name[:maxName-6], "-") + "-" + sum(name)[:5]
+	}
+	return name
+}
+
+func checkLabel(field string, text fleet.Text) error {
+	if text.Value != "" && len(validation.IsDNS1123Label(text.Value)) > 0 {
+		return text.Wrap(fmt.Errorf("%s %q must be up to 63 lower-case letters, digits and hyphens, with no hyphen first or last", field, text.Value))
+	}
+	return nil
+}

@@ -1,0 +1,76 @@
+package render
+
+import (
+	"bytes"
+	"path"
+	"reflect"
+	"strings"
+
+	"github.com/spokelet/spokelet/internal/delivery/manifest"
+	"github.com/spokelet/spokelet/internal/delivery/render/fleet"
+	"github.com/spokelet/spokelet/internal/delivery/render/repofs"
+)
+
+// remains names a sign that a plain bundle without objects has lost them by
+// accident. It must then not pass for a folder that only holds other bundles.
+func (v *variant) remains() string {
+	for _, file := range v.plain.files {
+		if text, _ := manifest.Text(file.name, file.data); strings.TrimSpace(text) == "" {
+			return file.name + " is empty"
+		}
+	}
+	switch name := path.Join(v.app.Path, "fleet.yaml"); {
+	case v.app.file.Empty():
+		return name + " is empty"
+	case !reflect.ValueOf(v.app.file.Helm).IsZero():
+		return name + " names no chart"
+	}
+	return ""
+}
+
+func (a *app) plainFiles() (names []string) {
+	for _, v := range a.variants {
+		if v.plain != nil {
+			for _, file := range v.plain.files {
+				names = append(names, file.name)
+			}
+		}
+	}
+	return names
+}
+
+// noteBesideChart names the manifests in a bundle's folder that its chart, which is elsewhere, displaces.
+func (r *run) noteBesideChart(v *variant) error {
+	entries, err := r.tree.Walk(".", v.app.Path, func(entry repofs.Entry) bool {
+		if r.isForeign(v, entry) {
+			return true
+		}
+		if !entry.IsDir() {
+			return !manifest.IsManifest(entry.Path)
+		}
+		hasChart, hasKustomization, _ := styleOf(r.tree, entry.Path)
+		return hasChart || hasKustomization
+	})
+	for _, entry := range entries {
+		// A file that is not delivered need not be sound.
+		data, _ := r.tree.Read(entry.Path)
+		if read, _ := manifest.Decode(entry.Path, bytes.NewReader(data)); len(read.Objects) > 0 {
+			v.notes = append(v.notes, entry.Path+": not delivered, because the bundle is a chart; move it to a folder with a fleet.yaml of its own")
+		}
+	}
+	return err
+}
+
+// isForeign reports whether an entry below a bundle's folder is none of its own manifests.
+func (r *run) isForeign(v *variant, entry repofs.Entry) bool {
+	return entry.Hidden() || entry.Path == path.Join(v.app.Path, "overlays") || r.bundleAt[entry.Path] ||
+		!entry.IsDir() && (fleet.IsFile(entry.Name()) || v.app.file.IsValuesFile(v.app.Path, entry.Path))
+}
+
+// noteUnusedOverlays is for a repository in Kustomize's usual layout, of which only the base would be delivered.
+func (r *run) noteUnusedOverlays(v *variant) {
+	dir := path.Join(v.app.Path, "overlays")
+	if _, _, err := r.tree.Resolve(dir); err == nil && len(v.options.YAML.Overlays) == 0 && !v.app.file.Varies() && !r.bundleAt[dir] {
+		v.notes = append(v.notes, dir+": only what a fleet.yaml or a path names is delivered from here")
+	}
+}

@@ -1,0 +1,132 @@
+package render
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"path"
+	"slices"
+	"strings"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/util/json"
+
+	"github.com/spokelet/spokelet/internal/delivery/bundle"
+	"github.com/spokelet/spokelet/internal/delivery/manifest"
+	"github.com/spokelet/spokelet/internal/delivery/render/fleet"
+)
+
+const (
+	// deleteAnnotation, set to "true", lets an object go that would be kept for its kind.
+	deleteAnnotation = "spokelet.io/delete"
+	policyAnnotation = "helm.sh/resource-policy"
+)
+
+var (
+	builtInNamespaces = []string{"default", "kube-system", "kube-public", "kube-node-lease"}
+
+	errEmpty = errors.New("it gives no Kubernetes object: to take it off clusters, remove the folder or its path, or set doNotDeploy")
+)
+
+// pile gathers the objects of one input.
+type pile struct {
+	manifest.Result
+	// files becomes bundle.Content.Files.
+	files map[string]bool
+}
+
+func newPile() *pile { return &pile{files: map[string]bool{}} }
+
+func (p *pile) add(more manifest.Result) {
+	p.Objects = append(p.Objects, more.Objects...)
+	p.Places = append(p.Places, more.Places...)
+	p.Skipped = append(p.Skipped, more.Skipped...)
+}
+
+// finish makes the objects fit for delivery. place returns the namespace for each.
+func (p *pile) finish(place func(obj *unstructured.Unstructured, namespaced bool) (string, error)) ([]bundle.Object, error) {
+	defined := definitionsIn(p.Objects)
+	seen := map[string]string{}
+	finished := make([]bundle.Object, len(p.Objects))
+	for i, obj := range p.Objects {
+		kind := kindOf(obj)
+		namespace, err := place(obj, defined.namespaced(kind))
+		if err != nil {
+			return nil, fmt.Errorf("%s: %w", p.Places[i], err)
+		}
+		obj.SetNamespace(namespace)
+		id := kind.String() + " " + path.Join(namespace, obj.GetName())
+		if first, twice := seen[id]; twice {
+			return nil, fmt.Errorf("%s: %s is in the input twice: remove one (the other is at %s)", p.Places[i], id, first)
+		}
+		seen[id] = p.Places[i]
+		finished[i] = bundle.Object{
+			Group: kind.Group, Kind: kind.Kind, Namespace: namespace, Name: obj.GetName(),
+			Resource: defined.resource(kind), Keep: keeps(obj),
+		}
+		if finished[i].Manifest, err = json.Marshal(obj.Object); err != nil {
+			return nil, fmt.Errorf("%s: %w", p.Places[i], err)
+		}
+	}
+	return finished, nil
+}
+
+// content applies a fleet.yaml's options to the objects.
+func (p *pile) content(o *fleet.Options) (bundle.Content, error) {
+	if len(p.Objects) == 0 {
+		return bundle.Content{}, errEmpty
+	}
+	if err := p.checkSpelling(); err != nil {
+		return bundle.Content{}, err
+	}
+	forced, home := o.Namespace.Value, namespaceOf(o)
+	p.provide(home, o)
+	objects, err := p.finish(func(obj *unstructured.Unstructured, namespaced bool) (string, error) {
+		if namespaced {
+			return cmp.Or(forced, obj.GetNamespace(), home), nil
+		}
+		if kind := kindOf(obj); forced == "" || kind == crdKind || kind == namespaceKind && obj.GetName() == forced {
+			return "", nil
+		}
+		return "", fmt.Errorf("%s %s has no namespace, and the bundle is confined to %q by %s: use defaultNamespace instead", obj.GetKind(), obj.GetName(), forced, o.Namespace.At)
+	})
+	for i := range objects {
+		objects[i].Ignore = o.Ignored(p.Objects[i])
+	}
+	return bundle.Content{Objects: objects, KeepResources: o.KeepResources, Files: p.files}, err
+}
+
+func namespaceOf(o *fleet.Options) string {
+	return cmp.Or(o.Namespace.Value, o.DefaultNamespace.Value, metav1.NamespaceDefault)
+}
+
+// provide adds the bundle's namespace if it lacks it, as Fleet creates it.
+func (p *pile) provide(name string, o *fleet.Options) {
+	i := slices.IndexFunc(p.Objects, func(obj *unstructured.Unstructured) bool {
+		return kindOf(obj) == namespaceKind && obj.GetName() == name
+	})
+	if i < 0 {
+		bare := len(o.NamespaceLabels)+len(o.NamespaceAnnotations) == 0
+		if bare && slices.Contains(builtInNamespaces, name) || o.CreateNamespace != nil && !*o.CreateNamespace {
+			return
+		}
+		namespace := &unstructured.Unstructured{Object: map[string]any{"apiVersion": "v1", "kind": "Namespace", "metadata": map[string]any{"name": name}}}
+		i, p.Objects, p.Places = 0, slices.Insert(p.Objects, 0, namespace), slices.Insert(p.Places, 0, "fleet.yaml")
+	}
+	if namespace := p.Objects[i]; len(o.NamespaceLabels) > 0 {
+		namespace.SetLabels(labels.Merge(namespace.GetLabels(), o.NamespaceLabels))
+	}
+	if namespace := p.Objects[i]; len(o.NamespaceAnnotations) > 0 {
+		namespace.SetAnnotations(labels.Merge(namespace.GetAnnotations(), o.NamespaceAnnotations))
+	}
+}
+
+func keeps(obj *unstructured.Unstructured) bool {
+	if strings.EqualFold(strings.TrimSpace(annotation(obj, policyAnnotation)), "keep") {
+		return true
+	}
+	kind := kindOf(obj)
+	return (kind == namespaceKind || kind == crdKind || kind == claimKind) && annotation(obj, deleteAnnotation) != "true"
+}

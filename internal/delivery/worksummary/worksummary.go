@@ -1,0 +1,76 @@
+// Package worksummary reads ManifestWorks without their manifests, for whoever watches the works of a whole fleet.
+package worksummary
+
+import (
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	workv1 "open-cluster-management.io/api/work/v1"
+
+	"github.com/spokelet/spokelet/internal/platform/kube"
+	"github.com/spokelet/spokelet/pkg/apis/v1alpha1"
+)
+
+// Work is the part of a ManifestWork that the hub's jobs read. Leaving the
+// manifests undecoded keeps the hub's memory apart from their size.
+type Work struct {
+	metav1.ObjectMeta `json:"metadata"`
+
+	Spec struct {
+		DeleteOption *workv1.DeleteOption `json:"deleteOption"`
+		// ReadOnly stands in for manifestConfigs.
+		ReadOnly anyReadOnly `json:"manifestConfigs"`
+	} `json:"spec"`
+	Status struct {
+		Conditions []metav1.Condition `json:"conditions"`
+	} `json:"status"`
+
+	// Written stands in for the annotation v1alpha1.AnnotationWritten, and is zero without a readable one.
+	Written v1alpha1.Written `json:"-"`
+}
+
+// anyReadOnly says whether some of a work's manifestConfigs has the strategy ReadOnly.
+type anyReadOnly bool
+
+func (a *anyReadOnly) UnmarshalJSONFrom(decoder *jsontext.Decoder) error {
+	var configs []struct {
+		UpdateStrategy workv1.UpdateStrategy `json:"updateStrategy"`
+	}
+	err := json.UnmarshalDecode(decoder, &configs)
+	for _, config := range configs {
+		*a = *a || config.UpdateStrategy.Type == workv1.UpdateStrategyTypeReadOnly
+	}
+	return err
+}
+
+// UnmarshalJSONFrom trims each work as it is read, so that not even a list holds more.
+func (w *Work) UnmarshalJSONFrom(decoder *jsontext.Decoder) error {
+	type plain Work
+	if err := json.UnmarshalDecode(decoder, (*plain)(w)); err != nil {
+		return err
+	}
+	if written, ok := w.Annotations[v1alpha1.AnnotationWritten]; ok && json.Unmarshal([]byte(written), &w.Written) != nil {
+		w.Written = v1alpha1.Written{}
+	}
+	w.ManagedFields = nil
+	delete(w.Annotations, v1alpha1.AnnotationWritten)
+	delete(w.Annotations, corev1.LastAppliedConfigAnnotation)
+	if len(w.Annotations) == 0 {
+		w.Annotations = nil
+	}
+	for i := range w.Status.Conditions {
+		switch condition := &w.Status.Conditions[i]; condition.Type {
+		// The message of Applied stays: by it, a departure tells a stock agent from ours.
+		case workv1.WorkAvailable, v1alpha1.ConditionReady:
+			if condition.Status == metav1.ConditionTrue {
+				condition.Message = ""
+			}
+		}
+	}
+	return nil
+}
+
+// Type reads ManifestWorks as Works. Patch one, or Replace it with a whole
+// ManifestWork: an Update would drop its manifests.
+var Type = kube.As[*Work](kube.ManifestWorks)

@@ -1,0 +1,100 @@
+package diagnosis
+
+import (
+	"fmt"
+
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	workv1 "open-cluster-management.io/api/work/v1"
+
+	"github.com/spokelet/spokelet/internal/delivery/plan"
+	"github.com/spokelet/spokelet/internal/diagnosis/workstate"
+	"github.com/spokelet/spokelet/pkg/apis/v1alpha1"
+)
+
+func (s *Snapshot) apply(works []*workv1.ManifestWork) Finding {
+	return s.each(works, "applied", func(work *workv1.ManifestWork) *Finding {
+		if work.DeletionTimestamp != nil {
+			return new(found(Broken, "the work %s is being deleted, since %s ago", work.Name, s.age(work.DeletionTimestamp.Time)).
+				with(workstate.Of(work).Causes...).fix("let that end, and deliver it again if it is wanted", ""))
+		}
+		switch workstate.Status(work.Status.Conditions, workv1.WorkApplied, work.Generation) {
+		case metav1.ConditionTrue:
+			return nil
+		case metav1.ConditionFalse:
+			failed := found(Broken, "the work %s is not applied", work.Name).with(workstate.Of(work).Causes...)
+			if owner := plan.OwnerOf(work.Labels); owner != (plan.Owner{}) {
+				return new(failed.fix("mend the manifest in "+owner.String()+", or give the cluster what it lacks", ""))
+			}
+			return new(failed.fix("give the cluster what it lacks, or mend the manifest and apply it again", fmt.Sprintf("spokectl apply %s -f PATH --cluster %s --wait", work.Name, s.Name)))
+		}
+		return new(s.unreported(work, workv1.WorkApplied))
+	})
+}
+
+func (s *Snapshot) health(works []*workv1.ManifestWork) Finding {
+	finding := s.each(works, "ready", func(work *workv1.ManifestWork) *Finding {
+		switch short := workstate.Of(work); {
+		case short == nil:
+			return nil
+		case len(short.Causes) == 0:
+			return new(s.unreported(work, workv1.WorkAvailable))
+		default:
+			return new(found(Broken, "the work %s is applied, but %s", work.Name, short.Step).with(short.Causes...).
+				fix("look at those objects on the cluster; this adds a kubectl context for it", "spokectl kubeconfig "+s.Name))
+		}
+	})
+	if finding.Verdict != OK {
+		return finding
+	}
+	var warnings []string
+	for _, work := range works {
+		if meta.FindStatusCondition(work.Status.Conditions, v1alpha1.ConditionReady) == nil {
+			finding = found(OK, "the objects exist; a stock agent does not report whether they are healthy")
+		}
+		if drifted := workstate.Drift(work.Status.Conditions); drifted != nil {
+			warnings = append(warnings, work.Name+" has "+drifted.Brief())
+		}
+		for _, message := range workstate.Unowned(work.Status.Conditions) {
+			warnings = append(warnings, work.Name+": "+message)
+		}
+	}
+	if len(warnings) > 0 {
+		finding.Verdict = Warning
+	}
+	return finding.with(warnings...)
+}
+
+// each returns the first fault in full, and names the other works that have one.
+func (s *Snapshot) each(works []*workv1.ManifestWork, reached string, fault func(*workv1.ManifestWork) *Finding) Finding {
+	var first *Finding
+	var others []string
+	for _, work := range works {
+		if f := fault(work); first == nil {
+			first = f
+		} else if f != nil {
+			others = append(others, "also, "+f.Text)
+		}
+	}
+	switch {
+	case s.Works.Forbidden:
+		return unread("its works")
+	case len(works) == 0:
+		return found(Skipped, "it has no work")
+	case first != nil:
+		return first.with(others...)
+	case len(works) == 1:
+		return found(OK, "%s is %s", names(works), reached)
+	}
+	return found(OK, "all %d works are %s", len(works), reached)
+}
+
+// unreported explains a condition that says nothing of the work as it is now.
+func (s *Snapshot) unreported(work *workv1.ManifestWork, kind string) Finding {
+	finding := found(Broken, "the agent has not reported on the work %s, which was created %s ago", work.Name, s.age(work.CreationTimestamp.Time))
+	if condition := meta.FindStatusCondition(work.Status.Conditions, kind); condition != nil && condition.ObservedGeneration != work.Generation {
+		finding = found(Broken, "the status of the work %s is stale: it is %s old and describes generation %d, not %d",
+			work.Name, s.age(reportedAt(work, work.Status.Conditions)), condition.ObservedGeneration, work.Generation)
+	}
+	return finding.fix("wait a moment; then "+checkAgent, agentPods)
+}

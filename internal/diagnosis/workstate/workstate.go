@@ -1,0 +1,130 @@
+// Package workstate judges how far a ManifestWork has been delivered. Causes
+// are the agent's words: escape them for wherever they are shown.
+package workstate
+
+import (
+	"cmp"
+	"fmt"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	workv1 "open-cluster-management.io/api/work/v1"
+
+	"github.com/spokelet/spokelet/internal/platform/undecodable"
+	"github.com/spokelet/spokelet/pkg/apis/v1alpha1"
+)
+
+// Status is a condition's status as far as it describes a generation: Unknown
+// if it describes another, and "" if nobody has set it.
+func Status(conditions []metav1.Condition, kind string, generation int64) metav1.ConditionStatus {
+	switch condition := meta.FindStatusCondition(conditions, kind); {
+	case condition == nil:
+		return ""
+	case condition.ObservedGeneration != generation:
+		return metav1.ConditionUnknown
+	default:
+		return condition.Status
+	}
+}
+
+// Shortfall is the first step of its delivery that a work has not reached.
+type Shortfall struct {
+	Step string
+	// Causes are what the agent says of it, by manifest where it can.
+	Causes []string
+	// Failed says that waiting is unlikely to help.
+	Failed bool
+}
+
+// Of returns nil for a work that is delivered.
+func Of(work *workv1.ManifestWork) *Shortfall {
+	return judge(&work.ObjectMeta, work.Status.Conditions, work.Status.ResourceStatus.Manifests)
+}
+
+// OfConditions is Of for a work whose status by manifest is not at hand.
+func OfConditions(work *metav1.ObjectMeta, conditions []metav1.Condition) *Shortfall {
+	return judge(work, conditions, nil)
+}
+
+// Drift returns nil unless some object differs from its manifest and is not being repaired.
+func Drift(conditions []metav1.Condition) *Shortfall {
+	if !meta.IsStatusConditionTrue(conditions, v1alpha1.ConditionDrifted) {
+		return nil
+	}
+	return &Shortfall{Step: "drifted", Causes: messageOf(conditions, v1alpha1.ConditionDrifted)}
+}
+
+// Unowned returns what the agent says of objects that a restore has left over or replaced by copies.
+func Unowned(conditions []metav1.Condition) (messages []string) {
+	for _, kind := range []string{v1alpha1.ConditionLeftOver, v1alpha1.ConditionOwnershipUnknown} {
+		messages = append(messages, messageOf(conditions, kind)...)
+	}
+	return messages
+}
+
+func judge(work *metav1.ObjectMeta, conditions []metav1.Condition, manifests []workv1.ManifestCondition) *Shortfall {
+	if field := undecodable.Of(work); field != nil {
+		return &Shortfall{Step: "not readable", Causes: []string{field.Error()}, Failed: true}
+	}
+	if work.DeletionTimestamp != nil {
+		return &Shortfall{Step: "being deleted", Causes: messageOf(conditions, workv1.WorkDeleting)}
+	}
+	for _, kind := range []string{workv1.WorkApplied, workv1.WorkAvailable, v1alpha1.ConditionReady} {
+		condition := meta.FindStatusCondition(conditions, kind)
+		switch {
+		case condition == nil && kind == v1alpha1.ConditionReady: // stock agents do not report it
+		case condition == nil || condition.ObservedGeneration != work.Generation:
+			return &Shortfall{Step: fmt.Sprintf("the agent has not reported on generation %d", work.Generation)}
+		case condition.Status != metav1.ConditionTrue:
+			causes := causesOf(manifests, kind)
+			if len(causes) == 0 {
+				causes = messageOf(conditions, kind)
+			}
+			return &Shortfall{Step: "not " + strings.ToLower(kind), Causes: causes, Failed: kind == workv1.WorkApplied || condition.Reason == "Failed"}
+		}
+	}
+	return nil
+}
+
+func causesOf(manifests []workv1.ManifestCondition, kind string) (causes []string) {
+	for _, manifest := range manifests {
+		if condition := meta.FindStatusCondition(manifest.Conditions, kind); condition != nil && condition.Status != metav1.ConditionTrue {
+			id := manifest.ResourceMeta
+			causes = append(causes, ObjectName(id.Kind, id.Namespace, id.Name)+": "+cmp.Or(condition.Message, condition.Reason))
+		}
+	}
+	return causes
+}
+
+func messageOf(conditions []metav1.Condition, kind string) []string {
+	if condition := meta.FindStatusCondition(conditions, kind); condition != nil {
+		return []string{cmp.Or(condition.Message, condition.Reason)}
+	}
+	return nil
+}
+
+// ObjectName is how an object is named to people.
+func ObjectName(kind, namespace, name string) string {
+	return kind + " " + strings.TrimPrefix(namespace+"/"+name, "/")
+}
+
+// Brief fits a table cell or a line of progress.
+func (s *Shortfall) Brief() string {
+	if len(s.Causes) == 0 {
+		return s.Step
+	}
+	cause := Clip(s.Causes[0], 200)
+	if more := len(s.Causes) - 1; more > 0 {
+		cause += fmt.Sprintf(" (and %d more)", more)
+	}
+	return s.Step + ": " + cause
+}
+
+// Clip cuts text that is longer than width characters.
+func Clip(text string, width int) string {
+	if clipped := fmt.Sprintf("%.*s", width, text); len(clipped) < len(text) {
+		return clipped + "..."
+	}
+	return text
+}

@@ -1,0 +1,187 @@
+// Package acceptance gives an accepted cluster its namespace, its Lease and
+// its rights, binds those to one certificate user, and takes them away again.
+package acceptance
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	coordinationv1 "k8s.io/api/coordination/v1"
+	corev1 "k8s.io/api/core/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	clusterv1 "open-cluster-management.io/api/cluster/v1"
+
+	"github.com/spokelet/spokelet/internal/hub/departure"
+	"github.com/spokelet/spokelet/internal/hub/state"
+	"github.com/spokelet/spokelet/internal/platform/kube"
+	"github.com/spokelet/spokelet/internal/platform/reconcile"
+	"github.com/spokelet/spokelet/pkg/apis/ocm"
+	"github.com/spokelet/spokelet/pkg/apis/v1alpha1"
+	"github.com/spokelet/spokelet/pkg/auth"
+)
+
+const labelTerminating = "spokelet.io/terminating"
+
+type controller struct {
+	hub        *state.Hub
+	clusters   *state.Shared[*clusterv1.ManagedCluster]
+	identities *state.Shared[*v1alpha1.ClusterIdentity]
+	requests   *state.Requests
+	departures *departure.Desk
+	uid        atomic.Pointer[types.UID]
+
+	namespaces      owned[*corev1.Namespace]
+	leases          owned[*coordinationv1.Lease]
+	roles           owned[*rbacv1.ClusterRole]
+	clusterBindings owned[*rbacv1.ClusterRoleBinding]
+	bindings        owned[*rbacv1.RoleBinding]
+}
+
+// New returns the job's loop, keyed by cluster name.
+func New(hub *state.Hub) *reconcile.Loop {
+	c := &controller{hub: hub, clusters: hub.Clusters(), identities: hub.Identities(), requests: hub.Requests()}
+	loop := reconcile.New(reconcile.Options{Name: "acceptance", Workers: 16, Log: hub.Log}, c.reconcile)
+
+	c.departures = departure.New(hub, loop.Add)
+	c.namespaces = own(hub, loop, kube.Namespaces, exists)
+	c.roles = own(hub, loop, clusterRoles, func(a, b *rbacv1.ClusterRole) bool { return equality.Semantic.DeepEqual(a.Rules, b.Rules) })
+	c.clusterBindings = own(hub, loop, clusterRoleBindings, func(a, b *rbacv1.ClusterRoleBinding) bool { return slices.Equal(a.Subjects, b.Subjects) })
+	c.bindings = own(hub, loop, roleBindings, func(a, b *rbacv1.RoleBinding) bool { return slices.Equal(a.Subjects, b.Subjects) })
+	c.leases = owned[*coordinationv1.Lease]{api: kube.Leases.On(hub.Client), cache: hub.Leases(), same: exists[*coordinationv1.Lease]}
+	// A hub that was replaced under a running process has another UID.
+	c.identities.OnSync(func(error) { c.uid.Store(nil) })
+	c.leases.cache.OnChange(func(change kube.Change[*coordinationv1.Lease]) {
+		if change.Deleted {
+			loop.Add(change.New.Namespace)
+		}
+	})
+	c.requests.OnChange(loop.Add)
+	c.clusters.OnChange(func(change kube.Change[*clusterv1.ManagedCluster]) { loop.Add(change.New.Name) })
+	c.identities.OnChange(func(change kube.Change[*v1alpha1.ClusterIdentity]) { loop.Add(change.New.Name) })
+	return loop
+}
+
+func own[T state.Object](hub *state.Hub, loop *reconcile.Loop, resource kube.Type[T], same func(a, b T) bool) owned[T] {
+	cache := state.Watch(hub, resource, kube.OfClusters)
+	cache.OnChange(func(change kube.Change[T]) { loop.Add(change.New.GetLabels()[clusterv1.ClusterNameLabelKey]) })
+	return owned[T]{api: resource.On(hub.Client), cache: cache, same: same}
+}
+
+func (c *controller) reconcile(ctx context.Context, name string) (time.Duration, error) {
+	cluster := c.clusters.Get("", name)
+	if err := auth.ValidateClusterName(name); err != nil {
+		// Nothing of this name is touched: it may be a shared role.
+		_, err = c.report(ctx, cluster, err)
+		return 0, err
+	}
+	// The agent keeps its rights while it lets go of its works.
+	if wait, err := c.departures.Drain(ctx, name, cluster); wait > 0 {
+		return wait, err
+	}
+	user, cluster, unbound := c.bindIdentity(ctx, name, cluster)
+	accepted := cluster != nil && cluster.DeletionTimestamp == nil && cluster.Spec.HubAcceptsClient
+	if accepted {
+		// Only a withdrawal goes ahead on an identity that is in doubt.
+		if unbound != nil {
+			return 0, unbound
+		}
+		var err error
+		if cluster, err = c.setFinalizer(ctx, cluster, true); err != nil {
+			return 0, err
+		}
+	}
+	failure := c.grant(ctx, name, user, accepted)
+	cluster, err := c.report(ctx, cluster, failure)
+	if err = errors.Join(unbound, failure, err, c.markTerminating(ctx, name)); err == nil && cluster != nil && cluster.DeletionTimestamp != nil {
+		if cluster, err = c.departures.Sweep(ctx, cluster); err == nil {
+			_, err = c.setFinalizer(ctx, cluster, false)
+		}
+	} else if err == nil && accepted {
+		err = c.departures.DeleteIfLeft(ctx, cluster)
+	}
+	return 0, err
+}
+
+// markTerminating labels a cluster's namespace that is being deleted, which is
+// how the admission policy finds it among thousands.
+func (c *controller) markTerminating(ctx context.Context, name string) error {
+	namespace := c.namespaces.cache.Get("", name)
+	if namespace == nil || namespace.DeletionTimestamp == nil || namespace.Labels[labelTerminating] != "" {
+		return nil
+	}
+	mark := metav1.PartialObjectMetadata{ObjectMeta: metav1.ObjectMeta{UID: namespace.UID, Labels: map[string]string{labelTerminating: "true"}}}
+	if _, err := c.namespaces.api.Patch(ctx, name, types.MergePatchType, mark); err != nil && !apierrors.IsNotFound(err) {
+		return fmt.Errorf("label the terminating namespace: %w", err)
+	}
+	return nil
+}
+
+// grant carries on past a failure, so that one refused write never keeps
+// rights from being withdrawn. The namespace always stays.
+func (c *controller) grant(ctx context.Context, name, user string, accepted bool) error {
+	var errs []error
+	if accepted {
+		lease := &coordinationv1.Lease{ObjectMeta: objectMeta(name, name, ocm.LeaseName)}
+		lease.Spec.HolderIdentity = new(ocm.LeaseName)
+		errs = append(errs,
+			c.namespaces.ensure(ctx, &corev1.Namespace{ObjectMeta: objectMeta(name, "", name)}, true),
+			c.leases.ensure(ctx, lease, true))
+	}
+	if accepted && c.identities.Get("", name) == nil {
+		// No certificate was approved here yet. Any bindings are a stock
+		// hub's, and removing them would cut off a working agent.
+		return errors.Join(errs...)
+	}
+	bound := user != ""
+	for _, binding := range namespaceBindings(name, user) {
+		errs = append(errs, c.bindings.ensure(ctx, binding, bound && accepted))
+	}
+	return errors.Join(append(errs,
+		c.roles.ensure(ctx, clusterRole(name, accepted), bound),
+		c.clusterBindings.ensure(ctx, clusterRoleBinding(name, user), bound))...)
+}
+
+func (c *controller) setFinalizer(ctx context.Context, cluster *clusterv1.ManagedCluster, present bool) (*clusterv1.ManagedCluster, error) {
+	if slices.Contains(cluster.Finalizers, clusterv1.ManagedClusterFinalizer) == present {
+		return cluster, nil
+	}
+	updated, err := kube.ManagedClusters.On(c.hub.Client).SetFinalizer(ctx, cluster, clusterv1.ManagedClusterFinalizer, present)
+	switch {
+	case !present && apierrors.IsNotFound(err):
+		return cluster, nil
+	case err != nil:
+		return nil, fmt.Errorf("set finalizer: %w", err)
+	}
+	return updated, nil
+}
+
+// report sets the HubAccepted condition, which a cluster that was never accepted lacks.
+func (c *controller) report(ctx context.Context, cluster *clusterv1.ManagedCluster, failure error) (*clusterv1.ManagedCluster, error) {
+	if cluster == nil {
+		return nil, nil
+	}
+	condition := metav1.Condition{Type: clusterv1.ManagedClusterConditionHubAccepted, Status: metav1.ConditionFalse}
+	switch {
+	case !cluster.Spec.HubAcceptsClient && meta.FindStatusCondition(cluster.Status.Conditions, condition.Type) == nil:
+		return cluster, nil
+	case failure != nil:
+		condition.Reason, condition.Message = "Error", failure.Error()
+	case cluster.DeletionTimestamp != nil:
+		// Another finalizer may keep it for long, and its agent must let go now.
+		condition.Reason, condition.Message = "HubClusterAdminDenied", "An operator deleted the cluster."
+	case cluster.Spec.HubAcceptsClient:
+		condition.Status, condition.Reason, condition.Message = metav1.ConditionTrue, "HubClusterAdminAccepted", "An operator accepted the cluster."
+	default:
+		condition.Reason, condition.Message = "HubClusterAdminDenied", "An operator denied the cluster."
+	}
+	return c.hub.SetCondition(ctx, cluster, condition)
+}

@@ -1,0 +1,255 @@
+package delivery
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"sync"
+
+	"k8s.io/apimachinery/pkg/util/intstr"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/spokelet/spokelet/internal/delivery/bundle"
+	"github.com/spokelet/spokelet/internal/delivery/plan"
+	"github.com/spokelet/spokelet/internal/diagnosis/workstate"
+	"github.com/spokelet/spokelet/pkg/apis/v1alpha1"
+)
+
+const (
+	maxExamples = 5
+	maxReason   = 512
+)
+
+// worstFirst orders the states.
+var worstFirst = []v1alpha1.RolloutState{
+	v1alpha1.StateFailed, v1alpha1.StateProgressing, v1alpha1.StateWaiting, v1alpha1.StateRemoving, v1alpha1.StateStale, v1alpha1.StateReady,
+}
+
+// outcome is what a visit found. One with no state is of a cluster that does not concern the owner.
+type outcome struct {
+	state          v1alpha1.RolloutState
+	bundle, reason string
+	// decided says that wants is known, and undecided that the source is still asked for it.
+	decided, undecided bool
+	wants              []plan.Want
+	// applied says that the agent has applied all that is wanted.
+	applied bool
+	unready []string
+}
+
+func (o *outcome) worsen(state v1alpha1.RolloutState, bundle, reason string) {
+	if slices.Index(worstFirst, state) < slices.Index(worstFirst, o.state) {
+		o.state, o.bundle, o.reason = state, bundle, reason
+	}
+}
+
+func (o *outcome) consider(bundle string, holding plan.Holding) {
+	if short := holding.Shortfall(); short != nil && short.Failed {
+		o.worsen(v1alpha1.StateFailed, bundle, short.Brief())
+	} else if short != nil {
+		o.worsen(v1alpha1.StateProgressing, bundle, short.Brief())
+	}
+}
+
+// ledger keeps one owner's sums as each cluster's outcome changes, and admits clusters to rollouts.
+type ledger struct {
+	mu    sync.Mutex
+	order *order
+	// pending have not been visited under order. It is nil until they are known.
+	pending  sets.Set[string]
+	outcomes map[string]outcome
+	troubled sets.Set[string]
+	counts   map[v1alpha1.RolloutState]int32
+	// unapplied leaves out the stale clusters.
+	unapplied, undecided int32
+	rollouts             map[string]*rollout // by bundle
+}
+
+// rollout is of one bundle that has maxUnavailable.
+type rollout struct {
+	limit                   *intstr.IntOrString
+	members, unready, queue sets.Set[string]
+}
+
+func newLedger() *ledger {
+	return &ledger{
+		outcomes: map[string]outcome{}, troubled: sets.New[string](), counts: map[v1alpha1.RolloutState]int32{}, rollouts: map[string]*rollout{},
+	}
+}
+
+func (l *ledger) current() *order {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.order
+}
+
+// begin puts an order in force. Call expect next.
+func (l *ledger) begin(next *order) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.order, l.pending = next, nil
+}
+
+// expect returns the clusters to visit: those given, and those that concerned the owner before.
+func (l *ledger) expect(clusters []string) []string {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.pending = sets.KeySet(l.outcomes).Insert(clusters...)
+	return sets.List(l.pending)
+}
+
+func (l *ledger) visited() bool { return l.pending != nil && len(l.pending) == 0 }
+
+func (l *ledger) empty() bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.visited() && len(l.outcomes) == 0
+}
+
+func (l *ledger) troubledAt(cluster string) bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.troubled.Has(cluster)
+}
+
+// effect is what follows from recording an outcome.
+type effect struct {
+	// status may have to be written, and answer says that the cluster's wants have changed.
+	status, answer bool
+	// admitted should ask again for their turn.
+	admitted []string
+	clusters int
+}
+
+func (l *ledger) record(cluster string, under *order, now outcome) (e effect) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	before := l.outcomes[cluster]
+	if now.state != "" && !now.decided {
+		now.wants = before.wants // it keeps its place in rollouts
+	}
+	now.reason = workstate.Clip(now.reason, maxReason)
+	l.count(cluster, before, -1)
+	l.count(cluster, now, +1)
+	if now.unready = nil; now.state == "" {
+		delete(l.outcomes, cluster)
+	} else {
+		l.outcomes[cluster] = now
+	}
+	e.clusters = len(l.outcomes)
+	e.answer = before.decided != now.decided || !slices.EqualFunc(before.wants, now.wants, func(a, b plan.Want) bool {
+		return a.Name == b.Name && a.Input == b.Input
+	})
+	e.status = before.state != now.state || before.bundle != now.bundle || before.reason != now.reason ||
+		before.applied != now.applied || before.undecided != now.undecided
+	if under == l.order && l.pending.Has(cluster) {
+		l.pending.Delete(cluster)
+		e.status = true
+	}
+	for name, r := range l.rollouts {
+		if len(r.members) == 0 && len(r.queue) == 0 {
+			delete(l.rollouts, name)
+		}
+		for free := l.room(r); free > 0 && len(r.queue) > 0; free-- {
+			next, _ := r.queue.PopAny()
+			e.admitted = append(e.admitted, next)
+		}
+	}
+	return e
+}
+
+// count adds an outcome to the sums, or takes it out.
+func (l *ledger) count(cluster string, o outcome, by int32) {
+	if o.state == "" {
+		return
+	}
+	l.counts[o.state] += by
+	if !o.applied && o.state != v1alpha1.StateStale {
+		l.unapplied += by
+	}
+	if o.undecided {
+		l.undecided += by
+	}
+	mark(l.troubled, cluster, by > 0 && o.state != v1alpha1.StateReady)
+	for _, want := range o.wants {
+		if want.MaxUnavailable != nil {
+			r := l.rollout(want.Bundle)
+			mark(r.members, cluster, by > 0)
+			mark(r.unready, cluster, by > 0 && slices.Contains(o.unready, want.Name))
+		}
+	}
+}
+
+func mark(set sets.Set[string], name string, present bool) {
+	if present {
+		set.Insert(name)
+	} else {
+		set.Delete(name)
+	}
+}
+
+func (l *ledger) rollout(of *bundle.Bundle) *rollout {
+	r := l.rollouts[of.Name]
+	if r == nil {
+		r = &rollout{members: sets.New[string](), unready: sets.New[string](), queue: sets.New[string]()}
+		l.rollouts[of.Name] = r
+	}
+	r.limit = of.MaxUnavailable
+	return r
+}
+
+// room is how many more clusters may be unready. It is none until all have been counted.
+func (l *ledger) room(r *rollout) int {
+	limit, err := intstr.GetScaledValueFromIntOrPercent(r.limit, len(r.members), false)
+	if err != nil || !l.visited() {
+		return 0
+	}
+	if r.limit.Type == intstr.String {
+		limit = max(limit, 1)
+	}
+	return limit - len(r.unready)
+}
+
+// admit gives a ready cluster its turn at a bundle, or queues it.
+func (l *ledger) admit(cluster string, to *bundle.Bundle) bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	r := l.rollout(to)
+	admitted := l.room(r) > 0
+	mark(r.queue, cluster, !admitted)
+	if admitted {
+		r.unready.Insert(cluster)
+	}
+	return admitted
+}
+
+// sums are the ledger at one time.
+type sums struct {
+	counts   v1alpha1.ClusterCounts
+	examples []v1alpha1.Example
+	// visited says that the counts are of the order in force.
+	visited, decided, applied bool
+}
+
+func (l *ledger) sum() sums {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	s := sums{visited: l.visited(), decided: l.undecided == 0, counts: v1alpha1.ClusterCounts{
+		Ready: l.counts[v1alpha1.StateReady], Progressing: l.counts[v1alpha1.StateProgressing], Waiting: l.counts[v1alpha1.StateWaiting],
+		Failed: l.counts[v1alpha1.StateFailed], Stale: l.counts[v1alpha1.StateStale], Removing: l.counts[v1alpha1.StateRemoving],
+	}}
+	for n := range maps.Values(l.counts) {
+		s.counts.Total += n
+	}
+	s.applied = s.visited && l.unapplied == 0 && s.counts.Total > s.counts.Stale
+	for cluster := range l.troubled {
+		o := l.outcomes[cluster]
+		example := v1alpha1.Example{Cluster: cluster, Bundle: o.bundle, State: o.state, Reason: o.reason}
+		at, _ := slices.BinarySearchFunc(s.examples, example, func(a, b v1alpha1.Example) int {
+			return cmp.Or(cmp.Compare(slices.Index(worstFirst, a.State), slices.Index(worstFirst, b.State)), cmp.Compare(a.Cluster, b.Cluster))
+		})
+		s.examples = slices.Insert(s.examples, at, example)
+		s.examples = s.examples[:min(len(s.examples), maxExamples)]
+	}
+	return s
+}

@@ -1,0 +1,123 @@
+package delivery
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"k8s.io/apimachinery/pkg/api/equality"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/spokelet/spokelet/internal/diagnosis/workstate"
+	"github.com/spokelet/spokelet/internal/hub/delivery/repos"
+	"github.com/spokelet/spokelet/internal/platform/kube"
+	"github.com/spokelet/spokelet/pkg/apis/v1alpha1"
+)
+
+const (
+	maxNotes   = 20
+	maxMessage = 2048
+	// pollLag is how old lastPoll gets before it alone is worth a write.
+	pollLag = 5 * time.Minute
+)
+
+// statusDelay merges the changes of many clusters into one write.
+func statusDelay(clusters int) time.Duration {
+	return min(50*time.Millisecond+time.Duration(clusters)*time.Millisecond, 2*time.Second)
+}
+
+func (j *job) writeStatus(ctx context.Context, o *owner, report repos.Report) error {
+	sums, last := o.ledger.sum(), o.written
+	next := statusOf(last, o.ledger.current(), report, sums)
+
+	// Counting again what has not changed, as after a restart, is no news.
+	counting := !sums.visited || report.Busy || !sums.decided && report.Err == nil
+	o.warm = o.warm || !counting
+	was := meta.FindStatusCondition(last.Conditions, v1alpha1.ConditionReady)
+	if counting && was != nil && last.ObservedGeneration == next.ObservedGeneration && last.Commit == next.Commit &&
+		(!o.warm || was.Reason != v1alpha1.ReasonInProgress) {
+		return nil
+	}
+	pollIsOld := !report.LastPoll.IsZero() && (last.LastPoll == nil || report.LastPoll.Sub(last.LastPoll.Time) > pollLag)
+	if equality.Semantic.DeepEqual(last, next) && !pollIsOld {
+		return nil
+	}
+	if !report.LastPoll.IsZero() {
+		next.LastPoll = &metav1.Time{Time: report.LastPoll}
+	}
+	patch := []kube.Operation{{Op: "test", Path: "/metadata/uid", Value: o.uid}, {Op: "add", Path: "/status", Value: next}}
+	if _, err := j.api(o.id).Patch(ctx, o.id.Name, types.JSONPatchType, patch, "status"); err != nil && !apierrors.IsNotFound(err) {
+		return fmt.Errorf("write the status of %s: %w", o.id, err)
+	}
+	o.written = next
+	return nil
+}
+
+// statusOf keeps from last what a restarted hub may not know.
+func statusOf(last v1alpha1.GitRepoStatus, of *order, report repos.Report, sums sums) v1alpha1.GitRepoStatus {
+	next := last
+	next.ObservedGeneration, next.Clusters, next.Examples = of.generation, sums.counts, sums.examples
+	next.Commit = cmp.Or(report.Fetched, last.Commit)
+	if sums.applied && !of.paused && !of.deleting {
+		next.AppliedCommit = cmp.Or(report.Rendered, last.AppliedCommit)
+	}
+	if report.Rendered != "" || last.ObservedGeneration != of.generation {
+		next.Notes = nil
+		for _, note := range report.Notes[:min(len(report.Notes), maxNotes)] {
+			next.Notes = append(next.Notes, workstate.Clip(note, maxReason))
+		}
+		if more := len(report.Notes) - maxNotes; more > 0 {
+			next.Notes = append(next.Notes, fmt.Sprintf("and %d more, which `spokectl render` shows", more))
+		}
+	}
+	ready := metav1.Condition{Type: v1alpha1.ConditionReady, Status: metav1.ConditionFalse, ObservedGeneration: of.generation}
+	ready.Reason, ready.Message = verdict(of, report, sums)
+	if ready.Message = workstate.Clip(ready.Message, maxMessage); ready.Reason == v1alpha1.ReasonDelivered || ready.Reason == v1alpha1.ReasonNoClusters {
+		ready.Status = metav1.ConditionTrue
+	}
+	next.Conditions = slices.Clone(last.Conditions)
+	meta.SetStatusCondition(&next.Conditions, ready)
+	return next
+}
+
+func verdict(of *order, report repos.Report, sums sums) (reason, message string) {
+	counts := sums.counts
+	message = fmt.Sprintf("%d of %d clusters are ready", counts.Ready, counts.Total)
+	var example string
+	if len(sums.examples) > 0 {
+		first := sums.examples[0]
+		example = "; " + first.Cluster + ": " + first.Reason
+		if first.Bundle != "" {
+			example = "; " + first.Bundle + " on " + first.Cluster + ": " + first.Reason
+		}
+	}
+	doubt := of.targets.Doubt(*of.groups)
+	switch {
+	case of.deleting:
+		return v1alpha1.ReasonDeleting, fmt.Sprintf("clusters that still have works: %d%s", counts.Total, example)
+	case of.paused:
+		return v1alpha1.ReasonPaused, "nothing is fetched or written until it is resumed"
+	case report.Err != nil:
+		return report.Reason, report.Err.Error()
+	case doubt != nil:
+		return v1alpha1.ReasonBadTargets, doubt.Error()
+	case report.Busy:
+		return v1alpha1.ReasonInProgress, "the repository is being fetched and rendered"
+	case !sums.visited:
+		return v1alpha1.ReasonInProgress, "the works are being written"
+	case counts.Failed > 0:
+		return v1alpha1.ReasonClustersFailed, message + example
+	case !sums.decided || counts.Ready+counts.Stale < counts.Total:
+		return v1alpha1.ReasonInProgress, message + example
+	case counts.Total == 0:
+		return v1alpha1.ReasonNoClusters, "the targets select no accepted cluster yet"
+	case counts.Stale > 0:
+		message += fmt.Sprintf(", and %d offline or denied", counts.Stale)
+	}
+	return v1alpha1.ReasonDelivered, message
+}

@@ -1,0 +1,30 @@
+package script
+
+import "github.com/spokelet/spokelet/internal/machine/v1alpha1"
+
+const kubeadmAPI = "kubeadm.k8s.io/v1beta4"
+
+// object stands in for kubeadm's types, which come only with all of Kubernetes.
+type object = map[string]any
+
+func initConfiguration(join Join, spec v1alpha1.Spec, version string) []object {
+	return []object{{
+		"apiVersion": kubeadmAPI, "kind": "InitConfiguration", "nodeRegistration": registration(join),
+		// kubeadm always makes a token, by default for a day. Nobody needs this one.
+		"bootstrapTokens": []object{{"ttl": "1m"}},
+	}, {
+		"apiVersion": kubeadmAPI, "kind": "ClusterConfiguration", "clusterName": spec.ClusterName,
+		"kubernetesVersion": "v" + version, "networking": object{"podSubnet": spec.PodNetwork.CIDR},
+	}}
+}
+
+func joinConfiguration(join Join, endpoint string) []object {
+	return []object{{
+		"apiVersion": kubeadmAPI, "kind": "JoinConfiguration", "nodeRegistration": registration(join),
+		"discovery": object{"bootstrapToken": object{"apiServerEndpoint": endpoint, "token": join.Token, "caCertHashes": []string{join.CAHash}}},
+	}}
+}
+
+func registration(join Join) object {
+	return object{"name": join.NodeName, "criSocket": "unix:///run/containerd/containerd.sock"}
+}

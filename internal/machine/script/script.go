@@ -1,0 +1,165 @@
+// Package script writes the bash scripts that prepare an instance and make it
+// join. A value reaches a script only as a quoted word or as a file in base64,
+// and reaches such a file only through a JSON encoder.
+package script
+
+import (
+	"context"
+	"embed"
+	"encoding/base64"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net"
+	"regexp"
+	"slices"
+	"strings"
+	"text/template"
+
+	"github.com/spokelet/spokelet/internal/machine/v1alpha1"
+	"github.com/spokelet/spokelet/internal/membership/install"
+	"github.com/spokelet/spokelet/internal/platform/explain"
+)
+
+// maxSize is Compute Engine's limit for one metadata value.
+const maxSize = 256 << 10
+
+var (
+	//go:embed *.tmpl
+	sources   embed.FS
+	templates = template.Must(template.New("").Funcs(template.FuncMap{"quote": quote, "encode": encode}).ParseFS(sources, "*.tmpl"))
+
+	versionPattern = regexp.MustCompile(`^v?((1\.(?:3[1-9]|[4-9]\d))\.(?:0|[1-9]\d*))$`)
+	// A space would start another field of apt's line.
+	repositoryPattern = regexp.MustCompile(`^https://[!-~]+$`)
+
+	// The agent stays on the control plane, so that it outlives every node.
+	onControlPlane = []string{
+		"tolerations[0].key=node-role.kubernetes.io/control-plane,tolerations[0].operator=Exists,tolerations[0].effect=NoSchedule",
+		`nodeSelector.node-role\.kubernetes\.io/control-plane=`,
+	}
+)
+
+// Settings are the same for all machines.
+type Settings struct {
+	// Repository is a flat apt repository of Kubernetes, in which {minor} stands
+	// for a version like 1.34. Without one, the image must have the packages.
+	Repository string
+
+	HubServer  string
+	HubCA      []byte
+	AgentImage string
+	// AgentSet are further values of the agent's chart, as Helm's --set takes them.
+	AgentSet []string
+}
+
+// Join is what one instance is told.
+type Join struct {
+	NodeName string
+	// Token is an invitation to the hub for a control plane, and kubeadm's token for a node.
+	Token string
+	// Address and CAHash, for a node, are those of its control plane.
+	Address, CAHash string
+}
+
+type values struct {
+	Version, Repository    string
+	Role                   v1alpha1.Role
+	PodNetwork             *v1alpha1.PodNetwork
+	Kubeadm, Agent, Claims []object
+}
+
+// Check finds at start what would fail every control plane.
+func (s Settings) Check(ctx context.Context) error {
+	if err := explain.HubURL(s.HubServer); err != nil {
+		return err
+	}
+	_, err := s.Startup(ctx, &v1alpha1.GCEMachine{Spec: v1alpha1.Spec{
+		ClusterName: "check", Role: v1alpha1.ControlPlane, KubernetesVersion: "1.34.0", PodNetwork: &v1alpha1.PodNetwork{},
+	}}, Join{Token: "check"})
+	return err
+}
+
+// Preload returns a script that installs and pulls what a role needs, for baking an image.
+func (s Settings) Preload(role v1alpha1.Role, version string) (string, error) {
+	v, err := s.values(role, version)
+	if err != nil {
+		return "", err
+	}
+	return render("preload.tmpl", v)
+}
+
+// Startup returns a machine's start-up script.
+func (s Settings) Startup(ctx context.Context, machine *v1alpha1.GCEMachine, join Join) (string, error) {
+	spec := machine.Spec
+	v, err := s.values(spec.Role, spec.KubernetesVersion)
+	if err != nil {
+		return "", err
+	}
+	if spec.Role == v1alpha1.Node {
+		v.Kubeadm = joinConfiguration(join, net.JoinHostPort(join.Address, "6443"))
+		return render("node.tmpl", v)
+	}
+	if v.PodNetwork = spec.PodNetwork; v.PodNetwork == nil {
+		return "", errors.New("a control plane needs a podNetwork")
+	}
+	agent, err := install.Agent(ctx, install.AgentValues{
+		Pods:        install.Pods{Image: s.AgentImage, Overrides: install.Overrides{Set: slices.Concat(onControlPlane, s.AgentSet)}},
+		ClusterName: spec.ClusterName, Hub: install.Bootstrap{Server: s.HubServer, CA: s.HubCA, Token: join.Token},
+	})
+	if err != nil {
+		return "", err
+	}
+	for _, obj := range agent.Objects {
+		v.Agent = append(v.Agent, obj.Object)
+	}
+	v.Kubeadm = initConfiguration(join, spec, v.Version)
+	v.Claims = []object{claim(v1alpha1.ClaimCAHash, "@CA_HASH@"), claim(v1alpha1.ClaimMachine, string(machine.UID))}
+	return render("control-plane.tmpl", v)
+}
+
+func (s Settings) values(role v1alpha1.Role, version string) (values, error) {
+	match := versionPattern.FindStringSubmatch(version)
+	switch {
+	case role != v1alpha1.ControlPlane && role != v1alpha1.Node:
+		return values{}, fmt.Errorf("there is no role %q: use %s or %s", role, v1alpha1.ControlPlane, v1alpha1.Node)
+	case match == nil:
+		return values{}, fmt.Errorf("%q is not a Kubernetes version from 1.31.0 on: write it like 1.34.3", version)
+	case s.Repository != "" && !repositoryPattern.MatchString(s.Repository):
+		return values{}, fmt.Errorf("the package repository %q must be one https:// address, with no spaces", s.Repository)
+	}
+	return values{Role: role, Version: match[1], Repository: strings.TrimRight(strings.ReplaceAll(s.Repository, "{minor}", match[2]), "/")}, nil
+}
+
+func claim(name, value string) object {
+	return object{
+		"apiVersion": "cluster.open-cluster-management.io/v1alpha1", "kind": "ClusterClaim",
+		"metadata": object{"name": name}, "spec": object{"value": value},
+	}
+}
+
+func render(name string, v values) (string, error) {
+	var script strings.Builder
+	if err := templates.ExecuteTemplate(&script, name, v); err != nil {
+		return "", err
+	}
+	if script.Len() > maxSize {
+		return "", fmt.Errorf("the start-up script has %d bytes, and Compute Engine takes %d: give a shorter CA bundle, or fewer values for the agent", script.Len(), maxSize)
+	}
+	return script.String(), nil
+}
+
+func quote(text string) string { return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'" }
+
+// encode returns the base64 of a YAML stream with one line of JSON for each document.
+func encode(documents []object) (string, error) {
+	var stream []byte
+	for _, document := range documents {
+		line, err := json.Marshal(document)
+		if err != nil {
+			return "", err
+		}
+		stream = fmt.Appendf(stream, "---\n%s\n", line)
+	}
+	return base64.StdEncoding.EncodeToString(stream), nil
+}

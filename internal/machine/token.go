@@ -1,0 +1,84 @@
+package machine
+
+import (
+	"context"
+	"crypto/rand"
+	"fmt"
+	"maps"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/spokelet/spokelet/internal/machine/v1alpha1"
+	"github.com/spokelet/spokelet/internal/membership/jointoken"
+	"github.com/spokelet/spokelet/internal/platform/kube"
+)
+
+// tokenLife covers a boot that installs packages. An insert is sent only in its first half.
+const tokenLife = time.Hour
+
+// tokenID names both the machine's invitation and the Secret that keeps its token.
+func (p *pass) tokenID() string { return "gce-" + string(p.m.UID) }
+
+func (p *pass) secrets() kube.Resource[*corev1.Secret] {
+	return kube.Secrets.On(p.hub.Client).In(v1alpha1.Namespace)
+}
+
+// issue makes the token of an attempt, in place of any earlier one, and keeps it for a repeated insert.
+func (p *pass) issue(ctx context.Context, in *v1alpha1.Instance) error {
+	token := kubeadmToken()
+	if p.isControlPlane() {
+		labels := map[string]string{}
+		maps.Copy(labels, p.m.Spec.ClusterLabels)
+		labels[v1alpha1.LabelMachine] = string(p.m.UID)
+		terms := jointoken.Terms{ClusterName: p.m.Spec.ClusterName, Uses: 1, Labels: labels, Note: "GCEMachine " + p.m.Name}
+		invitation, record, err := jointoken.Create(ctx, p.hub.Client, p.tokenID(), terms, tokenLife)
+		if err != nil {
+			return err
+		}
+		token, in.TokenExpires = invitation, metav1.NewTime(record.Expires)
+	}
+	resource := v1alpha1.Machines
+	secret := &corev1.Secret{
+		ObjectMeta: metav1.ObjectMeta{Name: p.tokenID(), OwnerReferences: []metav1.OwnerReference{{
+			APIVersion: resource.Group + "/" + resource.Version, Kind: resource.Kind, Name: p.m.Name, UID: p.m.UID,
+		}}},
+		Data: map[string][]byte{in.RequestID: []byte(token)},
+	}
+	if _, _, err := p.secrets().Apply(ctx, secret.Name, secret, kube.ApplyOptions{FieldManager: "spokelet-gce", Force: true}); err != nil {
+		return fmt.Errorf("keep the token: %w", err)
+	}
+	return nil
+}
+
+// token returns the token of the attempt, or "" if it may have been revoked.
+func (p *pass) token(ctx context.Context) (string, error) {
+	secret, err := p.secrets().Get(ctx, p.tokenID())
+	if err != nil {
+		return "", unlessMissing(err)
+	}
+	return string(secret.Data[p.m.Status.Instance.RequestID]), nil
+}
+
+// revoke ends the machine's token. The kept copy goes first, so that it is never sent dead.
+func (p *pass) revoke(ctx context.Context) error {
+	_, err := p.secrets().Delete(ctx, p.tokenID(), "")
+	switch err = unlessMissing(err); {
+	case err != nil:
+	case p.isControlPlane():
+		err = unlessMissing(jointoken.Revoke(ctx, p.hub.Client, p.tokenID()))
+	default:
+		err = p.deleteJoinWorks(ctx)
+	}
+	if err != nil {
+		return fmt.Errorf("revoke the token: %w", err)
+	}
+	return nil
+}
+
+func kubeadmToken() string {
+	text := strings.ToLower(rand.Text())
+	return text[:6] + "." + text[6:22]
+}

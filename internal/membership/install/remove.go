@@ -1,0 +1,94 @@
+package install
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	rbacv1 "k8s.io/api/rbac/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/spokelet/spokelet/internal/platform/kube"
+	"github.com/spokelet/spokelet/internal/platform/reconcile"
+	"github.com/spokelet/spokelet/pkg/apis/ocm"
+)
+
+// AgentLabels are on the agent's pods, and on what is removed with them.
+func AgentLabels() labels.Set { return labels.Set{labelChart: "spokelet"} }
+
+// StopAgent deletes the agent's Deployments and DaemonSets, whichever tool installed them.
+func StopAgent(ctx context.Context, client *kube.Client) error {
+	return removeLabelled(ctx, client, slices.DeleteFunc(slices.Clone(optionalKinds), func(kind schema.GroupVersionKind) bool { return kind.Group != "apps" }))
+}
+
+// RemoveAgent deletes the rest of the agent's chart, except its namespace, Secrets and CRDs.
+func RemoveAgent(ctx context.Context, client *kube.Client) error {
+	kinds := slices.DeleteFunc(slices.Clone(optionalKinds), func(kind schema.GroupVersionKind) bool { return kind.Kind == "APIService" })
+	if err := removeLabelled(ctx, client, append(kinds, schema.GroupVersionKind{Group: "networking.k8s.io", Version: "v1", Kind: "NetworkPolicy"})); err != nil {
+		return err
+	}
+	// Roles have no label, and the same names under all values.
+	release, err := Agent(ctx, AgentValues{Pods: Pods{External: true}, ClusterName: "any"})
+	if err != nil {
+		return err
+	}
+	for _, obj := range release.Objects {
+		if kind := obj.GetKind(); kind == "Role" || kind == "ClusterRole" {
+			if err := (&Result{Object: obj}).remove(ctx, client); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// removeLabelled keeps to where the chart puts things, since a workload may bear the label too.
+func removeLabelled(ctx context.Context, client *kube.Client, kinds []schema.GroupVersionKind) error {
+	for _, kind := range kinds {
+		obj := &unstructured.Unstructured{}
+		obj.SetGroupVersionKind(kind)
+		items, err := resourceOf(obj, client).List(ctx, kube.Selector{Labels: AgentLabels().String()})
+		if err != nil && !apierrors.IsNotFound(err) {
+			return fmt.Errorf("list each %s of the agent: %w", kind.Kind, err)
+		}
+		for _, stored := range items {
+			binding := kind.Group == rbacv1.GroupName && (stored.Namespace == "" || stored.Namespace == metav1.NamespacePublic)
+			if stored.Namespace != ocm.AgentNamespace && !ours(stored) && !binding {
+				continue
+			}
+			obj.SetNamespace(stored.Namespace)
+			obj.SetName(stored.Name)
+			obj.SetUID(stored.UID)
+			if err := (&Result{Object: obj}).remove(ctx, client); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// AwaitNoPods waits until none of the selected pods can be running.
+func AwaitNoPods(ctx context.Context, client *kube.Client, namespace, selector string) error {
+	changed := reconcile.NewSignal()
+	pods := kube.NewCache(kube.Type[*metav1.PartialObjectMetadata]{Version: "v1", Resource: "pods", MetadataOnly: true}.On(client).In(namespace),
+		kube.CacheOptions[*metav1.PartialObjectMetadata]{
+			Selector: kube.Selector{Labels: selector, Fields: "status.phase!=Succeeded,status.phase!=Failed"},
+			OnChange: func(kube.Change[*metav1.PartialObjectMetadata]) { changed.Notify() },
+		})
+	defer reconcile.Start(ctx, pods.Run)()
+	if err := pods.Wait(ctx); err != nil {
+		return fmt.Errorf("watch the pods of %s: %w", namespace, err)
+	}
+	for left := pods.List(); len(left) > 0; left = pods.List() {
+		select {
+		case <-changed:
+		case <-ctx.Done():
+			return fmt.Errorf("pod %s/%s has not stopped: see whether its node is down, or something starts it again", namespace, left[0].Name)
+		}
+	}
+	return nil
+}

@@ -1,0 +1,128 @@
+// Package install renders the embedded charts and applies them to a cluster.
+package install
+
+import (
+	"context"
+	"fmt"
+	"io/fs"
+	"maps"
+	"slices"
+	"strings"
+
+	"helm.sh/helm/v4/pkg/chart/common"
+	"helm.sh/helm/v4/pkg/chart/common/util"
+	"helm.sh/helm/v4/pkg/chart/loader/archive"
+	chartv2 "helm.sh/helm/v4/pkg/chart/v2"
+	"helm.sh/helm/v4/pkg/chart/v2/loader"
+	"helm.sh/helm/v4/pkg/engine"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/spokelet/spokelet/internal/delivery/manifest"
+	"github.com/spokelet/spokelet/manifests"
+)
+
+// Pods are the values that both charts have.
+type Pods struct {
+	Image string `json:"image"`
+	// External leaves the pods out, for a process that is run some other way.
+	External  bool      `json:"external"`
+	Overrides Overrides `json:"-"`
+}
+
+// HubValues are the values of the hub's chart.
+type HubValues struct {
+	Pods
+	Gateway Gateway `json:"gateway"`
+}
+
+// Gateway is where the hub's API server reaches an external gateway. The zero value means that there is none.
+type Gateway struct {
+	Host string `json:"host,omitempty"`
+	Port uint16 `json:"port,omitempty"`
+}
+
+// AgentValues are the values of the agent's chart.
+type AgentValues struct {
+	Pods
+	ClusterName string    `json:"clusterName"`
+	Hub         Bootstrap `json:"hub"`
+}
+
+// Release is a rendered chart.
+type Release struct {
+	// Objects are in the order in which they are written.
+	Objects []*unstructured.Unstructured
+
+	chart *chartv2.Metadata
+	// roleChosen says that the values name the work agent's role.
+	roleChosen bool
+	// gate, if set, must pass before any right is granted.
+	gate check
+	// usable, if set, must pass before the installation counts as done.
+	usable check
+}
+
+// Hub renders the hub's chart.
+func Hub(ctx context.Context, values HubValues) (*Release, error) {
+	release, err := render(ctx, "hub", values, values.Overrides)
+	if err != nil {
+		return nil, err
+	}
+	release.gate, release.usable = policiesEnforced, bootstrapAuthorized
+	return release, nil
+}
+
+// Agent renders the agent's chart.
+func Agent(ctx context.Context, values AgentValues) (*Release, error) {
+	return render(ctx, "agent", values, values.Overrides)
+}
+
+func render[V HubValues | AgentValues](ctx context.Context, dir string, values V, overrides Overrides) (*Release, error) {
+	chart, err := load(dir)
+	if err != nil {
+		return nil, fmt.Errorf("load the %s chart: %w", dir, err)
+	}
+	given, err := overrides.under(values)
+	if err != nil {
+		return nil, err
+	}
+	scope, err := util.ToRenderValues(chart, given, common.ReleaseOptions{Name: chart.Name(), IsInstall: true}, nil)
+	if err != nil {
+		return nil, err
+	}
+	files, err := engine.Engine{Strict: true}.RenderWithContext(ctx, chart, scope)
+	if err != nil {
+		return nil, fmt.Errorf("render the %s chart: %w", dir, err)
+	}
+	for _, crd := range chart.CRDObjects() {
+		files[crd.Filename] = string(crd.File.Data)
+	}
+
+	release := &Release{chart: chart.Metadata}
+	_, release.roleChosen, _ = unstructured.NestedString(given, "work", "clusterRole")
+	for _, name := range slices.Sorted(maps.Keys(files)) {
+		decoded, err := manifest.Decode(name, strings.NewReader(files[name]))
+		if err != nil {
+			return nil, err
+		}
+		release.Objects = append(release.Objects, decoded.Objects...)
+	}
+	slices.SortStableFunc(release.Objects, func(a, b *unstructured.Unstructured) int { return int(stageOf(a) - stageOf(b)) })
+	return release, nil
+}
+
+func load(dir string) (*chartv2.Chart, error) {
+	var files []*archive.BufferedFile
+	err := fs.WalkDir(manifests.Charts, dir, func(path string, entry fs.DirEntry, err error) error {
+		if err != nil || entry.IsDir() {
+			return err
+		}
+		data, err := manifests.Charts.ReadFile(path)
+		files = append(files, &archive.BufferedFile{Name: strings.TrimPrefix(path, dir+"/"), Data: data})
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	return loader.LoadFiles(files)
+}

@@ -1,0 +1,107 @@
+package jointoken
+
+import (
+	"context"
+	"encoding/json"
+	"slices"
+	"strings"
+	"time"
+
+	certificatesv1 "k8s.io/api/certificates/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apiserver/pkg/authentication/user"
+
+	"github.com/spokelet/spokelet/internal/platform/kube"
+	"github.com/spokelet/spokelet/pkg/apis/ocm"
+)
+
+const (
+	// label's value says whether the token accepts clusters, for the admission policy to see.
+	label        = "spokelet.io/join-token"
+	asks         = "asks"
+	accepts      = "accepts"
+	secretPrefix = "join-token-"
+	keyRecord    = "record"
+
+	// recentClaims covers the admissions that a crash can leave half done.
+	recentClaims = 16
+)
+
+// Selector selects the Secrets of join tokens, in the hub's namespace.
+var Selector = kube.Selector{Labels: label}
+
+// Record is what the hub knows of a token.
+type Record struct {
+	ID string `json:"id"`
+	Terms
+	Expires time.Time `json:"expires"`
+	// Credential is the token's name in the CSRs that were made with it.
+	Credential string `json:"credential,omitempty"`
+	Used       int    `json:"used,omitempty"`
+	// Claims are the latest uses.
+	Claims []Claim `json:"claims,omitempty"`
+
+	stored *corev1.Secret
+}
+
+// Parse returns the record in a Secret, or nil.
+func Parse(secret *corev1.Secret) *Record {
+	record := &Record{stored: secret}
+	if json.Unmarshal(secret.Data[keyRecord], record) != nil || secret.Name != secretPrefix+record.ID {
+		return nil
+	}
+	if secret.Labels[label] != accepts {
+		record.Uses = 0
+	}
+	return record
+}
+
+// List returns all tokens, expired ones too, those that end first coming first.
+func List(ctx context.Context, hub *kube.Client) (records []*Record, err error) {
+	stored, err := secrets(hub).List(ctx, Selector)
+	for _, secret := range stored {
+		if record := Parse(secret); record != nil {
+			records = append(records, record)
+		}
+	}
+	slices.SortStableFunc(records, func(a, b *Record) int { return a.Expires.Compare(b.Expires) })
+	return records, err
+}
+
+// CredentialOf returns the Credential of the join token that made a CSR, or "".
+func CredentialOf(csr *certificatesv1.CertificateSigningRequest) string {
+	if csr.Spec.Username != ocm.BootstrapUser {
+		return ""
+	}
+	return strings.Join(csr.Spec.Extra[user.CredentialIDKey], ",")
+}
+
+// Use counts one use. Save stores it.
+func (r *Record) Use(claim Claim) {
+	r.Used++
+	r.Claims = append(slices.Clone(r.Claims[max(0, len(r.Claims)-recentClaims+1):]), claim)
+}
+
+// Save writes the record, unless it was changed or revoked since it was read.
+func (r *Record) Save(ctx context.Context, hub *kube.Client) (*corev1.Secret, error) {
+	saved, err := secrets(hub).Update(ctx, r.Secret())
+	if err == nil {
+		r.stored = saved
+	}
+	return saved, err
+}
+
+// Secret returns the record as it is stored.
+func (r *Record) Secret() *corev1.Secret {
+	secret := r.stored.DeepCopy()
+	if secret == nil {
+		secret = &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Name: secretPrefix + r.ID, Labels: map[string]string{label: asks}}, Type: label}
+		if r.Uses > 0 {
+			secret.Labels[label] = accepts
+		}
+	}
+	data, _ := json.Marshal(r) // only a time past the year 9999 fails
+	secret.Data = map[string][]byte{keyRecord: data}
+	return secret
+}

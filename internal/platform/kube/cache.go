@@ -1,0 +1,264 @@
+package kube
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"sync"
+
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/resourceversion"
+	"k8s.io/apimachinery/pkg/watch"
+
+	"github.com/spokelet/spokelet/internal/platform/reconcile"
+)
+
+// Change is one change to a cached object.
+type Change[T Object] struct {
+	// Old is the zero T for an object that the cache did not have.
+	Old T
+	// New is the object now or, if Deleted, its last known state.
+	New     T
+	Deleted bool
+	// More says that further changes found by the same list follow at once.
+	More bool
+	// Relisted says that the change happened while the watch was broken, and a later list found it.
+	Relisted bool
+}
+
+// CacheOptions say what a Cache holds and whom it tells. The functions are
+// called one at a time, from Run.
+type CacheOptions[T Object] struct {
+	Selector Selector
+	// Trim may drop from an object what nobody reads, before it is stored.
+	Trim func(T) T
+	// OnChange hears of changes, but not of those passed to Store or Forget.
+	OnChange func(Change[T])
+	// Echo has OnChange hear of those passed to Store too, once the watch brings
+	// them. It is for a cache whose listeners are not all the writer.
+	Echo bool
+	// OnSync is called with nil after each list, and with the cause of each failure.
+	OnSync func(error)
+	// OnBreak is called when the watch has ended and cannot be resumed. Until the
+	// next list, the cache may differ from the server in any way.
+	OnBreak func()
+	// Optional is for a resource that the server may lack or forbid for good,
+	// which is then seldom asked for.
+	Optional bool
+}
+
+// Cache mirrors the selected objects of a resource. Its objects are shared:
+// copy one before changing it.
+type Cache[T Object] struct {
+	resource Resource[T]
+	opts     CacheOptions[T]
+	poked    reconcile.Signal
+	tried    chan struct{} // closed once the first list has succeeded or failed
+	synced   chan struct{} // closed once a list has succeeded
+	setTried func()
+	setSync  func()
+
+	mu      sync.RWMutex
+	items   shelves[T]
+	version string // how far the watch has come
+	err     error
+	// heard has, for each stored object whose echo is due, the state that OnChange last heard of.
+	heard map[types.NamespacedName]T
+}
+
+// NewCache returns a cache that fills once Run is called.
+func NewCache[T Object](resource Resource[T], opts CacheOptions[T]) *Cache[T] {
+	c := &Cache[T]{
+		resource: resource, opts: opts, items: shelves[T]{}, heard: map[types.NamespacedName]T{},
+		poked: reconcile.NewSignal(), tried: make(chan struct{}), synced: make(chan struct{}),
+	}
+	c.setTried = sync.OnceFunc(func() { close(c.tried) })
+	c.setSync = sync.OnceFunc(func() { close(c.synced) })
+	return c
+}
+
+// Get returns an object, or the zero T.
+func (c *Cache[T]) Get(namespace, name string) T {
+	c.mu.RLock()
+	defer c.mu.RUnlock()
+	return c.items[namespace][name]
+}
+
+// In returns the objects of one namespace, in no order.
+func (c *Cache[T]) In(namespace string) []T {
+	c.mu.RLock()
+	defer c.mu.RUnlock()
+	return slices.Collect(maps.Values(c.items[namespace]))
+}
+
+// List returns all objects, in no order.
+func (c *Cache[T]) List() []T {
+	c.mu.RLock()
+	defer c.mu.RUnlock()
+	return slices.Collect(c.items.all)
+}
+
+// Synced is closed once the cache has been filled.
+func (c *Cache[T]) Synced() <-chan struct{} { return c.synced }
+
+// Current reports whether the cache is filled and following the server.
+func (c *Cache[T]) Current() bool {
+	c.mu.RLock()
+	defer c.mu.RUnlock()
+	return c.version != "" && c.err == nil
+}
+
+// Wait waits for the first attempt to fill the cache. It returns why the
+// cache is not current, or nil.
+func (c *Cache[T]) Wait(ctx context.Context) error {
+	select {
+	case <-ctx.Done():
+		return ctx.Err()
+	case <-c.tried:
+	}
+	c.mu.RLock()
+	defer c.mu.RUnlock()
+	return c.err
+}
+
+// Store records the answer to one's own write, so that reads see it before
+// the watch does. It is ignored if the watch is already past it. It returns
+// obj as trimmed.
+func (c *Cache[T]) Store(obj T) T {
+	obj = c.trim(obj)
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if !Newer(c.version, obj.GetResourceVersion()) && c.version != obj.GetResourceVersion() && !c.hasNewer(obj) {
+		if _, due := c.heard[nameOf(obj)]; c.opts.Echo && !due {
+			c.heard[nameOf(obj)], _ = c.items.find(obj)
+		}
+		c.items.put(obj)
+	}
+	return obj
+}
+
+func nameOf[T Object](obj T) types.NamespacedName {
+	return types.NamespacedName{Namespace: obj.GetNamespace(), Name: obj.GetName()}
+}
+
+// before returns the state that obj replaces, as OnChange knows it, and whether obj is news. It needs c.mu.
+func (c *Cache[T]) before(obj T) (old T, news bool) {
+	if old, due := c.heard[nameOf(obj)]; due {
+		delete(c.heard, nameOf(obj))
+		return old, true
+	}
+	old, had := c.items.find(obj)
+	return old, !had || old.GetResourceVersion() != obj.GetResourceVersion()
+}
+
+// Forget drops an object that one has just deleted, unless a later state of it has arrived.
+func (c *Cache[T]) Forget(obj T) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if !c.hasNewer(obj) {
+		c.items.drop(obj)
+	}
+}
+
+func (c *Cache[T]) observe(event watch.EventType, obj T) {
+	kept := obj
+	if event != watch.Bookmark {
+		kept = c.trim(obj)
+	}
+	c.mu.Lock()
+	c.version = obj.GetResourceVersion()
+	var old T
+	deleted, changed := event == watch.Deleted, false
+	if event != watch.Bookmark && !c.hasNewer(obj) {
+		old, changed = c.before(obj)
+		changed = changed || deleted
+	}
+	switch {
+	case changed && deleted:
+		c.items.drop(obj)
+	case changed:
+		c.items.put(kept)
+	}
+	c.mu.Unlock()
+	if changed && c.opts.OnChange != nil {
+		c.opts.OnChange(Change[T]{Old: old, New: obj, Deleted: deleted})
+	}
+}
+
+func (c *Cache[T]) replace(listed []T, version string) {
+	items := shelves[T]{}
+	for _, obj := range listed {
+		items.put(c.trim(obj))
+	}
+	var changes []Change[T]
+	c.mu.Lock()
+	restored, relisted := Newer(c.version, version), c.version != ""
+	for old := range c.items.all {
+		if _, ok := items.find(old); Newer(old.GetResourceVersion(), version) && !restored {
+			items.put(old) // stored while the list was under way
+		} else if !ok {
+			delete(c.heard, nameOf(old))
+			changes = append(changes, Change[T]{Old: old, New: old, Deleted: true})
+		}
+	}
+	for obj := range items.all {
+		if old, news := c.before(obj); news {
+			changes = append(changes, Change[T]{Old: old, New: obj})
+		} else {
+			items.put(old)
+		}
+	}
+	c.items, c.version, c.err = items, version, nil
+	c.mu.Unlock()
+
+	if c.opts.OnChange != nil {
+		for i, change := range changes {
+			change.More, change.Relisted = i < len(changes)-1, relisted
+			c.opts.OnChange(change)
+		}
+	}
+	c.setSync()
+	c.report(nil)
+}
+
+func (c *Cache[T]) fail(err error) {
+	c.mu.Lock()
+	c.err = err
+	c.mu.Unlock()
+	c.report(err)
+}
+
+func (c *Cache[T]) report(err error) {
+	c.setTried()
+	if c.opts.OnSync != nil {
+		c.opts.OnSync(err)
+	}
+}
+
+func (c *Cache[T]) position() string {
+	c.mu.RLock()
+	defer c.mu.RUnlock()
+	return c.version
+}
+
+func (c *Cache[T]) trim(obj T) T {
+	if c.opts.Trim == nil {
+		return obj
+	}
+	return c.opts.Trim(obj)
+}
+
+// hasNewer needs c.mu.
+func (c *Cache[T]) hasNewer(obj T) bool {
+	old, ok := c.items.find(obj)
+	return ok && Newer(old.GetResourceVersion(), obj.GetResourceVersion())
+}
+
+// Newer reports whether a is known to be a later resource version than b.
+func Newer(a, b string) bool {
+	if a == "" || b == "" {
+		return false
+	}
+	order, err := resourceversion.CompareResourceVersion(a, b)
+	return err == nil && order > 0
+}

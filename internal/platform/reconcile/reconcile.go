@@ -1,0 +1,151 @@
+// Package reconcile is the one control loop that every controller runs on.
+package reconcile
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+	"go.uber.org/zap"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/client-go/util/workqueue"
+
+	"github.com/spokelet/spokelet/internal/platform/retry"
+)
+
+var (
+	queueDepth = promauto.NewGaugeVec(prometheus.GaugeOpts{
+		Name: "spokelet_queue_depth", Help: "Keys waiting for a worker.",
+	}, []string{"controller"})
+	failures = promauto.NewCounterVec(prometheus.CounterOpts{
+		Name: "spokelet_reconcile_errors_total", Help: "Reconciles that failed and will be retried.",
+	}, []string{"controller"})
+	duration = promauto.NewHistogramVec(prometheus.HistogramOpts{
+		Name: "spokelet_reconcile_duration_seconds", Help: "Time taken by one reconcile.",
+		Buckets: prometheus.ExponentialBuckets(0.001, 4, 8),
+	}, []string{"controller"})
+)
+
+// Func brings the thing that key names to its desired state. An error is
+// retried with backoff; a positive delay asks for another call by then.
+// No key is reconciled twice at once.
+type Func func(ctx context.Context, key string) (again time.Duration, err error)
+
+// Options configure a Loop.
+type Options struct {
+	// Name labels the loop's logs and metrics.
+	Name    string
+	Workers int
+	// MaxBackoff caps the delay between retries of a key. The default is 4 s.
+	MaxBackoff time.Duration
+	// Log hears of each key's failure once, until its cause changes.
+	Log *zap.Logger
+}
+
+// Loop is a queue of keys and the workers that reconcile them.
+type Loop struct {
+	opts  Options
+	fn    Func
+	queue workqueue.TypedDelayingInterface[string]
+
+	depth    prometheus.Gauge
+	failures prometheus.Counter
+	duration prometheus.Observer
+
+	mu      sync.Mutex
+	failing map[string]*failure
+}
+
+type failure struct {
+	backoff retry.Backoff
+	logged  string
+}
+
+// New returns a loop that takes keys at once, and works on them once Run is called.
+func New(opts Options, fn Func) *Loop {
+	if opts.MaxBackoff == 0 {
+		opts.MaxBackoff = 4 * time.Second
+	}
+	return &Loop{
+		opts: opts, fn: fn, queue: workqueue.NewTypedDelayingQueue[string](), failing: map[string]*failure{},
+		depth: queueDepth.WithLabelValues(opts.Name), failures: failures.WithLabelValues(opts.Name),
+		duration: duration.WithLabelValues(opts.Name),
+	}
+}
+
+// Add asks for key to be reconciled.
+func (l *Loop) Add(key string) {
+	l.queue.Add(key)
+	l.depth.Set(float64(l.queue.Len()))
+}
+
+// AddAfter asks for key to be reconciled within delay. Requests made
+// meanwhile are merged into one.
+func (l *Loop) AddAfter(key string, delay time.Duration) { l.queue.AddAfter(key, delay) }
+
+// Run waits until each of ready is closed, works until ctx ends, and returns
+// when the workers have.
+func (l *Loop) Run(ctx context.Context, ready ...<-chan struct{}) {
+	var workers sync.WaitGroup
+	defer workers.Wait()
+	defer l.queue.ShutDown()
+	for _, done := range ready {
+		select {
+		case <-done:
+		case <-ctx.Done():
+			return
+		}
+	}
+	context.AfterFunc(ctx, l.queue.ShutDown)
+	// A worker lives for one key, so an idle loop holds no stacks.
+	busy := make(chan struct{}, max(l.opts.Workers, 1))
+	for {
+		busy <- struct{}{}
+		key, stopped := l.queue.Get()
+		if stopped || ctx.Err() != nil {
+			return
+		}
+		workers.Go(func() {
+			defer func() { <-busy }()
+			l.reconcile(ctx, key)
+		})
+	}
+}
+
+func (l *Loop) reconcile(ctx context.Context, key string) {
+	defer l.queue.Done(key)
+	l.depth.Set(float64(l.queue.Len()))
+	started := time.Now()
+	again, err := l.fn(ctx, key)
+	l.duration.Observe(time.Since(started).Seconds())
+	if ctx.Err() != nil {
+		return
+	}
+	if again > 0 {
+		l.queue.AddAfter(key, again)
+	}
+
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if err == nil {
+		delete(l.failing, key)
+		return
+	}
+	f := l.failing[key]
+	if f == nil {
+		f = &failure{backoff: retry.Backoff{Max: l.opts.MaxBackoff}}
+		l.failing[key] = f
+	}
+	l.queue.AddAfter(key, f.backoff.Next())
+	// A lost race is routine unless it keeps happening.
+	if (apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err)) && !f.backoff.AtMax() {
+		return
+	}
+	l.failures.Inc()
+	if cause := err.Error(); cause != f.logged && l.opts.Log != nil {
+		f.logged = cause
+		l.opts.Log.Warn("will retry", zap.String("controller", l.opts.Name), zap.String("key", key), zap.String("error", cause))
+	}
+}

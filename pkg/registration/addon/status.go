@@ -1,0 +1,157 @@
+package addon
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"reflect"
+	"slices"
+	"strings"
+	"time"
+
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/spokelet/spokelet/internal/platform/kube"
+	"github.com/spokelet/spokelet/pkg/apis/ocm"
+)
+
+// outcome is a condition that says how the credentials of one kind stand.
+type outcome struct{ condition, good, bad string }
+
+var (
+	certificates = outcome{ocm.ConditionCertificateRotated, "ClientCertificateUpdated", "ClientCertificateUpdateFailed"}
+	tokens       = outcome{"TokenRefreshed", "AddonTokenRefreshed", "TokenCreationFailed"}
+)
+
+// report gathers what one pass over an add-on finds.
+type report struct {
+	conditions []metav1.Condition
+	again      time.Duration
+	errs       []error
+}
+
+func newReport(a *addOn) *report { return &report{conditions: slices.Clone(a.Status.Conditions)} }
+
+func (r *report) set(kind string, status metav1.ConditionStatus, reason, message string) {
+	// The schema limits a message's length, and an error may quote the hub's text.
+	meta.SetStatusCondition(&r.conditions, metav1.Condition{Type: kind, Status: status, Reason: reason, Message: fmt.Sprintf("%.4000s", message)})
+}
+
+func (r *report) fail(err error) { r.errs = append(r.errs, err) }
+
+// within asks for another pass by then.
+func (r *report) within(delay time.Duration) {
+	if delay = min(max(delay, time.Millisecond), clockCheck); r.again == 0 || delay < r.again {
+		r.again = delay
+	}
+}
+
+// tendCredentials goes on with the credentials that it has, even if the
+// add-on's present registrations meet with a refusal.
+func (k *keeper) tendCredentials(ctx context.Context, t *tended, a *addOn, r *report, refusal error) {
+	places := slices.SortedFunc(maps.Keys(t.credentials), func(p, q place) int { return strings.Compare(p.String(), q.String()) })
+	for _, kind := range []outcome{certificates, tokens} {
+		var good []string
+		var errs []error
+		if kind == certificates && refusal != nil {
+			errs = append(errs, refusal)
+		}
+		waiting := false
+		for _, at := range places {
+			c := t.credentials[at]
+			if (c.driver == driverToken) != (kind == tokens) {
+				continue
+			}
+			switch current, err := c.tend(ctx, a); {
+			case errors.Is(err, errPatient):
+				waiting = true
+				r.within(time.Second)
+			case err != nil:
+				errs = append(errs, err)
+			default:
+				good = append(good, fmt.Sprintf("Secret %s is good until %s.", at, current.expiry.UTC().Format(time.RFC3339)))
+				r.within(time.Until(current.due))
+			}
+		}
+		switch err := errors.Join(errs...); {
+		case err != nil:
+			r.set(kind.condition, metav1.ConditionFalse, kind.bad, err.Error())
+			r.fail(err)
+		case waiting:
+		case len(good) > 0:
+			r.set(kind.condition, metav1.ConditionTrue, kind.good, strings.Join(good, " "))
+		default:
+			meta.RemoveStatusCondition(&r.conditions, kind.condition)
+		}
+	}
+}
+
+// declarations tell the hub each registration's driver, and a token's user.
+// An add-on's manager waits for these before it grants any rights.
+func (a *addOn) declarations(cluster string) (ops []kube.Operation) {
+	add := func(path string, value any) { ops = append(ops, kube.Operation{Op: "add", Path: path, Value: value}) }
+	for i, e := range a.Status.Registrations {
+		w, path := a.wish(e, cluster), fmt.Sprint("/status/registrations/", i)
+		switch {
+		case e.Type == typeKubeClient:
+			want := kubeClient{Driver: w.driver, Subject: e.KubeClient.Subject}
+			if w.driver == driverToken {
+				want.Subject = w.subject
+			}
+			if !reflect.DeepEqual(want, e.KubeClient) {
+				add(path+"/kubeClient", want)
+			}
+		case w.driver == driverCSR && a.Status.KubeClientDriver == "":
+			add("/status/kubeClientDriver", w.driver)
+		case w.driver == driverToken && !reflect.DeepEqual(w.subject, e.Subject):
+			add(path+"/subject", w.subject)
+		}
+	}
+	return ops
+}
+
+// publish writes to the add-on's status what has changed.
+func (k *keeper) publish(ctx context.Context, t *tended, a *addOn, r *report) error {
+	var ops []kube.Operation
+	if !t.driverless && len(a.Status.Registrations) <= maxRegistrations {
+		ops = a.declarations(k.cluster())
+	}
+	changed := !slices.Equal(r.conditions, a.Status.Conditions)
+	if len(ops) == 0 && !changed {
+		return nil
+	}
+	if !t.statusPace.Allow() {
+		r.within(statusPeriod)
+		return nil
+	}
+	var err error
+	if len(ops) > 0 {
+		if a, err = k.patch(ctx, a, types.JSONPatchType, append(kube.AtVersion(a.ResourceVersion), ops...)); err != nil {
+			return err
+		}
+		t.driverless = len(a.declarations(k.cluster())) > 0
+	}
+	if changed {
+		var patch struct {
+			Metadata kube.Meta `json:"metadata"`
+			Status   struct {
+				Conditions []metav1.Condition `json:"conditions"`
+			} `json:"status"`
+		}
+		patch.Metadata = kube.Meta{Namespace: a.Namespace, Name: a.Name, ResourceVersion: a.ResourceVersion}
+		patch.Status.Conditions = r.conditions
+		_, err = k.patch(ctx, a, types.MergePatchType, patch)
+	}
+	return err
+}
+
+func (k *keeper) patch(ctx context.Context, a *addOn, kind types.PatchType, patch any) (*addOn, error) {
+	next, err := k.api.Patch(ctx, a.Name, kind, patch, "status")
+	if err != nil {
+		return nil, fmt.Errorf("write the add-on's status: %w", err)
+	}
+	return k.addOns.Store(next), nil
+}
