@@ -8,6 +8,7 @@ import (
 	workv1 "open-cluster-management.io/api/work/v1"
 
 	"github.com/spokelet/spokelet/internal/platform/kube"
+	"github.com/spokelet/spokelet/pkg/work/inventory"
 	"github.com/spokelet/spokelet/pkg/work/live"
 	"github.com/spokelet/spokelet/pkg/work/stock"
 )
@@ -37,13 +38,13 @@ func (a *Agent) workChanged(change kube.Change[*workv1.ManifestWork]) {
 // its finalizer. An API server that has found no finalizer goes on to delete,
 // even if one is added meanwhile. That is an ordinary deletion, so the work's
 // new objects must be deleted, and not abandoned.
-func (a *Agent) noteEarlyDeletion(inventory string, work *workv1.ManifestWork) {
+func (a *Agent) noteEarlyDeletion(name string, work *workv1.ManifestWork) {
 	if work.DeletionTimestamp != nil || !slices.Contains(work.Finalizers, workv1.ManifestWorkFinalizer) {
 		return
 	}
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	if w := a.workers[inventory]; w != nil && time.Since(w.started) < hubTimeout {
+	if w := a.workers[name]; w != nil && time.Since(w.started) < hubTimeout {
 		w.deletedEarly = work.UID
 	}
 }
@@ -87,7 +88,7 @@ func (a *Agent) inventoriesListed() {
 // inventoryChanged hears of each change that someone else made to an AppliedManifestWork.
 func (a *Agent) inventoryChanged(change kube.Change[*workv1.AppliedManifestWork]) {
 	stored := change.New
-	if change.Relisted && stored.Spec.AgentID == a.opts.AgentID {
+	if change.Relisted && stored.Spec.AgentID == a.opts.AgentID && (change.Deleted || !inventory.Same(change.Old, stored)) {
 		// Only the agent writes its inventories, so one that has changed unseen may have been restored.
 		a.startAfresh()
 	}

@@ -3,6 +3,7 @@ package kube
 import (
 	"context"
 	"maps"
+	"reflect"
 	"slices"
 	"sync"
 
@@ -202,7 +203,8 @@ func (c *Cache[T]) replace(listed []T, version string) {
 		}
 	}
 	for obj := range items.all {
-		if old, news := c.before(obj); news {
+		// A restored server counts the same resource versions again, so an equal one does not prove equal content.
+		if old, news := c.before(obj); news || !reflect.DeepEqual(old, obj) {
 			changes = append(changes, Change[T]{Old: old, New: obj})
 		} else {
 			items.put(old)

@@ -4,6 +4,8 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/assert"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/watch"
 )
 
@@ -77,4 +79,19 @@ func TestListFollowsARestoredServerBack(t *testing.T) {
 	*heard = nil
 	cache.replace([]*Meta{at("a", "40")}, "50")
 	assert.ElementsMatch(t, []string{"a@40", "-b"}, *heard)
+}
+
+func TestListFindsOtherContentUnderTheSameVersion(t *testing.T) {
+	holding := func(value string) []*corev1.ConfigMap {
+		meta := metav1.ObjectMeta{Name: "a", ResourceVersion: "5"}
+		return []*corev1.ConfigMap{{ObjectMeta: meta, Data: map[string]string{"key": value}}}
+	}
+	var heard []string
+	cache := NewCache(Resource[*corev1.ConfigMap]{}, CacheOptions[*corev1.ConfigMap]{
+		OnChange: func(change Change[*corev1.ConfigMap]) { heard = append(heard, change.New.Data["key"]) },
+	})
+	cache.replace(holding("undone by a restore"), "5")
+	cache.replace(holding("undone by a restore"), "6")
+	cache.replace(holding("written after it"), "7")
+	assert.Equal(t, []string{"undone by a restore", "written after it"}, heard)
 }

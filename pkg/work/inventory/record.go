@@ -2,6 +2,7 @@ package inventory
 
 import (
 	"encoding/json"
+	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -100,6 +101,13 @@ func EntriesOf(stored *workv1.AppliedManifestWork) []Entry {
 		entries[i] = e
 	}
 	return entries
+}
+
+// Same reports whether two stored inventories are the same version, with the same record and list. a may be nil.
+func Same(a, b *workv1.AppliedManifestWork) bool {
+	return a != nil && a.ResourceVersion == b.ResourceVersion &&
+		a.Annotations[v1alpha1.AnnotationRecord] == b.Annotations[v1alpha1.AnnotationRecord] &&
+		slices.Equal(a.Status.AppliedResources, b.Status.AppliedResources)
 }
 
 // encode returns the record as it is stored beside these entries.
