@@ -132,7 +132,7 @@ func serve(ctx context.Context, addr string, env Env) (stop func(), err error) {
 		return nil, fmt.Errorf("--health-addr: %w", err)
 	}
 	mux := http.NewServeMux()
-	// Liveness never depends on a server: a restart would mend nothing.
+	// Liveness never depends on a server: a restart would fix nothing.
 	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "ok") })
 	mux.Handle("GET /readyz", env.Health)
 	mux.Handle("GET /metrics", promhttp.Handler())

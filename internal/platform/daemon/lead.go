@@ -38,7 +38,7 @@ func (e Env) Lead(namespace, lease string, setup func(Env) (func(context.Context
 	if err != nil {
 		return nil, fmt.Errorf("find a name for the election: %w; give one with --leader-id", err)
 	}
-	// A term has a board of its own, because a standby is ready without its parts.
+	// Each term has its own readiness board, because a standby is ready although none of those parts runs.
 	term := e
 	term.Health = readiness.NewBoard(e.Log)
 	job, err := setup(term)

@@ -10,7 +10,7 @@ import (
 )
 
 const (
-	// A burst is this much allocation, and it is over after half a second with less than a calm amount.
+	// A burst begins with this much allocation. It is over once half a second passes with very little.
 	burstBytes = 8 << 20
 	calmBytes  = 512 << 10
 )

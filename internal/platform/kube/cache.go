@@ -35,8 +35,8 @@ type CacheOptions[T Object] struct {
 	Trim func(T) T
 	// OnChange hears of changes, but not of those passed to Store or Forget.
 	OnChange func(Change[T])
-	// Echo has OnChange hear of those passed to Store too, once the watch brings
-	// them. It is for a cache whose listeners are not all the writer.
+	// Echo makes OnChange also hear of the changes passed to Store, once the watch
+	// reports them. It is for a cache that several controllers share.
 	Echo bool
 	// OnSync is called with nil after each list, and with the cause of each failure.
 	OnSync func(error)
@@ -53,25 +53,26 @@ type CacheOptions[T Object] struct {
 type Cache[T Object] struct {
 	resource Resource[T]
 	opts     CacheOptions[T]
-	poked    reconcile.Signal
+	retryNow    reconcile.Signal
 	tried    chan struct{} // closed once the first list has succeeded or failed
 	synced   chan struct{} // closed once a list has succeeded
 	setTried func()
 	setSync  func()
 
 	mu      sync.RWMutex
-	items   shelves[T]
+	items   objectMap[T]
 	version string // how far the watch has come
 	err     error
-	// heard has, for each stored object whose echo is due, the state that OnChange last heard of.
+	// heard is for Echo. For each object passed to Store that the watch has not
+	// reported yet, it has the state that OnChange last heard of.
 	heard map[types.NamespacedName]T
 }
 
 // NewCache returns a cache that fills once Run is called.
 func NewCache[T Object](resource Resource[T], opts CacheOptions[T]) *Cache[T] {
 	c := &Cache[T]{
-		resource: resource, opts: opts, items: shelves[T]{}, heard: map[types.NamespacedName]T{},
-		poked: reconcile.NewSignal(), tried: make(chan struct{}), synced: make(chan struct{}),
+		resource: resource, opts: opts, items: objectMap[T]{}, heard: map[types.NamespacedName]T{},
+		retryNow: reconcile.NewSignal(), tried: make(chan struct{}), synced: make(chan struct{}),
 	}
 	c.setTried = sync.OnceFunc(func() { close(c.tried) })
 	c.setSync = sync.OnceFunc(func() { close(c.synced) })
@@ -122,9 +123,9 @@ func (c *Cache[T]) Wait(ctx context.Context) error {
 	return c.err
 }
 
-// Store records the answer to one's own write, so that reads see it before
-// the watch does. It is ignored if the watch is already past it. It returns
-// obj as trimmed.
+// Store records the answer to the caller's own write, so that reads see it before
+// the watch reports it. It is ignored if the watch is already further. It returns
+// obj as Trim leaves it.
 func (c *Cache[T]) Store(obj T) T {
 	obj = c.trim(obj)
 	c.mu.Lock()
@@ -142,7 +143,8 @@ func nameOf[T Object](obj T) types.NamespacedName {
 	return types.NamespacedName{Namespace: obj.GetNamespace(), Name: obj.GetName()}
 }
 
-// before returns the state that obj replaces, as OnChange knows it, and whether obj is news. It needs c.mu.
+// before returns the state that obj replaces, as OnChange knows it, and whether
+// OnChange must be told of obj. It needs c.mu.
 func (c *Cache[T]) before(obj T) (old T, news bool) {
 	if old, due := c.heard[nameOf(obj)]; due {
 		delete(c.heard, nameOf(obj))
@@ -152,7 +154,7 @@ func (c *Cache[T]) before(obj T) (old T, news bool) {
 	return old, !had || old.GetResourceVersion() != obj.GetResourceVersion()
 }
 
-// Forget drops an object that one has just deleted, unless a later state of it has arrived.
+// Forget drops an object that the caller has just deleted, unless a later state of it has arrived.
 func (c *Cache[T]) Forget(obj T) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -187,7 +189,7 @@ func (c *Cache[T]) observe(event watch.EventType, obj T) {
 }
 
 func (c *Cache[T]) replace(listed []T, version string) {
-	items := shelves[T]{}
+	items := objectMap[T]{}
 	for _, obj := range listed {
 		items.put(c.trim(obj))
 	}

@@ -32,7 +32,7 @@ const (
 	dialTimeout = 10 * time.Second
 	// An API server gives up on a request after a minute.
 	requestTimeout = 65 * time.Second
-	// busyRounds, of two tries each, are spent on a server that asks to be tried later.
+	// busyRounds is how often a request is repeated while the server answers 429. client-go tries twice in each round.
 	busyRounds = 5
 )
 

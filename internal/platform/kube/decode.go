@@ -29,7 +29,7 @@ const (
 var (
 	protobufPrefix = []byte("k8s\x00")
 	// An API server has checked the syntax of what it sends.
-	trusting = json.JoinOptions(jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
+	lenient = json.JoinOptions(jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
 )
 
 // Unmarshal decodes JSON from an API server, several times faster than encoding/json.

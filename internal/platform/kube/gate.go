@@ -6,12 +6,13 @@ import (
 	"time"
 )
 
-// longestHold covers a gate whose keeper has a trouble that is its alone.
-const longestHold = time.Minute
+// maxGateWait bounds the wait at a closed gate, in case only the watch that controls it has a problem.
+const maxGateWait = time.Minute
 
-// Gate holds back a client's retries while one watch, its keeper, finds that
-// the server is away or refuses the client. A fleet then knocks with one
-// request each, and leaves the server the strength to answer. It starts closed.
+// Gate holds back the retries of a client's watches while the server is away or
+// refuses the client. One watch stays outside the gate, keeps trying, and opens
+// it. Each agent of a fleet so sends one request instead of several, which
+// leaves a recovering server the time to answer. A Gate starts closed.
 type Gate struct {
 	mu     sync.Mutex
 	isOpen bool
@@ -53,6 +54,6 @@ func (c *Client) AwaitGate(ctx context.Context) {
 	select {
 	case <-opened:
 	case <-ctx.Done():
-	case <-time.After(longestHold):
+	case <-time.After(maxGateWait):
 	}
 }

@@ -17,7 +17,7 @@ const maxQuantityLength = 64
 var (
 	largeExponent = regexp.MustCompile(`[eE][-+]?0*[1-9][0-9]{2}`)
 
-	withBoundedQuantities = json.JoinOptions(trusting, json.WithUnmarshalers(json.UnmarshalFunc(
+	withBoundedQuantities = json.JoinOptions(lenient, json.WithUnmarshalers(json.UnmarshalFunc(
 		func(data []byte, quantity *resource.Quantity) error {
 			if len(data) > maxQuantityLength || largeExponent.Match(data) {
 				return errors.New("the quantity is too long, or its exponent is too large")
@@ -33,7 +33,7 @@ func optionsFor(t reflect.Type) json.Options {
 	if known, ok := optionsByType.Load(t); ok {
 		return known.(json.Options)
 	}
-	options := trusting
+	options := lenient
 	if hasQuantity(t, map[reflect.Type]bool{}) {
 		options = withBoundedQuantities
 	}

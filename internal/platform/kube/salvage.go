@@ -74,7 +74,7 @@ func salvage[T Object](data []byte) (obj T, err error) {
 }
 
 func (m members) encode() jsontext.Value {
-	data, _ := json.Marshal(m, trusting) // each value has been parsed before
+	data, _ := json.Marshal(m, lenient) // each value has been parsed before
 	return data
 }
 

@@ -17,9 +17,9 @@ import (
 )
 
 const (
-	// A watch lasts one to two times this, to spread the renewals of a fleet.
+	// A watch lasts between one and two times this, so that a fleet's agents do not all reconnect together.
 	watchLife = 15 * time.Minute
-	// A watch that ends sooner than this was refused, in effect.
+	// A watch that ends sooner than this, and without an event, counts as failed.
 	shortWatch = time.Second
 	// A resource that is not served seldom appears, so it is asked for less often.
 	unservedRetry = 30 * time.Second
@@ -67,21 +67,22 @@ func (c *Cache[T]) Run(ctx context.Context) {
 		case <-ctx.Done():
 			return
 		case <-time.After(delay):
-		case <-c.poked:
+		case <-c.retryNow:
 			backoff.Reset()
 		}
 		c.resource.client.AwaitGate(ctx)
 	}
 }
 
-// afterRefusal waits the longer, the busier the server is and the longer it has
-// refused. Rights come from a controller that needs the same server's time.
+// afterRefusal returns the wait after a 403. It grows with the server's response
+// time and with how long it has refused, because the controller that is to grant
+// the missing rights needs the same server's time.
 func afterRefusal(took, refusedFor time.Duration) time.Duration {
 	return wait.Jitter(min(max(4*took, refusedFor/4), refusedRetry), 0.25)
 }
 
 // Poke ends the wait before the next try, for a caller who knows that it will work now.
-func (c *Cache[T]) Poke() { c.poked.Notify() }
+func (c *Cache[T]) Poke() { c.retryNow.Notify() }
 
 // listAndWatch returns nil when all that is needed is a new list.
 func (c *Cache[T]) listAndWatch(ctx context.Context, listed func()) error {

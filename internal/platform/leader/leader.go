@@ -27,7 +27,7 @@ type Options struct {
 	// Namespace and Name name the Lease.
 	Namespace, Name string
 	// Identity differs between live candidates. One that finds its own on the
-	// Lease takes that for its earlier life, and leads at once.
+	// Lease assumes that it has been restarted, and leads at once.
 	Identity string
 	// Duration is the Lease's, in whole seconds. The leader renews after a
 	// third of it, and stops its job after four fifths without success.
@@ -43,8 +43,8 @@ type candidate struct {
 	leases  kube.Resource[*coordinationv1.Lease]
 	watched *kube.Cache[*coordinationv1.Lease]
 	changed reconcile.Signal
-	// twin says that another live process has been seen to use this identity.
-	twin bool
+	// duplicate says that another live process has been seen to use this identity.
+	duplicate bool
 }
 
 // Run runs job whenever this process leads, until ctx ends. The job's context
@@ -67,7 +67,7 @@ func Run(ctx context.Context, client *kube.Client, opts Options, job func(contex
 
 // standBy returns once this process holds the Lease, or nil when ctx ends.
 func (c *candidate) standBy(ctx context.Context) *term {
-	// last outlives a deleted Lease, whose holder may still be at work.
+	// last is kept when the Lease is deleted, because its holder may still be working.
 	var last *coordinationv1.Lease
 	var seen time.Time
 	backoff := retry.Backoff{Max: c.Duration / 8}
@@ -75,15 +75,15 @@ func (c *candidate) standBy(ctx context.Context) *term {
 		err := c.watched.Wait(ctx)
 		lease := c.watched.Get(c.Namespace, c.Name)
 		if lease != nil && (last == nil || lease.ResourceVersion != last.ResourceVersion) {
-			if holder(lease) != holder(last) && c.patience(lease) > 0 {
+			if holder(lease) != holder(last) && c.takeoverDelay(lease) > 0 {
 				c.Log.Info("standing by", zap.String("leader", holder(lease)))
 			}
 			last, seen = lease, time.Now()
 		}
-		wait := c.patience(last) - time.Since(seen)
+		wait := c.takeoverDelay(last) - time.Since(seen)
 		if err == nil && wait <= 0 {
 			var won *term
-			if won, err = c.claim(ctx, lease); err == nil {
+			if won, err = c.acquire(ctx, lease); err == nil {
 				c.Report(nil)
 				return won
 			}
@@ -103,9 +103,9 @@ func (c *candidate) standBy(ctx context.Context) *term {
 	return nil
 }
 
-// patience is how long a Lease must stay unchanged before this process may take it.
-func (c *candidate) patience(lease *coordinationv1.Lease) time.Duration {
-	if h := holder(lease); h == "" || h == c.Identity && !c.twin {
+// takeoverDelay is how long a Lease must stay unchanged before this process may take it.
+func (c *candidate) takeoverDelay(lease *coordinationv1.Lease) time.Duration {
+	if h := holder(lease); h == "" || h == c.Identity && !c.duplicate {
 		return 0
 	}
 	return max(c.Duration, time.Duration(ptr.Deref(lease.Spec.LeaseDurationSeconds, 0))*time.Second)

@@ -20,7 +20,7 @@ var (
 	errOverdue = errors.New("the Lease was not renewed in time")
 )
 
-// term is one unbroken hold on the Lease.
+// term is one unbroken period in which this process leads.
 type term struct {
 	*candidate
 	lease *coordinationv1.Lease
@@ -28,8 +28,8 @@ type term struct {
 	renewed time.Time
 }
 
-// claim writes this process into a Lease that is free, or nil for none.
-func (c *candidate) claim(ctx context.Context, free *coordinationv1.Lease) (*term, error) {
+// acquire makes this process the holder of a free Lease. If free is nil, it creates the Lease.
+func (c *candidate) acquire(ctx context.Context, free *coordinationv1.Lease) (*term, error) {
 	t := &term{candidate: c, lease: &coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{Name: c.Name}}}
 	if free != nil {
 		t.lease = free.DeepCopy()
@@ -42,11 +42,11 @@ func (c *candidate) claim(ctx context.Context, free *coordinationv1.Lease) (*ter
 	return t, t.write(ctx, c.Identity)
 }
 
-// serve runs job until ctx ends or the Lease is in doubt.
+// serve runs job until ctx ends, or until this process may have lost the Lease.
 func (t *term) serve(ctx context.Context, job func(context.Context)) {
 	t.Log.Info("leading")
 	jobCtx, end := context.WithCancelCause(ctx)
-	reconcile.RunAll(jobCtx, job, func(ctx context.Context) { t.keep(ctx, end) })
+	reconcile.RunAll(jobCtx, job, func(ctx context.Context) { t.renewUntilEnd(ctx, end) })
 	if ctx.Err() == nil {
 		t.Log.Warn("no longer leading", zap.Error(context.Cause(jobCtx)))
 	} else if err := t.update(context.WithoutCancel(ctx), ""); err != nil {
@@ -54,10 +54,10 @@ func (t *term) serve(ctx context.Context, job func(context.Context)) {
 	}
 }
 
-// keep renews the Lease until ctx ends, and calls end if it cannot.
-func (t *term) keep(ctx context.Context, end context.CancelCauseFunc) {
+// renewUntilEnd renews the Lease until ctx ends, and calls end if it cannot.
+func (t *term) renewUntilEnd(ctx context.Context, end context.CancelCauseFunc) {
 	remaining := func() time.Duration { return t.Duration*4/5 - time.Since(t.renewed) }
-	// On a timer of its own, so that a request that hangs cannot delay it.
+	// The deadline has a timer of its own, so that a request that hangs cannot delay it.
 	overdue := time.AfterFunc(remaining(), func() { end(errOverdue) })
 	defer overdue.Stop()
 	due := time.NewTimer(t.Duration / 3)
@@ -86,7 +86,7 @@ func (t *term) keep(ctx context.Context, end context.CancelCauseFunc) {
 	}
 }
 
-// update is write that outlasts others' edits, unless they end the term.
+// update is like write, but tries again after someone else's edit, unless that edit has ended the term.
 func (t *term) update(ctx context.Context, holderIdentity string) error {
 	ctx, cancel := context.WithTimeout(ctx, t.Duration/3)
 	defer cancel()
@@ -101,7 +101,7 @@ func (t *term) update(ctx context.Context, holderIdentity string) error {
 	case holder(stored) == t.Identity && stored.Spec.AcquireTime.Equal(t.lease.Spec.AcquireTime):
 		t.lease = stored
 	default:
-		t.twin = t.twin || holder(stored) == t.Identity
+		t.duplicate = t.duplicate || holder(stored) == t.Identity
 		t.watched.Store(stored)
 		return errTaken
 	}
@@ -120,7 +120,7 @@ func (t *term) write(ctx context.Context, holderIdentity string) (err error) {
 		lease, err = t.leases.Update(ctx, lease)
 	}
 	if errors.Is(err, context.DeadlineExceeded) {
-		t.client.Reconnect() // the connection may be dead without a word
+		t.client.Reconnect() // the connection may have died without an error
 	}
 	if err == nil {
 		t.lease, t.renewed = lease, sent

@@ -1,5 +1,5 @@
 // Package readiness collects what keeps a daemon from doing its job, so that its
-// log and /readyz tell the same story.
+// log and /readyz always agree.
 package readiness
 
 import (

@@ -125,7 +125,7 @@ func (w *walk) value(path ignore.Path, declared, live any, parent set, parentRiv
 			return
 		case len(declared) == 0: // such as a selector of everything
 		case divided, !owned && len(rivals) == 0 && path[len(path)-1].Index < 0:
-			// Going on down names the very fields, and passes over those with no value.
+			// Descending further names the exact fields, and skips those that have no value.
 			w.object(path, declared, live, own, rivals)
 			return
 		case owned:

@@ -9,7 +9,7 @@ import (
 // Remove deletes paths from manifest, in place. Every path refers to manifest
 // as it was before the call; one that does not exist is passed over.
 func Remove(manifest map[string]any, paths []Path) {
-	// From the back, so that no deletion moves an element still to be visited.
+	// Paths are removed from last to first, so that no deletion moves an element still to be visited.
 	for _, path := range slices.Backward(outermost(paths)) {
 		if _, found := lookup(manifest, path...); !found {
 			continue

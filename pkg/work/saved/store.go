@@ -1,7 +1,7 @@
 // Package saved keeps a copy of each ManifestWork in Secrets on the managed
 // cluster, so that drift is repaired after a restart with the hub unreachable.
-// It writes behind the delivery, in batches. Whether a copy may be used is
-// for its reader to decide.
+// It writes in the background and in batches, so a copy can be out of date. The
+// caller must check that before it uses one. Each Secret is a "shard" with several copies.
 package saved
 
 import (
@@ -208,7 +208,7 @@ func (s *Store) flush(ctx context.Context) error {
 	}
 	err := s.write(ctx, changes, existing)
 	if err != nil {
-		// What is stored is now unknown: start again from the Secrets.
+		// After a failed write it is unknown what is stored, so the Secrets must be read again.
 		s.mu.Lock()
 		for _, key := range slices.AppendSeq(keys, maps.Keys(s.places)) {
 			s.dirty[key] = true
