@@ -9,8 +9,10 @@ trap 'rm -rf "$all"' EXIT
 go tool controller-gen crd:maxDescLen=0 output:crd:dir="$all" paths=../pkg/apis/... \
 	paths=$api/cluster/v1 paths=$api/cluster/v1alpha1 paths=$api/cluster/v1beta2 paths=$api/work/v1 paths=$api/addon/v1beta1
 
-rm -rf hub/crds agent/crds
-mkdir hub/crds agent/crds
+rm -rf hub/crds agent/crds gce/crds
+mkdir hub/crds agent/crds gce/crds
+# Only the chart of spokelet-gce installs GCEMachine.
+mv "$all"/spokelet.io_gcemachines.yaml gce/crds
 cp "$all"/spokelet.io_* hub/crds
 for name in managedclusters managedclustersets manifestworks managedclusteraddons managedclusterinfos; do
 	cp "$all"/*_$name.yaml hub/crds
@@ -24,3 +26,4 @@ sed 's/^  scope: Namespaced$/  scope: Cluster/' "$all/$applied" >agent/crds/$app
 # A chart can read nothing outside its own folder.
 cp shared.tpl hub/templates/_shared.tpl
 cp shared.tpl agent/templates/_shared.tpl
+cp shared.tpl gce/templates/_shared.tpl

@@ -14,9 +14,9 @@ import (
 	"github.com/spokelet/spokelet/internal/machine"
 	"github.com/spokelet/spokelet/internal/machine/cloud/google"
 	"github.com/spokelet/spokelet/internal/machine/script"
-	"github.com/spokelet/spokelet/internal/machine/v1alpha1"
 	"github.com/spokelet/spokelet/internal/platform/daemon"
 	"github.com/spokelet/spokelet/internal/platform/reconcile"
+	"github.com/spokelet/spokelet/pkg/apis/gce/v1alpha1"
 )
 
 func main() {

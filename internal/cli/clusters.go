@@ -16,6 +16,7 @@ import (
 
 	"github.com/spokelet/spokelet/internal/platform/explain"
 	"github.com/spokelet/spokelet/internal/platform/kube"
+	"github.com/spokelet/spokelet/internal/platform/managedcluster"
 	"github.com/spokelet/spokelet/pkg/apis/ocm"
 	"github.com/spokelet/spokelet/pkg/auth"
 )
@@ -76,7 +77,7 @@ func setAccepted(ctx context.Context, c call, cluster *clusterv1.ManagedCluster,
 	}
 	metadata := metav1.ObjectMeta{UID: cluster.UID}
 	if accepted {
-		metadata.ResourceVersion, metadata.Finalizers = cluster.ResourceVersion, ocm.AcceptedFinalizers(cluster)
+		metadata.ResourceVersion, metadata.Finalizers = cluster.ResourceVersion, managedcluster.AcceptedFinalizers(cluster)
 	}
 	err := write(metadata)
 	if apierrors.IsConflict(err) {

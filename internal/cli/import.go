@@ -177,7 +177,7 @@ func getImportsCommand(t *target) *cobra.Command {
 		noun: "import", kind: clusterimport.Imports,
 		header: []string{"NAMESPACE", "NAME", "CLUSTER", "STATE", "AGE", "MESSAGE"},
 		row: func(i *v1alpha1.ClusterImport) []string {
-			return []string{i.Namespace, i.Name, i.ClusterName(), cmp.Or(string(i.Status.State), unreported), age(i.CreationTimestamp), i.Status.Message}
+			return []string{i.Namespace, i.Name, clusterimport.ClusterName(i), cmp.Or(string(i.Status.State), unreported), age(i.CreationTimestamp), i.Status.Message}
 		},
 	}
 	return l.command(t, "List the ClusterImports of all namespaces")

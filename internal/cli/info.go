@@ -17,7 +17,7 @@ import (
 
 	"github.com/spokelet/spokelet/internal/platform/kube"
 	infov1beta1 "github.com/spokelet/spokelet/pkg/apis/clusterinfo/v1beta1"
-	"github.com/spokelet/spokelet/pkg/apis/proxyapi"
+	"github.com/spokelet/spokelet/pkg/proxy/proxyapi"
 )
 
 func infoCommand(t *target) *cobra.Command {
@@ -93,7 +93,7 @@ func (p *printer) printFacts(cluster string, facts infov1beta1.Facts, output str
 	}
 	var nodes, claims [][]string
 	for _, node := range facts.NodeList {
-		nodes = append(nodes, []string{node.Name, strconv.FormatBool(node.Ready()), rolesOf(node), cmp.Or(node.Capacity.CPU, "-"), cmp.Or(node.Capacity.Memory, "-")})
+		nodes = append(nodes, []string{node.Name, strconv.FormatBool(proxyapi.NodeReady(node)), rolesOf(node), cmp.Or(node.Capacity.CPU, "-"), cmp.Or(node.Capacity.Memory, "-")})
 	}
 	for _, claim := range facts.Claims {
 		claims = append(claims, []string{claim.Name, claim.Value})

@@ -13,6 +13,7 @@ import (
 	"github.com/spokelet/spokelet/internal/delivery/group"
 	"github.com/spokelet/spokelet/internal/diagnosis"
 	"github.com/spokelet/spokelet/internal/diagnosis/workstate"
+	"github.com/spokelet/spokelet/internal/platform/managedcluster"
 	"github.com/spokelet/spokelet/pkg/apis/v1alpha1"
 	"github.com/spokelet/spokelet/pkg/auth"
 )
@@ -108,7 +109,7 @@ func (f *Fleet) row(name string) *row {
 	}
 
 	switch conditions := cluster.Status.Conditions; {
-	case cluster.DeletionTimestamp != nil || v1alpha1.HasLeft(cluster):
+	case cluster.DeletionTimestamp != nil || managedcluster.HasUnjoined(cluster):
 		r.Health, r.Note = unaccepted, "it is leaving the hub"
 	case !cluster.Spec.HubAcceptsClient && len(r.Requests) > 0:
 		r.Health, r.Note = unaccepted, "its request waits for acceptance"

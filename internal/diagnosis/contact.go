@@ -12,9 +12,10 @@ import (
 
 	"github.com/spokelet/spokelet/internal/delivery/group"
 	"github.com/spokelet/spokelet/internal/diagnosis/workstate"
+	"github.com/spokelet/spokelet/internal/platform/managedcluster"
 	"github.com/spokelet/spokelet/pkg/apis/ocm"
-	"github.com/spokelet/spokelet/pkg/apis/proxyapi"
 	"github.com/spokelet/spokelet/pkg/apis/v1alpha1"
+	"github.com/spokelet/spokelet/pkg/proxy/proxyapi"
 )
 
 const checkAgent = "check that the agent runs and reaches the hub; on the cluster, its log gives the cause"
@@ -34,7 +35,7 @@ func (s *Snapshot) lastBeat() (at time.Time) {
 // overdue reports a silence that the hub should have noticed.
 func (s *Snapshot) overdue() bool {
 	beat := s.lastBeat()
-	return !beat.IsZero() && s.Now.Sub(beat)/ocm.LeaseGraceFactor > ocm.LeasePeriod(s.Cluster.Value)
+	return !beat.IsZero() && s.Now.Sub(beat)/ocm.LeaseGraceFactor > managedcluster.LeasePeriod(s.Cluster.Value)
 }
 
 func (s *Snapshot) heartbeat() Finding {

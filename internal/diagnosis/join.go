@@ -10,6 +10,7 @@ import (
 	clusterv1 "open-cluster-management.io/api/cluster/v1"
 
 	"github.com/spokelet/spokelet/internal/delivery/group"
+	"github.com/spokelet/spokelet/internal/platform/managedcluster"
 	"github.com/spokelet/spokelet/pkg/apis/v1alpha1"
 	"github.com/spokelet/spokelet/pkg/auth"
 )
@@ -41,7 +42,7 @@ func (s *Snapshot) join() Finding {
 		return s.invite(found(Broken, "it left the hub, or was detached"))
 	case cluster == nil:
 		return s.invite(found(Broken, "the hub has no cluster of this name").with("if it has joined, check the name against `spokectl get clusters`"))
-	case v1alpha1.HasLeft(cluster):
+	case managedcluster.HasUnjoined(cluster):
 		return s.invite(found(Broken, "it has left the hub"))
 	case cluster.DeletionTimestamp != nil:
 		return s.invite(found(Broken, "it is being detached, since %s ago", s.age(cluster.DeletionTimestamp.Time)))

@@ -12,8 +12,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/version"
 	clusterv1 "open-cluster-management.io/api/cluster/v1"
 
-	"github.com/spokelet/spokelet/internal/machine/v1alpha1"
 	"github.com/spokelet/spokelet/internal/platform/kube"
+	"github.com/spokelet/spokelet/pkg/apis/gce/v1alpha1"
 )
 
 var caHashPattern = regexp.MustCompile(`^sha256:[0-9a-f]{64}$`)
@@ -92,13 +92,13 @@ func sameMinor(a, b string) bool {
 // It reads past the caches, because a second holder could not be undone.
 func (p *pass) nameTaken(ctx context.Context) (string, error) {
 	name := p.m.Spec.ClusterName
-	machines, err := v1alpha1.Machines.On(p.hub.Client).List(ctx, kube.Selector{})
+	machines, err := kube.GCEMachines.On(p.hub.Client).List(ctx, kube.Selector{})
 	if err != nil {
 		return "", err
 	}
 	holder := firstName(machines, func(m *v1alpha1.GCEMachine) bool { return m.Spec.ClusterName == name && m.Status.Instance != nil })
 	if holder == p.m.Name {
-		return "", apierrors.NewConflict(schema.GroupResource{Resource: v1alpha1.Machines.Resource}, holder, errors.New("the cache is behind"))
+		return "", apierrors.NewConflict(schema.GroupResource{Resource: kube.GCEMachines.Resource}, holder, errors.New("the cache is behind"))
 	}
 	if holder != "" {
 		return fmt.Sprintf("The name %s is taken by the cluster of the machine %s, and a cluster has one control plane.", name, holder), nil

@@ -23,10 +23,10 @@ import (
 	"github.com/spokelet/spokelet/internal/hub/state"
 	"github.com/spokelet/spokelet/internal/machine/cloud"
 	"github.com/spokelet/spokelet/internal/machine/script"
-	"github.com/spokelet/spokelet/internal/machine/v1alpha1"
 	"github.com/spokelet/spokelet/internal/platform/kube"
 	"github.com/spokelet/spokelet/internal/platform/reconcile"
 	"github.com/spokelet/spokelet/internal/platform/undecodable"
+	"github.com/spokelet/spokelet/pkg/apis/gce/v1alpha1"
 )
 
 const (
@@ -58,7 +58,7 @@ type controller struct {
 func New(hub *state.Hub, compute cloud.Compute, settings script.Settings) *reconcile.Loop {
 	c := &controller{
 		hub: hub, compute: compute, settings: settings, turns: keymutex.NewHashed(256),
-		machines: state.Watch(hub, v1alpha1.Machines, kube.Selector{}), clusters: hub.Clusters(), works: hub.Works(),
+		machines: state.Watch(hub, kube.GCEMachines, kube.Selector{}), clusters: hub.Clusters(), works: hub.Works(),
 	}
 	c.loop = reconcile.New(reconcile.Options{Name: "machines", Workers: 8, Log: hub.Log}, c.reconcile)
 	c.machines.OnChange(func(change kube.Change[*v1alpha1.GCEMachine]) {
@@ -81,7 +81,7 @@ func New(hub *state.Hub, compute cloud.Compute, settings script.Settings) *recon
 		}
 	})
 	// A machine that was deleted earlier, and is held, does not change when its CRD is deleted.
-	definition := state.Watch(hub, kube.CRDs, kube.Named(v1alpha1.Machines.CRDName()))
+	definition := state.Watch(hub, kube.CRDs, kube.Named(kube.GCEMachines.CRDName()))
 	definition.OnChange(func(change kube.Change[*metav1.PartialObjectMetadata]) {
 		if change.New.DeletionTimestamp != nil {
 			for _, m := range c.machines.List() {
@@ -190,7 +190,7 @@ func (p *pass) save(ctx context.Context) error {
 	if equality.Semantic.DeepEqual(p.m.Status, p.stored.Status) {
 		return nil
 	}
-	saved, err := v1alpha1.Machines.On(p.hub.Client).Update(ctx, p.m, "status")
+	saved, err := kube.GCEMachines.On(p.hub.Client).Update(ctx, p.m, "status")
 	if err == nil {
 		p.keep(saved)
 	}

@@ -9,7 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/uuid"
 
 	"github.com/spokelet/spokelet/internal/machine/cloud"
-	"github.com/spokelet/spokelet/internal/machine/v1alpha1"
+	"github.com/spokelet/spokelet/pkg/apis/gce/v1alpha1"
 )
 
 // look returns the machine's instance, or else what has its name at in's place, if anything does.

@@ -14,7 +14,8 @@ import (
 	workv1 "open-cluster-management.io/api/work/v1"
 
 	"github.com/spokelet/spokelet/internal/machine/cloud"
-	"github.com/spokelet/spokelet/internal/machine/v1alpha1"
+	"github.com/spokelet/spokelet/internal/platform/kube"
+	"github.com/spokelet/spokelet/pkg/apis/gce/v1alpha1"
 )
 
 // The reasons of the Ready condition.
@@ -59,7 +60,7 @@ func (p *pass) run(ctx context.Context) (outcome, error) {
 			p.m = nil
 			return outcome{}, nil
 		}
-		saved, err := v1alpha1.Machines.On(p.hub.Client).SetFinalizer(ctx, p.m, v1alpha1.Finalizer, true)
+		saved, err := kube.GCEMachines.On(p.hub.Client).SetFinalizer(ctx, p.m, v1alpha1.Finalizer, true)
 		if err != nil {
 			return outcome{}, fmt.Errorf("set the finalizer: %w", err)
 		}
@@ -67,7 +68,7 @@ func (p *pass) run(ctx context.Context) (outcome, error) {
 	}
 	if p.deleting() {
 		// A machine that is deleted along with its CRD leaves its instance, its Node and its cluster.
-		if intact, err := v1alpha1.Machines.On(p.hub.Client).IntactSince(ctx, p.m.DeletionTimestamp); err != nil {
+		if intact, err := kube.GCEMachines.On(p.hub.Client).IntactSince(ctx, p.m.DeletionTimestamp); err != nil {
 			return outcome{}, err
 		} else if !intact {
 			return outcome{}, p.removeFinalizer(ctx)

@@ -8,8 +8,8 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/spokelet/spokelet/internal/machine/cloud"
-	"github.com/spokelet/spokelet/internal/machine/v1alpha1"
 	"github.com/spokelet/spokelet/internal/platform/kube"
+	"github.com/spokelet/spokelet/pkg/apis/gce/v1alpha1"
 )
 
 // replace deletes an outdated node's instance, but only when its successor
@@ -47,7 +47,7 @@ func (p *pass) destroy(ctx context.Context) (outcome, error) {
 
 // held returns why a control plane and its cluster must stay, if they must.
 func (p *pass) held(ctx context.Context) (outcome, error) {
-	machines, err := v1alpha1.Machines.On(p.hub.Client).List(ctx, kube.Selector{})
+	machines, err := kube.GCEMachines.On(p.hub.Client).List(ctx, kube.Selector{})
 	node := firstName(machines, func(m *v1alpha1.GCEMachine) bool {
 		return m.Spec.ClusterName == p.m.Spec.ClusterName && m.Spec.Role == v1alpha1.Node && m.Status.Instance != nil
 	})
@@ -167,7 +167,7 @@ func (p *pass) finish(ctx context.Context) (outcome, error) {
 }
 
 func (p *pass) removeFinalizer(ctx context.Context) error {
-	_, err := v1alpha1.Machines.On(p.hub.Client).SetFinalizer(ctx, p.m, v1alpha1.Finalizer, false)
+	_, err := kube.GCEMachines.On(p.hub.Client).SetFinalizer(ctx, p.m, v1alpha1.Finalizer, false)
 	if unlessMissing(err) != nil {
 		return fmt.Errorf("remove the finalizer: %w", err)
 	}

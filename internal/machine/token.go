@@ -11,9 +11,9 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/spokelet/spokelet/internal/machine/v1alpha1"
 	"github.com/spokelet/spokelet/internal/membership/jointoken"
 	"github.com/spokelet/spokelet/internal/platform/kube"
+	"github.com/spokelet/spokelet/pkg/apis/gce/v1alpha1"
 )
 
 // tokenLife covers a boot that installs packages. An insert is sent only in its first half.
@@ -40,7 +40,7 @@ func (p *pass) issue(ctx context.Context, in *v1alpha1.Instance) error {
 		}
 		token, in.TokenExpires = invitation, metav1.NewTime(record.Expires)
 	}
-	resource := v1alpha1.Machines
+	resource := kube.GCEMachines
 	secret := &corev1.Secret{
 		ObjectMeta: metav1.ObjectMeta{Name: p.tokenID(), OwnerReferences: []metav1.OwnerReference{{
 			APIVersion: resource.Group + "/" + resource.Version, Kind: resource.Kind, Name: p.m.Name, UID: p.m.UID,

@@ -17,8 +17,8 @@ import (
 	workv1 "open-cluster-management.io/api/work/v1"
 
 	"github.com/spokelet/spokelet/internal/machine/script"
-	"github.com/spokelet/spokelet/internal/machine/v1alpha1"
 	"github.com/spokelet/spokelet/internal/platform/kube"
+	"github.com/spokelet/spokelet/pkg/apis/gce/v1alpha1"
 	apis "github.com/spokelet/spokelet/pkg/apis/v1alpha1"
 )
 

@@ -12,8 +12,8 @@ import (
 	"k8s.io/apiserver/pkg/authentication/user"
 	"k8s.io/apiserver/pkg/authorization/authorizer"
 
-	"github.com/spokelet/spokelet/pkg/apis/proxyapi"
 	"github.com/spokelet/spokelet/pkg/auth"
+	"github.com/spokelet/spokelet/pkg/proxy/proxyapi"
 )
 
 // hubCaller is someone whom the hub vouches for, under the name that they

@@ -19,6 +19,7 @@ import (
 	"github.com/spokelet/spokelet/internal/platform/reconcile"
 	"github.com/spokelet/spokelet/internal/platform/version"
 	infov1beta1 "github.com/spokelet/spokelet/pkg/apis/clusterinfo/v1beta1"
+	"github.com/spokelet/spokelet/pkg/proxy/proxyapi"
 )
 
 const (
@@ -163,7 +164,7 @@ func describe(known server, nodes []*node, claims []*claim) infov1beta1.Facts {
 
 	var ready []infov1beta1.Node
 	for _, n := range nodes {
-		if summary := n.summary(); summary.Ready() {
+		if summary := n.summary(); proxyapi.NodeReady(summary) {
 			ready = append(ready, summary)
 		} else {
 			facts.NodeList = append(facts.NodeList, summary)

@@ -15,7 +15,7 @@ import (
 	"github.com/spokelet/spokelet/internal/platform/kube"
 	"github.com/spokelet/spokelet/internal/platform/reconcile"
 	"github.com/spokelet/spokelet/internal/platform/retry"
-	"github.com/spokelet/spokelet/pkg/apis/proxyapi"
+	"github.com/spokelet/spokelet/pkg/proxy/proxyapi"
 	"github.com/spokelet/spokelet/pkg/proxy/relay"
 	"github.com/spokelet/spokelet/pkg/proxy/tunnel"
 	"github.com/spokelet/spokelet/pkg/registration"

@@ -14,9 +14,9 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/client-go/transport"
 
-	"github.com/spokelet/spokelet/pkg/apis/proxyapi"
 	"github.com/spokelet/spokelet/pkg/apis/v1alpha1"
 	"github.com/spokelet/spokelet/pkg/auth"
+	"github.com/spokelet/spokelet/pkg/proxy/proxyapi"
 	"github.com/spokelet/spokelet/pkg/proxy/relay"
 	"github.com/spokelet/spokelet/pkg/registration"
 )

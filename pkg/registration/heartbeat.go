@@ -14,6 +14,7 @@ import (
 	clusterv1 "open-cluster-management.io/api/cluster/v1"
 
 	"github.com/spokelet/spokelet/internal/platform/kube"
+	"github.com/spokelet/spokelet/internal/platform/managedcluster"
 	"github.com/spokelet/spokelet/internal/platform/undecodable"
 	"github.com/spokelet/spokelet/pkg/apis/ocm"
 	"github.com/spokelet/spokelet/pkg/apis/v1alpha1"
@@ -24,7 +25,7 @@ func (l *link) attend(ctx context.Context, cluster *clusterv1.ManagedCluster, d 
 	if l.facts == nil {
 		return d.again, l.writeStatus(ctx, cluster, d)
 	}
-	period := ocm.LeasePeriod(cluster)
+	period := managedcluster.LeasePeriod(cluster)
 	// Available may only be claimed back on the strength of a new heartbeat.
 	missed := missedBeats(cluster)
 	// `spokectl accept --replace` waits for a beat from the new certificate.

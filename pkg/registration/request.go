@@ -13,6 +13,7 @@ import (
 
 	"github.com/spokelet/spokelet/internal/platform/explain"
 	"github.com/spokelet/spokelet/internal/platform/kube"
+	"github.com/spokelet/spokelet/internal/platform/managedcluster"
 	"github.com/spokelet/spokelet/internal/platform/readiness"
 	"github.com/spokelet/spokelet/internal/platform/reconcile"
 	"github.com/spokelet/spokelet/pkg/apis/v1alpha1"
@@ -110,7 +111,7 @@ func (a *Agent) advance(ctx context.Context, r *request) (certPEM []byte, err er
 			return nil, r.explain(err)
 		}
 		// The hub may yet delete the cluster that left.
-		if r.announced = !v1alpha1.HasLeft(cluster); !r.announced {
+		if r.announced = !managedcluster.HasUnjoined(cluster); !r.announced {
 			a.loop.AddAfter("", announceDelay)
 		}
 	}

@@ -15,8 +15,8 @@ import (
 	"github.com/spokelet/spokelet/internal/demo/sandbox"
 	"github.com/spokelet/spokelet/internal/platform/kube"
 	"github.com/spokelet/spokelet/pkg/apis/ocm"
-	"github.com/spokelet/spokelet/pkg/apis/proxyapi"
 	"github.com/spokelet/spokelet/pkg/apis/v1alpha1"
+	"github.com/spokelet/spokelet/pkg/proxy/proxyapi"
 )
 
 const instanceClaim = "registration" + v1alpha1.ClaimInstanceSuffix

@@ -11,8 +11,8 @@ import (
 	"github.com/stretchr/testify/require"
 	"k8s.io/apimachinery/pkg/types"
 
-	gcev1 "github.com/spokelet/spokelet/internal/machine/v1alpha1"
 	"github.com/spokelet/spokelet/internal/platform/kube"
+	gcev1 "github.com/spokelet/spokelet/pkg/apis/gce/v1alpha1"
 	"github.com/spokelet/spokelet/test/fakegce"
 	"github.com/spokelet/spokelet/test/harness"
 )
@@ -31,7 +31,7 @@ func gceRights(t *testing.T) {
  roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: %[1]s-%[2]d}, subjects: [{kind: User, name: %[1]s}]}`,
 			user, granted, group, resource, verb, strings.Join(names, ",")), "create", "-f", "-")
 	}
-	machines := gcev1.Machines.On(hub.client.As(user))
+	machines := kube.GCEMachines.On(hub.client.As(user))
 	// takes checks that a request is refused for want of one right, and grants that.
 	takes := func(try func() error, words, group, resource, verb string, names ...string) {
 		t.Helper()

@@ -9,8 +9,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	clusterv1 "open-cluster-management.io/api/cluster/v1"
 
-	gcev1 "github.com/spokelet/spokelet/internal/machine/v1alpha1"
 	"github.com/spokelet/spokelet/internal/platform/kube"
+	gcev1 "github.com/spokelet/spokelet/pkg/apis/gce/v1alpha1"
 )
 
 // gceWork creates a work that no agent takes up.

@@ -9,7 +9,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	gcev1 "github.com/spokelet/spokelet/internal/machine/v1alpha1"
+	gcev1 "github.com/spokelet/spokelet/pkg/apis/gce/v1alpha1"
 	"github.com/spokelet/spokelet/test/fakegce"
 )
 

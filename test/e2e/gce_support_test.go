@@ -23,9 +23,9 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/tools/clientcmd"
 
-	gcev1 "github.com/spokelet/spokelet/internal/machine/v1alpha1"
 	"github.com/spokelet/spokelet/internal/membership/jointoken"
 	"github.com/spokelet/spokelet/internal/platform/kube"
+	gcev1 "github.com/spokelet/spokelet/pkg/apis/gce/v1alpha1"
 	"github.com/spokelet/spokelet/test/fakegce"
 	"github.com/spokelet/spokelet/test/harness"
 )
@@ -75,7 +75,7 @@ func gceDeclared(name, cluster string, role gcev1.Role) *gcev1.GCEMachine {
 	m := &gcev1.GCEMachine{Spec: gcev1.Spec{
 		ClusterName: cluster, Role: role, KubernetesVersion: "1.34.3", Project: gceProject, Zone: gceZone, MachineType: "e2-medium", Image: gceImage,
 	}}
-	m.APIVersion, m.Kind, m.Name = "spokelet.io/v1alpha1", gcev1.Machines.Kind, name
+	m.APIVersion, m.Kind, m.Name = "spokelet.io/v1alpha1", kube.GCEMachines.Kind, name
 	if role == gcev1.ControlPlane {
 		m.Spec.PodNetwork = &gcev1.PodNetwork{URL: "https://cni.invalid/cni.yaml", CIDR: "10.244.0.0/16"}
 	}
@@ -89,7 +89,7 @@ type gceMachine struct {
 	uid  types.UID
 }
 
-func gceMachines() kube.Resource[*gcev1.GCEMachine] { return gcev1.Machines.On(hub.client) }
+func gceMachines() kube.Resource[*gcev1.GCEMachine] { return kube.GCEMachines.On(hub.client) }
 
 func gceCreate(t *testing.T, m *gcev1.GCEMachine) gceMachine {
 	t.Helper()

@@ -12,8 +12,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	clusterv1 "open-cluster-management.io/api/cluster/v1"
 
-	gcev1 "github.com/spokelet/spokelet/internal/machine/v1alpha1"
 	"github.com/spokelet/spokelet/internal/platform/kube"
+	gcev1 "github.com/spokelet/spokelet/pkg/apis/gce/v1alpha1"
 	"github.com/spokelet/spokelet/test/fakegce"
 	"github.com/spokelet/spokelet/test/harness"
 )

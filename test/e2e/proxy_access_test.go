@@ -16,7 +16,7 @@ import (
 
 	"github.com/spokelet/spokelet/internal/platform/kube"
 	"github.com/spokelet/spokelet/pkg/apis/ocm"
-	"github.com/spokelet/spokelet/pkg/apis/proxyapi"
+	"github.com/spokelet/spokelet/pkg/proxy/proxyapi"
 )
 
 // routes are keyed by subresource. Each answers 200 to the hub's administrator, but for the tunnel.

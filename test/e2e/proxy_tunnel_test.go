@@ -23,7 +23,7 @@ import (
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
 	"github.com/spokelet/spokelet/internal/platform/kube"
-	"github.com/spokelet/spokelet/pkg/apis/proxyapi"
+	"github.com/spokelet/spokelet/pkg/proxy/proxyapi"
 	"github.com/spokelet/spokelet/pkg/proxy/relay"
 )
 

@@ -16,9 +16,9 @@ import (
 	workv1 "open-cluster-management.io/api/work/v1"
 
 	"github.com/spokelet/spokelet/internal/demo/sandbox"
-	gcev1 "github.com/spokelet/spokelet/internal/machine/v1alpha1"
 	"github.com/spokelet/spokelet/internal/membership/clusterimport"
 	"github.com/spokelet/spokelet/internal/platform/kube"
+	gcev1 "github.com/spokelet/spokelet/pkg/apis/gce/v1alpha1"
 	"github.com/spokelet/spokelet/pkg/apis/ocm"
 	"github.com/spokelet/spokelet/pkg/apis/v1alpha1"
 	"github.com/spokelet/spokelet/test/harness"
@@ -196,7 +196,7 @@ func (u *uninstallRig) forceWorks() {
 
 // deleteWorks also has a deleted control plane, which stays for the sake of a work whose agent is offline.
 func (u *uninstallRig) deleteWorks() {
-	gce, machines := startGCE(u.t, u.hub), gcev1.Machines.On(u.hub.client)
+	gce, machines := startGCE(u.t, u.hub), kube.GCEMachines.On(u.hub.client)
 	uids := map[string]types.UID{}
 	awaitMachine := func(name, text string) {
 		eventually(u.t, func(c *assert.CollectT) {
@@ -230,7 +230,7 @@ func (u *uninstallRig) deleteWorks() {
 	require.NoError(u.t, gce.daemon.Restart())
 	awaitMachine("held", "the ManifestWork CRD was deleted")
 
-	u.delete("crd", gcev1.Machines.CRDName())
+	u.delete("crd", kube.GCEMachines.CRDName())
 	for name := range uids {
 		gce.instance(u.t, name)
 	}

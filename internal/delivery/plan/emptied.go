@@ -22,7 +22,7 @@ func markOf(file string) []byte {
 	return sum[:markBytes]
 }
 
-// marksOf returns v1alpha1.Written.Files.
+// marksOf returns worksummary.Written.Files.
 func marksOf(files map[string]bool) (marks []byte) {
 	for _, name := range slices.Sorted(maps.Keys(files)) {
 		if files[name] && len(marks) < maxMarks*markBytes {

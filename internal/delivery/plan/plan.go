@@ -48,7 +48,7 @@ type Situation struct {
 	Read func(*worksummary.Work) (*workv1.ManifestWork, error)
 	// Content returns nil if an input's content is not at hand.
 	Content func(input string) *bundle.Content
-	// Through returns v1alpha1.Written.Through for a bundle.
+	// Through returns worksummary.Written.Through for a bundle.
 	Through func(bundle string) []string
 	// Gate says why the cluster may not move on to a bundle's input yet, or returns nil.
 	Gate func(Want, Holding) *Wait
@@ -67,7 +67,7 @@ type Write struct {
 	Bundle string
 	// Work has no resource version if it is new. Its annotation has Written.
 	Work    *workv1.ManifestWork
-	Written v1alpha1.Written
+	Written worksummary.Written
 	Delete  bool
 }
 

@@ -68,7 +68,7 @@ func (p *planner) revise(name, input string, content *bundle.Content, holding Ho
 		p.Waits[name] = *wait
 		return nil
 	}
-	written := v1alpha1.Written{
+	written := worksummary.Written{
 		Cluster: p.ClusterUID, Input: input, ContentKeeps: content.KeepResources, OwnerKeeps: p.Keeps, ClusterScoped: p.scopes[name], Through: p.Through(name),
 	}
 	if whole != nil {

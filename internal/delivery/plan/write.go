@@ -12,6 +12,7 @@ import (
 	workv1 "open-cluster-management.io/api/work/v1"
 
 	"github.com/spokelet/spokelet/internal/delivery/bundle"
+	"github.com/spokelet/spokelet/internal/delivery/worksummary"
 	"github.com/spokelet/spokelet/pkg/apis/v1alpha1"
 	workobject "github.com/spokelet/spokelet/pkg/work/object"
 )
@@ -20,7 +21,7 @@ import (
 const maxStaleRules = 200
 
 // write adds to the plan what makes a work as drafted, if anything.
-func (p *planner) write(name string, d *draft, written v1alpha1.Written) error {
+func (p *planner) write(name string, d *draft, written worksummary.Written) error {
 	if len(d.own)+len(d.held) == 0 {
 		if !p.Offline || !seen(d.old.view) {
 			p.Then, p.Grave = append(p.Then, Write{Bundle: name, Work: d.old.ManifestWork, Delete: true}), true
@@ -28,7 +29,7 @@ func (p *planner) write(name string, d *draft, written v1alpha1.Written) error {
 		return nil
 	}
 	if len(d.own) == 0 {
-		written = v1alpha1.Written{}
+		written = worksummary.Written{}
 	}
 	work := &workv1.ManifestWork{ObjectMeta: metav1.ObjectMeta{Namespace: p.Cluster, Name: d.name}}
 	written.Generation, written.Held, written.Plurals = 1, len(d.held), d.correctPlurals()
@@ -65,7 +66,7 @@ func (p *planner) write(name string, d *draft, written v1alpha1.Written) error {
 }
 
 // Annotation returns the value of v1alpha1.AnnotationWritten.
-func Annotation(written v1alpha1.Written) string {
+func Annotation(written worksummary.Written) string {
 	value, _ := json.Marshal(written) // plain data
 	return string(value)
 }

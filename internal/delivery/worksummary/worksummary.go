@@ -27,7 +27,7 @@ type Work struct {
 	} `json:"status"`
 
 	// Written stands in for the annotation v1alpha1.AnnotationWritten, and is zero without a readable one.
-	Written v1alpha1.Written `json:"-"`
+	Written Written `json:"-"`
 }
 
 // anyReadOnly says whether some of a work's manifestConfigs has the strategy ReadOnly.
@@ -51,7 +51,7 @@ func (w *Work) UnmarshalJSONFrom(decoder *jsontext.Decoder) error {
 		return err
 	}
 	if written, ok := w.Annotations[v1alpha1.AnnotationWritten]; ok && json.Unmarshal([]byte(written), &w.Written) != nil {
-		w.Written = v1alpha1.Written{}
+		w.Written = Written{}
 	}
 	w.ManagedFields = nil
 	delete(w.Annotations, v1alpha1.AnnotationWritten)

@@ -9,6 +9,7 @@ import (
 	workv1 "open-cluster-management.io/api/work/v1"
 
 	"github.com/spokelet/spokelet/internal/delivery/worksummary"
+	"github.com/spokelet/spokelet/internal/platform/managedcluster"
 	"github.com/spokelet/spokelet/internal/platform/undecodable"
 	"github.com/spokelet/spokelet/pkg/apis/v1alpha1"
 )
@@ -44,7 +45,7 @@ func next(work *worksummary.Work, cluster *clusterv1.ManagedCluster) step {
 		return remove
 	case option == nil || option.PropagationPolicy != workv1.DeletePropagationPolicyTypeOrphan:
 		return orphan
-	case v1alpha1.HasLeft(cluster) || orphaned(work):
+	case managedcluster.HasUnjoined(cluster) || orphaned(work):
 		return remove
 	}
 	return confirm
@@ -73,7 +74,7 @@ func orphaned(work *worksummary.Work) bool {
 // listening reports whether it is worth waiting for the cluster's agent.
 func listening(cluster *clusterv1.ManagedCluster) bool {
 	conditions := cluster.Status.Conditions
-	return cluster.Spec.HubAcceptsClient && !v1alpha1.HasLeft(cluster) &&
+	return cluster.Spec.HubAcceptsClient && !managedcluster.HasUnjoined(cluster) &&
 		meta.IsStatusConditionTrue(conditions, clusterv1.ManagedClusterConditionHubAccepted) &&
 		meta.IsStatusConditionTrue(conditions, clusterv1.ManagedClusterConditionAvailable)
 }

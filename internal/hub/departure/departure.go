@@ -21,6 +21,7 @@ import (
 	"github.com/spokelet/spokelet/internal/delivery/worksummary"
 	"github.com/spokelet/spokelet/internal/hub/state"
 	"github.com/spokelet/spokelet/internal/platform/kube"
+	"github.com/spokelet/spokelet/internal/platform/managedcluster"
 	"github.com/spokelet/spokelet/pkg/apis/v1alpha1"
 )
 
@@ -63,7 +64,7 @@ func New(hub *state.Hub, wake func(cluster string)) *Desk {
 
 // DeleteIfLeft deletes a cluster that has said it left.
 func (d *Desk) DeleteIfLeft(ctx context.Context, cluster *clusterv1.ManagedCluster) error {
-	if !v1alpha1.HasLeft(cluster) {
+	if !managedcluster.HasUnjoined(cluster) {
 		return nil
 	}
 	return gone(kube.ManagedClusters.On(d.hub.Client).DeleteUnchanged(ctx, cluster))

@@ -13,7 +13,7 @@ import (
 	"time"
 
 	infov1beta1 "github.com/spokelet/spokelet/pkg/apis/clusterinfo/v1beta1"
-	"github.com/spokelet/spokelet/pkg/apis/proxyapi"
+	"github.com/spokelet/spokelet/pkg/proxy/proxyapi"
 )
 
 // dialTimeout covers the handshake too. It is short so that an offline cluster is reported quickly.

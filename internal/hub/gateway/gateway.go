@@ -27,9 +27,9 @@ import (
 	"github.com/spokelet/spokelet/internal/platform/kube"
 	"github.com/spokelet/spokelet/internal/platform/reconcile"
 	"github.com/spokelet/spokelet/pkg/apis/ocm"
-	"github.com/spokelet/spokelet/pkg/apis/proxyapi"
 	"github.com/spokelet/spokelet/pkg/apis/v1alpha1"
 	"github.com/spokelet/spokelet/pkg/auth"
+	"github.com/spokelet/spokelet/pkg/proxy/proxyapi"
 	"github.com/spokelet/spokelet/pkg/proxy/relay"
 )
 

@@ -17,7 +17,7 @@ import (
 	"k8s.io/client-go/util/keyutil"
 
 	"github.com/spokelet/spokelet/pkg/apis/ocm"
-	"github.com/spokelet/spokelet/pkg/apis/proxyapi"
+	"github.com/spokelet/spokelet/pkg/proxy/proxyapi"
 )
 
 const (

@@ -26,7 +26,7 @@ func agentFor(ctx context.Context, hub *kube.Client, imp *v1alpha1.ClusterImport
 	if err != nil {
 		return agent, err
 	}
-	agent = settings.Agent(imp.ClusterName(), imp.Spec.Image, imp.Spec.External)
+	agent = settings.Agent(clusterimport.ClusterName(imp), imp.Spec.Image, imp.Spec.External)
 	if agent.Image == "" && !agent.External {
 		return agent, errors.New("the agent has no image: set spec.image or spec.external, or import.image in the hub's values")
 	}

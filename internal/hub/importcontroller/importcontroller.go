@@ -92,7 +92,7 @@ func (m *importer) reconcile(ctx context.Context, key string) (time.Duration, er
 	}
 
 	status, again := m.next(ctx, key, imp, a)
-	status.ClusterName, status.ObservedGeneration = imp.ClusterName(), imp.Generation
+	status.ClusterName, status.ObservedGeneration = clusterimport.ClusterName(imp), imp.Generation
 	if equality.Semantic.DeepEqual(status, imp.Status) {
 		return again, nil
 	}
@@ -115,7 +115,7 @@ func (m *importer) next(ctx context.Context, key string, imp *v1alpha1.ClusterIm
 		}
 		pause = time.Until(report.retryAt)
 	}
-	name := imp.ClusterName()
+	name := clusterimport.ClusterName(imp)
 	if done, ok := arrived(status, m.requests.Of(name), m.identities.Get("", name), m.clusters.Get("", name)); ok {
 		return done, 0
 	}
@@ -156,7 +156,7 @@ func (m *importer) follow(key string, imp *v1alpha1.ClusterImport) *attempt {
 	if imp == nil || imp.Status.State == v1alpha1.ImportImported {
 		delete(m.awaited, key)
 	} else {
-		m.awaited[key] = imp.ClusterName()
+		m.awaited[key] = clusterimport.ClusterName(imp)
 	}
 	return m.attempts[key]
 }

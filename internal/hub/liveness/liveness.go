@@ -23,6 +23,7 @@ import (
 
 	"github.com/spokelet/spokelet/internal/hub/state"
 	"github.com/spokelet/spokelet/internal/platform/kube"
+	"github.com/spokelet/spokelet/internal/platform/managedcluster"
 	"github.com/spokelet/spokelet/internal/platform/reconcile"
 	"github.com/spokelet/spokelet/internal/platform/undecodable"
 	"github.com/spokelet/spokelet/pkg/apis/ocm"
@@ -93,7 +94,7 @@ func (c *controller) heard(name string, cluster *clusterv1.ManagedCluster) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	now, last := time.Now(), c.signs[name].beat
-	if cluster != nil && !last.IsZero() && !last.After(c.watching) && now.Sub(c.watching) > ocm.LeasePeriod(cluster)*3/2 {
+	if cluster != nil && !last.IsZero() && !last.After(c.watching) && now.Sub(c.watching) > managedcluster.LeasePeriod(cluster)*3/2 {
 		c.returned = now
 	}
 	c.signs[name] = signs{seen: now, beat: now}
@@ -162,7 +163,7 @@ func (c *controller) reconcile(ctx context.Context, name string) (again time.Dur
 
 // graceOf is the silence that makes a cluster Unknown. The largest lease duration would overflow it.
 func graceOf(cluster *clusterv1.ManagedCluster) time.Duration {
-	return ocm.LeaseGraceFactor * min(ocm.LeasePeriod(cluster), math.MaxInt64/ocm.LeaseGraceFactor)
+	return ocm.LeaseGraceFactor * min(managedcluster.LeasePeriod(cluster), math.MaxInt64/ocm.LeaseGraceFactor)
 }
 
 // availability is "" for a cluster that has never reported.

@@ -1,6 +1,6 @@
 package script
 
-import "github.com/spokelet/spokelet/internal/machine/v1alpha1"
+import "github.com/spokelet/spokelet/pkg/apis/gce/v1alpha1"
 
 const kubeadmAPI = "kubeadm.k8s.io/v1beta4"
 

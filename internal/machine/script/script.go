@@ -16,9 +16,9 @@ import (
 	"strings"
 	"text/template"
 
-	"github.com/spokelet/spokelet/internal/machine/v1alpha1"
 	"github.com/spokelet/spokelet/internal/membership/install"
 	"github.com/spokelet/spokelet/internal/platform/explain"
+	"github.com/spokelet/spokelet/pkg/apis/gce/v1alpha1"
 )
 
 // maxSize is Compute Engine's limit for one metadata value.

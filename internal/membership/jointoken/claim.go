@@ -11,7 +11,7 @@ import (
 	clusterv1 "open-cluster-management.io/api/cluster/v1"
 
 	"github.com/spokelet/spokelet/internal/platform/kube"
-	"github.com/spokelet/spokelet/pkg/apis/ocm"
+	"github.com/spokelet/spokelet/internal/platform/managedcluster"
 	"github.com/spokelet/spokelet/pkg/auth"
 )
 
@@ -60,7 +60,7 @@ func (g Grant) Write(ctx context.Context, hub *kube.Client, cluster *clusterv1.M
 		Annotations: map[string]string{annotationClaim: string(cluster.UID) + " " + g.Claim.Key + " " + g.Claim.User},
 	}
 	if g.Accept {
-		patch.Metadata.Finalizers, patch.Spec = ocm.AcceptedFinalizers(cluster), &clusterv1.ManagedClusterSpec{HubAcceptsClient: true}
+		patch.Metadata.Finalizers, patch.Spec = managedcluster.AcceptedFinalizers(cluster), &clusterv1.ManagedClusterSpec{HubAcceptsClient: true}
 	}
 	return kube.ManagedClusters.On(hub).Patch(ctx, cluster.Name, types.MergePatchType, patch)
 }

@@ -2,13 +2,6 @@
 // but its API module does not export.
 package ocm
 
-import (
-	"slices"
-	"time"
-
-	clusterv1 "open-cluster-management.io/api/cluster/v1"
-)
-
 // Where things are installed.
 const (
 	// HubNamespace holds the hub's pods and the bootstrap ServiceAccount.
@@ -62,20 +55,3 @@ const NotOfAnAddOn = "!" + LabelAddOn
 
 // LeaseGraceFactor is how many periods may pass in silence before a cluster is Unknown.
 const LeaseGraceFactor = 5
-
-// AcceptedFinalizers returns a cluster's finalizers, with the one that a hub
-// gives it once accepted. Writing that along with the acceptance saves a request.
-func AcceptedFinalizers(cluster *clusterv1.ManagedCluster) []string {
-	if slices.Contains(cluster.Finalizers, clusterv1.ManagedClusterFinalizer) {
-		return cluster.Finalizers
-	}
-	return append(slices.Clone(cluster.Finalizers), clusterv1.ManagedClusterFinalizer)
-}
-
-// LeasePeriod is the time between a cluster's heartbeats.
-func LeasePeriod(cluster *clusterv1.ManagedCluster) time.Duration {
-	if cluster.Spec.LeaseDurationSeconds <= 0 {
-		return time.Minute
-	}
-	return time.Duration(cluster.Spec.LeaseDurationSeconds) * time.Second
-}

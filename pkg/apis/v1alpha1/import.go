@@ -1,8 +1,6 @@
 package v1alpha1
 
 import (
-	"cmp"
-
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 )
@@ -31,9 +29,6 @@ type ClusterImport struct {
 	// +optional
 	Status ClusterImportStatus `json:"status,omitzero"`
 }
-
-// ClusterName returns the name that the cluster is to have on the hub.
-func (i *ClusterImport) ClusterName() string { return cmp.Or(i.Spec.ClusterName, i.Name) }
 
 // ClusterImportSpec says which cluster to import, and how.
 //

@@ -1,11 +1,5 @@
 package v1alpha1
 
-import (
-	"k8s.io/apimachinery/pkg/api/meta"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	clusterv1 "open-cluster-management.io/api/cluster/v1"
-)
-
 // How a cluster leaves by its own choice.
 const (
 	// AnnotationLeaving, on the agent's hub Secret, is set to LeavingAsked to make
@@ -18,12 +12,6 @@ const (
 	// written with the agent's certificate. The hub answers by deleting the cluster.
 	ReasonClusterLeft = "ManagedClusterLeft"
 )
-
-// HasLeft reports whether a cluster has told the hub that it left.
-func HasLeft(cluster *clusterv1.ManagedCluster) bool {
-	joined := meta.FindStatusCondition(cluster.Status.Conditions, clusterv1.ManagedClusterConditionJoined)
-	return joined != nil && joined.Status == metav1.ConditionFalse && joined.Reason == ReasonClusterLeft
-}
 
 // How the hub lets a cluster go.
 const (

@@ -98,9 +98,6 @@ type Node struct {
 	Conditions []Condition `json:"conditions,omitempty"`
 }
 
-// Ready reports whether the node's Ready condition is True.
-func (n Node) Ready() bool { return len(n.Conditions) > 0 && n.Conditions[0].Status == "True" }
-
 // Capacity holds quantities, as Kubernetes writes them.
 type Capacity struct {
 	CPU    string `json:"cpu,omitempty"`

@@ -1,4 +1,4 @@
-package v1alpha1
+package worksummary
 
 // Written is the value of AnnotationWritten: all that the hub must know of one
 // of its works after a restart.

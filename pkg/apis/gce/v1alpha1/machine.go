@@ -6,15 +6,7 @@ package v1alpha1
 
 import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-
-	"github.com/spokelet/spokelet/internal/platform/kube"
 )
-
-//go:generate go tool controller-gen crd:maxDescLen=0 output:crd:dir=../../../manifests/gce/crds paths=.
-//go:generate cp ../../../manifests/shared.tpl ../../../manifests/gce/templates/_shared.tpl
-
-// Machines is the resource.
-var Machines = kube.Type[*GCEMachine]{Group: "spokelet.io", Version: "v1alpha1", Kind: "GCEMachine", Resource: "gcemachines"}
 
 const (
 	// Namespace holds the controller's pods, and the tokens of machines that have yet to join.
