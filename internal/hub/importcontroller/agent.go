@@ -20,15 +20,19 @@ import (
 
 const clusterInfo = "cluster-info"
 
-// agentFor completes an import's spec with the hub's settings, and those with what the hub publishes.
-func agentFor(ctx context.Context, hub *kube.Client, imp *v1alpha1.ClusterImport) (agent clusterimport.Agent, err error) {
+// agentFor describes the agent to install. What the ClusterImport's spec leaves out comes
+// from the hub's import settings, and what those leave out from the ConfigMaps in kube-public.
+func agentFor(
+	ctx context.Context, hub *kube.Client, imp *v1alpha1.ClusterImport,
+) (agent clusterimport.Agent, err error) {
 	settings, err := clusterimport.ReadSettings(ctx, hub)
 	if err != nil {
 		return agent, err
 	}
 	agent = settings.Agent(clusterimport.ClusterName(imp), imp.Spec.Image, imp.Spec.External)
 	if agent.Image == "" && !agent.External {
-		return agent, errors.New("the agent has no image: set spec.image or spec.external, or import.image in the hub's values")
+		return agent, errors.New("the agent has no image: " +
+			"set spec.image or spec.external, or import.image in the hub's values")
 	}
 	if imp.Spec.Values != nil {
 		agent.Values = append(agent.Values, imp.Spec.Values.Raw)
@@ -38,7 +42,8 @@ func agentFor(ctx context.Context, hub *kube.Client, imp *v1alpha1.ClusterImport
 	}
 	public := map[string]*corev1.ConfigMap{}
 	for _, name := range []string{clusterInfo, v1alpha1.HubCAConfigMap, v1alpha1.RootCAConfigMap} {
-		if public[name], err = kube.ConfigMaps.On(hub).In(metav1.NamespacePublic).Get(ctx, name); err != nil && !apierrors.IsNotFound(err) {
+		public[name], err = kube.ConfigMaps.On(hub).In(metav1.NamespacePublic).Get(ctx, name)
+		if err != nil && !apierrors.IsNotFound(err) {
 			return agent, fmt.Errorf("read the hub's ConfigMap %s/%s: %w", metav1.NamespacePublic, name, err)
 		}
 	}
@@ -47,7 +52,9 @@ func agentFor(ctx context.Context, hub *kube.Client, imp *v1alpha1.ClusterImport
 }
 
 // published fills the gaps in an address from the ConfigMaps of kube-public.
-func published(address clusterimport.Address, public map[string]*corev1.ConfigMap) (_ clusterimport.Address, err error) {
+func published(
+	address clusterimport.Address, public map[string]*corev1.ConfigMap,
+) (_ clusterimport.Address, err error) {
 	if info := public[clusterInfo]; address.Server == "" && info != nil {
 		if config, err := clientcmd.Load([]byte(info.Data[ocm.KeyKubeconfig])); err == nil && len(config.Clusters) == 1 {
 			for _, cluster := range config.Clusters {
@@ -56,13 +63,15 @@ func published(address clusterimport.Address, public map[string]*corev1.ConfigMa
 		}
 	}
 	if address.Server == "" {
-		return address, errors.New("the hub does not know its address, since kube-public/cluster-info has none: set import.hubAPIServer in the hub's values")
+		return address, errors.New("the hub does not know its address, since kube-public/cluster-info has none: " +
+			"set import.hubAPIServer in the hub's values")
 	}
 	cas, _ := auth.PublishedCAs(func(name string) *corev1.ConfigMap { return public[name] })
 	if len(address.CA) > 0 {
-		// Only the certificates, so that a key stored beside them is never passed on.
+		// Keep only the certificates, so that a key stored beside them is never passed on.
 		if cas, err = cert.ParseCertsPEM(address.CA); err != nil {
-			return address, errors.New("import.caData in the hub's values holds no PEM certificate: give the hub's CA, as base64")
+			return address, errors.New("import.caData in the hub's values holds no PEM certificate: " +
+				"give the hub's CA, as base64")
 		}
 	}
 	address.CA, err = cert.EncodeCertificates(cas...)

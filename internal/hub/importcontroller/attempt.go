@@ -19,32 +19,33 @@ import (
 )
 
 const (
-	// The hub may not watch Secrets, so a corrected one is found within longestPause.
-	firstPause   = time.Second
-	longestPause = time.Minute
+	// A failed attempt is retried with backoff. The hub has no right to watch
+	// Secrets, so maxBackoff is also how long it may take to notice a corrected one.
+	firstBackoff = time.Second
+	maxBackoff   = time.Minute
 	maxMessage   = 1000
 )
 
 var limits = task.Limits{Time: 2 * time.Minute, MemoryMiB: task.ImportMiB}
 
-// waiting is a cause that is nobody's mistake.
+// waiting is an error that puts the import in the state Waiting instead of Failed, because it should pass by itself.
 type waiting string
 
 func (w waiting) Error() string { return string(w) }
 
-// attempt is one try at an import. It runs apart from the loop's workers, so
-// that clusters which do not answer hold up no others.
+// attempt is one try at an import. It runs in a goroutine of its own, so
+// that an unresponsive cluster does not block one of the loop's workers.
 type attempt struct {
-	of     *v1alpha1.ClusterImport
+	imp    *v1alpha1.ClusterImport
 	cancel context.CancelFunc
-	// pause follows this attempt if it fails.
-	pause time.Duration
+	// backoff is the delay before the next attempt, if this one fails.
+	backoff time.Duration
 
 	mu     sync.Mutex
 	latest report
 }
 
-// report is how far an attempt has come. With no state it has nothing to say yet.
+// report is the progress of an attempt. Its state is empty until there is something to put in the status.
 type report struct {
 	state       v1alpha1.ImportState
 	message     string
@@ -55,7 +56,7 @@ type report struct {
 }
 
 func (r report) applyTo(status v1alpha1.ClusterImportStatus) v1alpha1.ClusterImportStatus {
-	// Once a credential is stored, the status is the record of the wait for it.
+	// Once the status names this attempt's join token, it tracks the wait for the agent, and is newer than the report.
 	if r.state == "" || r.credential != "" && r.credential == status.Credential {
 		return status
 	}
@@ -70,18 +71,19 @@ func (a *attempt) report() report {
 	return a.latest
 }
 
-func (a *attempt) serves(imp *v1alpha1.ClusterImport) bool {
-	return imp != nil && imp.UID == a.of.UID && imp.Generation == a.of.Generation
+// isFor reports whether the attempt was started for this ClusterImport and its current spec.
+func (a *attempt) isFor(imp *v1alpha1.ClusterImport) bool {
+	return imp != nil && imp.UID == a.imp.UID && imp.Generation == a.imp.Generation
 }
 
 func (m *importer) start(ctx context.Context, key string, imp *v1alpha1.ClusterImport, last *attempt) {
 	ctx, cancel := context.WithCancel(ctx)
-	a := &attempt{of: imp, cancel: cancel, pause: firstPause}
+	a := &attempt{imp: imp, cancel: cancel, backoff: firstBackoff}
 	if last != nil {
-		a.pause = min(2*last.pause, longestPause)
+		a.backoff = min(2*last.backoff, maxBackoff)
 	}
 	m.setAttempt(key, a)
-	tell := func(r report) {
+	publish := func(r report) {
 		a.mu.Lock()
 		a.latest = r
 		a.mu.Unlock()
@@ -89,12 +91,12 @@ func (m *importer) start(ctx context.Context, key string, imp *v1alpha1.ClusterI
 	}
 	go func() {
 		defer cancel()
-		r, err := m.try(ctx, imp, tell)
+		r, err := m.try(ctx, imp, publish)
 		if err != nil {
 			r = failure(err)
 		}
-		r.ended, r.retryAt = true, time.Now().Add(wait.Jitter(a.pause, 0.25))
-		tell(r)
+		r.ended, r.retryAt = true, time.Now().Add(wait.Jitter(a.backoff, 0.25))
+		publish(r)
 	}()
 }
 
@@ -108,7 +110,7 @@ func failure(err error) report {
 	return report{state: v1alpha1.ImportFailed, message: fmt.Sprintf("%.*s", maxMessage, err.Error())}
 }
 
-func (m *importer) try(ctx context.Context, imp *v1alpha1.ClusterImport, tell func(report)) (report, error) {
+func (m *importer) try(ctx context.Context, imp *v1alpha1.ClusterImport, publish func(report)) (report, error) {
 	kubeconfig, err := m.kubeconfig(ctx, imp)
 	if err != nil {
 		return report{}, err
@@ -126,19 +128,23 @@ func (m *importer) try(ctx context.Context, imp *v1alpha1.ClusterImport, tell fu
 	if err != nil {
 		return report{}, err
 	}
-	release, err := m.claim("name "+agent.ClusterName, "uid "+uid)
+	unlock, err := m.lock("name "+agent.ClusterName, "uid "+uid)
 	if err != nil {
 		return report{}, err
 	}
-	defer release()
-	i := clusterimport.Import{Hub: m.hub.Client, Cluster: cluster, Agent: agent, Labels: imp.Spec.Labels, TokenID: clusterimport.TokenID(keyOf(imp))}
+	defer unlock()
+	i := clusterimport.Import{
+		Hub: m.hub.Client, Cluster: cluster, Agent: agent,
+		Labels: imp.Spec.Labels, TokenID: clusterimport.TokenID(keyOf(imp)),
+	}
 	switch member, err := i.Check(ctx); {
 	case err != nil:
 		return report{}, err
 	case member && !clusterimport.Joined(m.clusters.Get("", agent.ClusterName)):
 		return report{}, waiting("The cluster's agent holds the name, but is not accepted or has yet to join.")
 	case member:
-		return report{state: v1alpha1.ImportImported, message: "The cluster is a member already, so nothing more was changed."}, nil
+		const message = "The cluster is a member already, so nothing more was changed."
+		return report{state: v1alpha1.ImportImported, message: message}, nil
 	}
 
 	select {
@@ -147,15 +153,16 @@ func (m *importer) try(ctx context.Context, imp *v1alpha1.ClusterImport, tell fu
 	case <-ctx.Done():
 		return report{}, ctx.Err()
 	}
-	tell(report{state: v1alpha1.ImportInstalling, message: "The hub is installing the agent."})
-	invitation, err := i.Run(ctx, func(ctx context.Context, agent clusterimport.Agent) error {
-		_, err := clusterimport.Task.Run(ctx, clusterimport.Order{Kubeconfig: kubeconfig, Agent: agent}, limits)
+	publish(report{state: v1alpha1.ImportInstalling, message: "The hub is installing the agent."})
+	token, err := i.Run(ctx, func(ctx context.Context, agent clusterimport.Agent) error {
+		_, err := clusterimport.Task.Run(ctx, clusterimport.TaskInput{Kubeconfig: kubeconfig, Agent: agent}, limits)
 		return err
 	})
 	if err != nil {
 		return report{}, err
 	}
-	return report{state: v1alpha1.ImportJoining, credential: invitation.Credential, installedAt: new(metav1.Now().Rfc3339Copy())}, nil
+	now := metav1.Now().Rfc3339Copy()
+	return report{state: v1alpha1.ImportJoining, credential: token.Credential, installedAt: &now}, nil
 }
 
 func (m *importer) kubeconfig(ctx context.Context, imp *v1alpha1.ClusterImport) ([]byte, error) {
@@ -174,18 +181,19 @@ func (m *importer) kubeconfig(ctx context.Context, imp *v1alpha1.ClusterImport) 
 	return nil, fmt.Errorf("the Secret %s has no kubeconfig: put it under the key value or kubeconfig", name)
 }
 
-// claim keeps two attempts from passing their checks for one name, or one cluster, together.
-func (m *importer) claim(name, uid string) (release func(), err error) {
+// lock lets only one attempt at a time work on a cluster name, or on a cluster.
+// Otherwise two attempts could both pass their checks before either has installed an agent.
+func (m *importer) lock(name, uid string) (unlock func(), err error) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if m.claims[name] || m.claims[uid] {
+	if m.locked[name] || m.locked[uid] {
 		return nil, waiting("Another import of this name, or of this cluster, is under way.")
 	}
-	m.claims[name], m.claims[uid] = true, true
+	m.locked[name], m.locked[uid] = true, true
 	return func() {
 		m.mu.Lock()
 		defer m.mu.Unlock()
-		delete(m.claims, name)
-		delete(m.claims, uid)
+		delete(m.locked, name)
+		delete(m.locked, uid)
 	}, nil
 }

@@ -14,9 +14,11 @@ const (
 	capiCRD   = "clusters." + capiGroup
 )
 
-var capiDefinitions = kube.Type[*capiDefinition]{Group: "apiextensions.k8s.io", Version: "v1", Resource: "customresourcedefinitions"}
+var capiDefinitions = kube.Type[*capiDefinition]{
+	Group: "apiextensions.k8s.io", Version: "v1", Resource: "customresourcedefinitions",
+}
 
-// capiDefinition is what the hub reads of the Clusters' CRD.
+// capiDefinition has the fields that the hub reads from the CRD of Cluster API's Clusters.
 type capiDefinition struct {
 	metav1.ObjectMeta `json:"metadata"`
 
@@ -32,9 +34,10 @@ type capiDefinition struct {
 	} `json:"status"`
 }
 
-// version returns the version to watch, or "". The stored one needs no conversion webhook.
+// version returns the API version to watch, or "" if none that we know is served.
+// It prefers the storage version, which needs no conversion webhook.
 func (d *capiDefinition) version() (chosen string) {
-	if d == nil || !d.Status.Conditions.holds("Established") {
+	if d == nil || !d.Status.Conditions.isTrue("Established") {
 		return ""
 	}
 	for _, v := range d.Spec.Versions {
@@ -45,7 +48,7 @@ func (d *capiDefinition) version() (chosen string) {
 	return chosen
 }
 
-// capiCluster is what the hub reads of a Cluster, in either version.
+// capiCluster has the fields that the hub reads from a Cluster API Cluster, in either version.
 type capiCluster struct {
 	metav1.ObjectMeta `json:"metadata"`
 
@@ -59,15 +62,18 @@ type capiCluster struct {
 	} `json:"status"`
 }
 
-// due reports whether the Cluster is to get a ClusterImport now.
-func (c *capiCluster) due() bool {
-	up := c.Status.ControlPlaneReady || c.Status.Initialization.ControlPlaneInitialized || c.Status.Conditions.holds("ControlPlaneInitialized")
+// needsImport reports whether the Cluster's control plane is up, and no ClusterImport was ever created for it.
+func (c *capiCluster) needsImport() bool {
+	up := c.Status.ControlPlaneReady || c.Status.Initialization.ControlPlaneInitialized ||
+		c.Status.Conditions.isTrue("ControlPlaneInitialized")
 	return up && c.DeletionTimestamp == nil && c.Annotations[v1alpha1.AnnotationImportCreated] != string(c.UID)
 }
 
-// succeeds reports whether an import is left from an earlier Cluster of the same name.
-func (c *capiCluster) succeeds(imp *v1alpha1.ClusterImport) bool {
-	return slices.ContainsFunc(imp.OwnerReferences, func(owner metav1.OwnerReference) bool { return owner.Kind == "Cluster" && owner.UID != c.UID })
+// ownedByOther reports whether a ClusterImport belongs to an earlier Cluster of the same name.
+func (c *capiCluster) ownedByOther(imp *v1alpha1.ClusterImport) bool {
+	return slices.ContainsFunc(imp.OwnerReferences, func(owner metav1.OwnerReference) bool {
+		return owner.Kind == "Cluster" && owner.UID != c.UID
+	})
 }
 
 type condition struct {
@@ -77,4 +83,4 @@ type condition struct {
 
 type conditions []condition
 
-func (c conditions) holds(kind string) bool { return slices.Contains(c, condition{kind, "True"}) }
+func (c conditions) isTrue(kind string) bool { return slices.Contains(c, condition{kind, "True"}) }

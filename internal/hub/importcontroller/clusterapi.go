@@ -22,27 +22,33 @@ import (
 // keyDefinition is the loop's key for the CRD. A Cluster's key has a slash.
 const keyDefinition = "definition"
 
-// clusterAPI keeps its watch of Clusters out of the hub's shared ones, which
-// must all be filled before any job runs.
+// clusterAPI creates a ClusterImport for each Cluster API Cluster that is labelled for import. It runs its own
+// watch of Clusters, because their CRD may be absent, and no controller starts until every shared cache has synced.
 type clusterAPI struct {
 	hub         *state.Hub
 	loop        *reconcile.Loop
 	imports     *state.Shared[*v1alpha1.ClusterImport]
 	definitions *state.Shared[*capiDefinition]
-	// source is nil while Clusters are not served.
-	source atomic.Pointer[capiSource]
+	// clusters is nil while Clusters are not served.
+	clusters atomic.Pointer[capiWatch]
 }
 
-type capiSource struct {
+// capiWatch is a running watch of Clusters, in one API version.
+type capiWatch struct {
 	*kube.Cache[*capiCluster]
 	resource kube.Resource[*capiCluster]
 	stop     func()
 }
 
-// NewClusterAPI returns the loop of the job cluster-api, keyed by a Cluster's namespace and name.
+// NewClusterAPI returns the loop of the cluster-api controller, keyed by a Cluster's namespace and name.
 func NewClusterAPI(hub *state.Hub) *reconcile.Loop {
-	c := &clusterAPI{hub: hub, imports: watchImports(hub), definitions: state.Watch(hub, capiDefinitions, kube.Named(capiCRD))}
-	c.loop = reconcile.New(reconcile.Options{Name: "cluster-api", Workers: 4, MaxBackoff: longestPause, Log: hub.Log}, c.reconcile)
+	c := &clusterAPI{
+		hub:         hub,
+		imports:     watchImports(hub),
+		definitions: state.Watch(hub, capiDefinitions, kube.Named(capiCRD)),
+	}
+	options := reconcile.Options{Name: "cluster-api", Workers: 4, MaxBackoff: maxBackoff, Log: hub.Log}
+	c.loop = reconcile.New(options, c.reconcile)
 	c.definitions.OnChange(func(kube.Change[*capiDefinition]) { c.loop.Add(keyDefinition) })
 	c.imports.OnChange(func(change kube.Change[*v1alpha1.ClusterImport]) { c.loop.Add(keyOf(change.New)) })
 	return c.loop
@@ -54,29 +60,30 @@ func (c *clusterAPI) reconcile(ctx context.Context, key string) (time.Duration, 
 		return 0, nil
 	}
 	namespace, name, _ := strings.Cut(key, "/")
-	if source := c.source.Load(); source != nil {
-		if cluster := source.Get(namespace, name); cluster != nil && cluster.due() {
-			return 0, c.request(ctx, source, cluster)
+	if clusters := c.clusters.Load(); clusters != nil {
+		if cluster := clusters.Get(namespace, name); cluster != nil && cluster.needsImport() {
+			return 0, c.createImport(ctx, clusters, cluster)
 		}
 	}
 	return 0, nil
 }
 
-// watch follows the Clusters that have opted in, in the given version or, with none, not at all.
+// watch switches the watch of labelled Clusters to the given API version. An empty version stops it.
 func (c *clusterAPI) watch(ctx context.Context, version string) {
-	if old := c.source.Load(); old != nil {
+	if old := c.clusters.Load(); old != nil {
 		if old.resource.Version == version {
 			return
 		}
-		c.source.Store(nil)
+		c.clusters.Store(nil)
 		old.stop()
 	}
 	if version == "" {
 		return
 	}
-	source := &capiSource{resource: kube.Type[*capiCluster]{Group: capiGroup, Version: version, Kind: "Cluster", Resource: "clusters"}.On(c.hub.Client)}
+	clusterType := kube.Type[*capiCluster]{Group: capiGroup, Version: version, Kind: "Cluster", Resource: "clusters"}
+	clusters := &capiWatch{resource: clusterType.On(c.hub.Client)}
 	failing := false
-	source.Cache = kube.NewCache(source.resource, kube.CacheOptions[*capiCluster]{
+	clusters.Cache = kube.NewCache(clusters.resource, kube.CacheOptions[*capiCluster]{
 		Selector: kube.Selector{Labels: v1alpha1.LabelImport + "=true"},
 		Trim:     kube.WithoutManagedFields[*capiCluster],
 		OnChange: func(change kube.Change[*capiCluster]) { c.loop.Add(keyOf(change.New)) },
@@ -87,19 +94,20 @@ func (c *clusterAPI) watch(ctx context.Context, version string) {
 			failing = err != nil
 		},
 	})
-	c.source.Store(source)
-	source.stop = reconcile.Start(ctx, source.Run)
+	c.clusters.Store(clusters)
+	clusters.stop = reconcile.Start(ctx, clusters.Run)
 }
 
-// request creates a Cluster's ClusterImport. It passes on no labels: the right
-// to label a Cluster is not the right to label a ManagedCluster.
-func (c *clusterAPI) request(ctx context.Context, source *capiSource, cluster *capiCluster) error {
+// createImport creates a Cluster's ClusterImport, and records that on the Cluster. It copies no
+// labels, because the right to label a Cluster is not the right to label a ManagedCluster.
+func (c *clusterAPI) createImport(ctx context.Context, clusters *capiWatch, cluster *capiCluster) error {
 	secret := cluster.Name + "-kubeconfig"
 	switch existing := c.imports.Get(cluster.Namespace, cluster.Name); {
 	case existing == nil:
 		created, err := clusterimport.Imports.On(c.hub.Client).In(cluster.Namespace).Create(ctx, &v1alpha1.ClusterImport{
 			ObjectMeta: metav1.ObjectMeta{Name: cluster.Name, OwnerReferences: []metav1.OwnerReference{{
-				APIVersion: capiGroup + "/" + source.resource.Version, Kind: source.resource.Kind, Name: cluster.Name, UID: cluster.UID,
+				APIVersion: capiGroup + "/" + clusters.resource.Version, Kind: clusters.resource.Kind,
+				Name: cluster.Name, UID: cluster.UID,
 			}}},
 			Spec: v1alpha1.ClusterImportSpec{KubeconfigSecret: secret},
 		})
@@ -107,15 +115,15 @@ func (c *clusterAPI) request(ctx context.Context, source *capiSource, cluster *c
 			return fmt.Errorf("create its ClusterImport: %w", err)
 		}
 		c.hub.Log.Info("created ClusterImport for Cluster API", zap.String("import", keyOf(created)))
-	case existing.Spec.KubeconfigSecret != secret, cluster.succeeds(existing):
+	case existing.Spec.KubeconfigSecret != secret, cluster.ownedByOther(existing):
 		return fmt.Errorf("the ClusterImport %s is for another cluster: delete it", keyOf(existing))
 	}
 	patch := metav1.PartialObjectMetadata{ObjectMeta: metav1.ObjectMeta{
 		UID: cluster.UID, Annotations: map[string]string{v1alpha1.AnnotationImportCreated: string(cluster.UID)},
 	}}
-	marked, err := source.resource.In(cluster.Namespace).Patch(ctx, cluster.Name, types.MergePatchType, patch)
+	marked, err := clusters.resource.In(cluster.Namespace).Patch(ctx, cluster.Name, types.MergePatchType, patch)
 	if err == nil {
-		source.Store(marked)
+		clusters.Store(marked)
 	} else if !apierrors.IsNotFound(err) {
 		return fmt.Errorf("annotate the Cluster: %w", err)
 	}

@@ -1,5 +1,9 @@
-// Package importcontroller carries out ClusterImports, and creates them for the
-// Cluster API Clusters that ask for one.
+// Package importcontroller has two controllers. One carries out ClusterImports, and the
+// other creates them for the Cluster API Clusters that are labelled for import.
+//
+// At most one attempt runs for a ClusterImport, a cluster name or a cluster. The import's
+// join token is revoked when it finishes, when its spec changes and when it is deleted.
+// Once a ClusterImport is Imported, the hub never contacts that cluster for it again.
 package importcontroller
 
 import (
@@ -29,28 +33,36 @@ type importer struct {
 	clusters   *state.Shared[*clusterv1.ManagedCluster]
 	identities *state.Shared[*v1alpha1.ClusterIdentity]
 	requests   *state.Requests
-	slots      chan struct{}
+	// slots limits how many installations run at once.
+	slots chan struct{}
 
 	mu sync.Mutex
 	// attempts has the latest attempt of each unfinished import, by key.
 	attempts map[string]*attempt
 	// awaited has the cluster name of each unfinished import, by key.
 	awaited map[string]string
-	// claims has the cluster names and UIDs that attempts are working on.
-	claims map[string]bool
+	// locked has the cluster names and UIDs that attempts are working on.
+	locked map[string]bool
 }
 
-// New returns the loop of the job import, keyed by a ClusterImport's namespace and name.
+// New returns the loop of the import controller, keyed by a ClusterImport's namespace and name.
 func New(hub *state.Hub) *reconcile.Loop {
 	m := &importer{
-		hub: hub, imports: watchImports(hub), clusters: hub.Clusters(), identities: hub.Identities(), requests: hub.Requests(),
-		slots: make(chan struct{}, task.ImportTasks), attempts: map[string]*attempt{}, awaited: map[string]string{}, claims: map[string]bool{},
+		hub:        hub,
+		imports:    watchImports(hub),
+		clusters:   hub.Clusters(),
+		identities: hub.Identities(),
+		requests:   hub.Requests(),
+		slots:      make(chan struct{}, task.ImportTasks),
+		attempts:   map[string]*attempt{},
+		awaited:    map[string]string{},
+		locked:     map[string]bool{},
 	}
 	m.loop = reconcile.New(reconcile.Options{Name: "import", Workers: 4, Log: hub.Log}, m.reconcile)
 	m.imports.OnChange(func(c kube.Change[*v1alpha1.ClusterImport]) { m.loop.Add(keyOf(c.New)) })
-	m.clusters.OnChange(func(c kube.Change[*clusterv1.ManagedCluster]) { m.wake(c.New.Name) })
-	m.identities.OnChange(func(c kube.Change[*v1alpha1.ClusterIdentity]) { m.wake(c.New.Name) })
-	m.requests.OnChange(m.wake)
+	m.clusters.OnChange(func(c kube.Change[*clusterv1.ManagedCluster]) { m.enqueueFor(c.New.Name) })
+	m.identities.OnChange(func(c kube.Change[*v1alpha1.ClusterIdentity]) { m.enqueueFor(c.New.Name) })
+	m.requests.OnChange(m.enqueueFor)
 	return m.loop
 }
 
@@ -60,7 +72,8 @@ func watchImports(hub *state.Hub) *state.Shared[*v1alpha1.ClusterImport] {
 
 func keyOf[T kube.Object](obj T) string { return obj.GetNamespace() + "/" + obj.GetName() }
 
-func (m *importer) wake(cluster string) {
+// enqueueFor enqueues the unfinished imports that use a cluster name.
+func (m *importer) enqueueFor(cluster string) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	for key, name := range m.awaited {
@@ -73,10 +86,10 @@ func (m *importer) wake(cluster string) {
 func (m *importer) reconcile(ctx context.Context, key string) (time.Duration, error) {
 	namespace, name, _ := strings.Cut(key, "/")
 	imp := m.imports.Get(namespace, name)
-	a := m.follow(key, imp)
+	a := m.track(key, imp)
 	switch {
-	case a != nil && !a.serves(imp):
-		// It wakes the loop when it has stopped, and can write no more.
+	case a != nil && !a.isFor(imp):
+		// Wait until the outdated attempt can write nothing more. It enqueues the key when it has ended.
 		if a.cancel(); !a.report().ended {
 			return 0, nil
 		}
@@ -96,7 +109,8 @@ func (m *importer) reconcile(ctx context.Context, key string) (time.Duration, er
 	if equality.Semantic.DeepEqual(status, imp.Status) {
 		return again, nil
 	}
-	// The token goes first: nothing is done for an import that is over, and a new spec has other terms.
+	// A finished import needs no join token, and a changed spec needs a new one. The old
+	// token is revoked before the status is written, because nothing would retry afterwards.
 	if status.State == v1alpha1.ImportImported || imp.Status.ObservedGeneration != imp.Generation {
 		if err := clusterimport.Revoke(ctx, m.hub.Client, clusterimport.TokenID(key)); err != nil {
 			return 0, err
@@ -106,7 +120,9 @@ func (m *importer) reconcile(ctx context.Context, key string) (time.Duration, er
 }
 
 // next returns the status that an import has now, and starts an attempt if one is due.
-func (m *importer) next(ctx context.Context, key string, imp *v1alpha1.ClusterImport, a *attempt) (v1alpha1.ClusterImportStatus, time.Duration) {
+func (m *importer) next(
+	ctx context.Context, key string, imp *v1alpha1.ClusterImport, a *attempt,
+) (v1alpha1.ClusterImportStatus, time.Duration) {
 	status, pause := imp.Status, time.Duration(0)
 	if a != nil {
 		report := a.report()
@@ -116,7 +132,7 @@ func (m *importer) next(ctx context.Context, key string, imp *v1alpha1.ClusterIm
 		pause = time.Until(report.retryAt)
 	}
 	name := clusterimport.ClusterName(imp)
-	if done, ok := arrived(status, m.requests.Of(name), m.identities.Get("", name), m.clusters.Get("", name)); ok {
+	if done, ok := importedStatus(status, m.requests.Of(name), m.identities.Get("", name), m.clusters.Get("", name)); ok {
 		return done, 0
 	}
 	if imp.Status.ObservedGeneration != imp.Generation {
@@ -124,7 +140,7 @@ func (m *importer) next(ctx context.Context, key string, imp *v1alpha1.ClusterIm
 		return status, time.Millisecond
 	}
 	if status.InstalledAt != nil {
-		status, pause = joining(status, m.clusters.Get("", name), time.Now())
+		status, pause = joiningStatus(status, m.clusters.Get("", name), time.Now())
 	}
 	if pause <= 0 {
 		m.start(ctx, key, imp, a)
@@ -141,16 +157,17 @@ func (m *importer) write(ctx context.Context, imp *v1alpha1.ClusterImport, statu
 	}
 	m.imports.Store(saved)
 	if status.State != imp.Status.State {
-		m.hub.Log.Info("import", zap.String("import", keyOf(imp)), zap.String("state", string(status.State)), zap.String("message", status.Message))
+		m.hub.Log.Info("import", zap.String("import", keyOf(imp)),
+			zap.String("state", string(status.State)), zap.String("message", status.Message))
 	}
 	if status.State == v1alpha1.ImportImported {
-		m.loop.Add(keyOf(imp)) // to forget it
+		m.loop.Add(keyOf(imp)) // so that the next reconcile drops its attempt
 	}
 	return nil
 }
 
-// follow notes which cluster an import waits for, and returns its latest attempt.
-func (m *importer) follow(key string, imp *v1alpha1.ClusterImport) *attempt {
+// track records which cluster an import waits for, and returns its latest attempt.
+func (m *importer) track(key string, imp *v1alpha1.ClusterImport) *attempt {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if imp == nil || imp.Status.State == v1alpha1.ImportImported {

@@ -18,7 +18,7 @@ import (
 	"github.com/spokelet/spokelet/pkg/auth"
 )
 
-func TestOnlyTheInvitedAgentArrives(t *testing.T) {
+func TestOnlyTheAgentWithTheTokenFinishesTheImport(t *testing.T) {
 	ours, other := auth.Identity{Cluster: "east", Agent: "ours"}, auth.Identity{Cluster: "east", Agent: "other"}
 	request := func(id auth.Identity, credential string, verdict certificatesv1.RequestConditionType) []auth.Request {
 		csr := &certificatesv1.CertificateSigningRequest{Spec: certificatesv1.CertificateSigningRequestSpec{
@@ -31,7 +31,7 @@ func TestOnlyTheInvitedAgentArrives(t *testing.T) {
 		Status: clusterv1.ManagedClusterStatus{Conditions: []metav1.Condition{{Type: clusterv1.ManagedClusterConditionJoined, Status: metav1.ConditionTrue}}},
 	}
 	arrives := func(requests []auth.Request, record v1alpha1.ClusterIdentitySpec, cluster *clusterv1.ManagedCluster) bool {
-		_, ok := arrived(v1alpha1.ClusterImportStatus{Credential: "ours"}, requests, &v1alpha1.ClusterIdentity{Spec: record}, cluster)
+		_, ok := importedStatus(v1alpha1.ClusterImportStatus{Credential: "ours"}, requests, &v1alpha1.ClusterIdentity{Spec: record}, cluster)
 		return ok
 	}
 	approved := request(ours, "ours", certificatesv1.CertificateApproved)

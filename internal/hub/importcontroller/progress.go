@@ -17,32 +17,40 @@ import (
 const (
 	// joinDeadline is how long after its installation an agent is overdue.
 	joinDeadline = 10 * time.Minute
-	// reinstallAfter gives an overdue agent a new token, and any corrected settings.
+	// reinstallAfter is when an overdue agent is installed again, with a new join token and any corrected settings.
 	reinstallAfter = 15 * time.Minute
 )
 
-// arrived returns the final status once the agent that was given the import's
-// token holds the name, or has held it. Another cluster of that name proves nothing.
-func arrived(status v1alpha1.ClusterImportStatus, requests []auth.Request, identity *v1alpha1.ClusterIdentity, cluster *clusterv1.ManagedCluster) (v1alpha1.ClusterImportStatus, bool) {
+// importedStatus returns the final status, and true, once the agent that got the import's join token is or was
+// the holder of the cluster's name. It is not enough that a cluster of that name has joined: it may be another one.
+func importedStatus(
+	status v1alpha1.ClusterImportStatus, requests []auth.Request,
+	identity *v1alpha1.ClusterIdentity, cluster *clusterv1.ManagedCluster,
+) (v1alpha1.ClusterImportStatus, bool) {
 	if status.Credential == "" || identity == nil {
 		return status, false
 	}
 	for _, request := range requests {
 		verdict := auth.Verdict(request.CSR)
-		if jointoken.CredentialOf(request.CSR) != status.Credential || verdict == nil || verdict.Type != certificatesv1.CertificateApproved {
+		approved := verdict != nil && verdict.Type == certificatesv1.CertificateApproved
+		if !approved || jointoken.CredentialOf(request.CSR) != status.Credential {
 			continue
 		}
-		if identity.Spec.User == request.User() && clusterimport.Joined(cluster) || slices.Contains(identity.Spec.Retired, request.User()) {
-			status.State, status.Message = v1alpha1.ImportImported, "The cluster has joined. The hub no longer needs the Secret."
+		joined := identity.Spec.User == request.User() && clusterimport.Joined(cluster)
+		if joined || slices.Contains(identity.Spec.Retired, request.User()) {
+			status.State = v1alpha1.ImportImported
+			status.Message = "The cluster has joined. The hub no longer needs the Secret."
 			return status, true
 		}
 	}
 	return status, false
 }
 
-// joining returns the status of an installed agent that has not arrived, and
-// how long it holds. After that the agent is installed again.
-func joining(status v1alpha1.ClusterImportStatus, cluster *clusterv1.ManagedCluster, now time.Time) (v1alpha1.ClusterImportStatus, time.Duration) {
+// joiningStatus returns the status while an installed agent has not joined, and how long
+// that status stays valid. A duration of zero or less means that the agent is to be installed again.
+func joiningStatus(
+	status v1alpha1.ClusterImportStatus, cluster *clusterv1.ManagedCluster, now time.Time,
+) (v1alpha1.ClusterImportStatus, time.Duration) {
 	waited := now.Sub(status.InstalledAt.Time)
 	if waited < joinDeadline {
 		status.State, status.Message = v1alpha1.ImportJoining, "The agent is installed, and has yet to join."

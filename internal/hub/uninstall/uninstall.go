@@ -2,8 +2,8 @@
 // removing our finalizers from its objects. No workload is deleted in that
 // case, so the finalizers have nothing to wait for.
 //
-// It is a job of its own because the others cannot be relied on then: they may
-// need a CRD that is already gone, and a work's agent may be offline.
+// It is a controller of its own because the others cannot be relied on then: they
+// may need a CRD that is already gone, and a work's agent may be offline.
 package uninstall
 
 import (
@@ -43,7 +43,7 @@ var kinds = []kind{
 	},
 }
 
-// New returns the job's loop, keyed by the name of a CRD.
+// New returns the controller's loop, keyed by the name of a CRD.
 func New(hub *state.Hub) *reconcile.Loop {
 	var loop *reconcile.Loop
 	byCRD := map[string]kind{}
@@ -58,14 +58,14 @@ func New(hub *state.Hub) *reconcile.Loop {
 	}
 	options := reconcile.Options{Name: "uninstall", Workers: len(kinds), Log: hub.Log}
 	loop = reconcile.New(options, func(ctx context.Context, crd string) (time.Duration, error) {
-		return byCRD[crd].release(ctx, hub.Client)
+		return byCRD[crd].removeFinalizers(ctx, hub.Client)
 	})
 	return loop
 }
 
-// release removes the finalizer from each object that Kubernetes has begun to
-// delete. It asks to be called again if Kubernetes has not reached them all.
-func (k kind) release(ctx context.Context, client *kube.Client) (again time.Duration, err error) {
+// removeFinalizers removes our finalizer from each object that Kubernetes has begun
+// to delete. It asks to be called again if Kubernetes has not reached them all.
+func (k kind) removeFinalizers(ctx context.Context, client *kube.Client) (again time.Duration, err error) {
 	api := k.On(client)
 	objects, err := api.List(ctx, kube.Selector{})
 	if err != nil {
@@ -81,7 +81,7 @@ func (k kind) release(ctx context.Context, client *kube.Client) (again time.Dura
 		case obj.DeletionTimestamp == nil:
 			again = time.Second
 		case slices.Contains(obj.Finalizers, k.finalizer):
-			if err := k.releaseOne(ctx, client, obj); err != nil {
+			if err := k.removeFinalizer(ctx, client, obj); err != nil {
 				errs = append(errs, fmt.Errorf("remove the finalizer of %s %s: %w", k.Kind, obj.Name, err))
 			}
 		}
@@ -89,7 +89,7 @@ func (k kind) release(ctx context.Context, client *kube.Client) (again time.Dura
 	return again, errors.Join(errs...)
 }
 
-func (k kind) releaseOne(ctx context.Context, client *kube.Client, obj *metav1.PartialObjectMetadata) error {
+func (k kind) removeFinalizer(ctx context.Context, client *kube.Client, obj *metav1.PartialObjectMetadata) error {
 	if k.prepare != nil {
 		if err := k.prepare(ctx, client, obj.Name); err != nil {
 			return err

@@ -1,4 +1,5 @@
-// Package agentchart is the part of an import that renders and applies the agent's chart.
+// Package agentchart renders and applies the agent's chart for an import. It is separate from
+// package clusterimport because it links Helm, which the hub must not: the hub runs it in spokelet-task.
 package agentchart
 
 import (
@@ -13,10 +14,11 @@ import (
 	"github.com/spokelet/spokelet/pkg/apis/ocm"
 )
 
-// Render returns the agent's objects. The overrides win over the agent's own values.
+// Render returns the agent's objects. The overrides win over agent.Values.
 func Render(ctx context.Context, agent clusterimport.Agent, overrides install.Overrides) (*install.Release, error) {
+	overrides = overrides.WithDefaults(agent.Values...)
 	release, err := install.Agent(ctx, install.AgentValues{
-		Pods:        install.Pods{Image: agent.Image, External: agent.External, Overrides: overrides.Over(agent.Values...)},
+		Pods:        install.Pods{Image: agent.Image, External: agent.External, Overrides: overrides},
 		ClusterName: agent.ClusterName,
 		Hub:         install.Bootstrap{Server: agent.Hub.Server, CA: agent.Hub.CA, Token: agent.Token},
 	})
@@ -25,20 +27,22 @@ func Render(ctx context.Context, agent clusterimport.Agent, overrides install.Ov
 	}
 	for _, obj := range release.Objects {
 		if obj.GetKind() == kube.Secrets.Kind && obj.GetName() == ocm.BootstrapSecret {
-			err = unstructured.SetNestedField(obj.Object, agent.ClusterName, "metadata", "annotations", clusterimport.AnnotationClusterName)
+			err = unstructured.SetNestedField(obj.Object, agent.ClusterName,
+				"metadata", "annotations", clusterimport.AnnotationClusterName)
 		}
 	}
 	return release, err
 }
 
-// Serve is clusterimport.Task. Its errors are fit for a ClusterImport's status.
-func Serve(ctx context.Context, order clusterimport.Order) (done struct{}, err error) {
-	cluster, err := clusterimport.Connect(order.Kubeconfig)
+// Serve implements clusterimport.Task. Its errors quote nothing from the cluster's
+// responses, so they are safe to show in the status of a ClusterImport.
+func Serve(ctx context.Context, input clusterimport.TaskInput) (done struct{}, err error) {
+	cluster, err := clusterimport.Connect(input.Kubeconfig)
 	if err != nil {
 		return done, err
 	}
 	defer cluster.Reconnect()
-	release, err := Render(ctx, order.Agent, install.Overrides{})
+	release, err := Render(ctx, input.Agent, install.Overrides{})
 	if err != nil {
 		return done, err
 	}

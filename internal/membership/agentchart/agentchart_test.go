@@ -69,7 +69,7 @@ func TestErrorsQuoteNoAnswer(t *testing.T) {
 		}))
 		t.Cleanup(server.Close)
 		ca := base64.StdEncoding.EncodeToString(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw}))
-		_, err := Serve(t.Context(), clusterimport.Order{
+		_, err := Serve(t.Context(), clusterimport.TaskInput{
 			Kubeconfig: fmt.Appendf(nil, `{clusters: [{name: c, cluster: {server: %q, certificate-authority-data: %s}}],
 users: [{name: u, user: {token: t}}], contexts: [{name: x, context: {cluster: c, user: u}}], current-context: x}`, server.URL, ca),
 			Agent: clusterimport.Agent{ClusterName: "east", External: true},

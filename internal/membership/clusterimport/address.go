@@ -15,10 +15,10 @@ import (
 	"github.com/spokelet/spokelet/internal/platform/kube"
 )
 
-// Address is where agents find the hub, and how they recognise it.
+// Address is the URL at which agents reach the hub, and the CA with which they verify it.
 type Address struct {
 	Server string `json:"server"`
-	// CA is PEM. Without it the system's roots are trusted.
+	// CA is a PEM bundle. Without it the system's roots are trusted.
 	CA []byte `json:"ca"`
 }
 
@@ -27,7 +27,8 @@ type AddressError struct{ error }
 
 func (e AddressError) Unwrap() error { return e.error }
 
-// plausible refuses an address that leads elsewhere when another cluster uses it.
+// plausible refuses an address that would not lead to the hub from another cluster.
+// An external agent runs outside a pod, so it may use a loopback address.
 func (a Address) plausible(external bool) error {
 	if err := explain.HubURL(a.Server); err != nil {
 		return AddressError{err}
@@ -44,9 +45,11 @@ func (a Address) plausible(external bool) error {
 	return nil
 }
 
-// verify tries the address. Without a token any answer will do, since that proves the CA.
+// verify sends a request to the address. Without a token any HTTP response passes, because it shows that the CA
+// is right. With a token the request must succeed, which shows that the server is the hub that issued the token.
 func (a Address) verify(ctx context.Context, token string) error {
-	client, err := kube.New(&rest.Config{Host: a.Server, BearerToken: token, TLSClientConfig: rest.TLSClientConfig{CAData: a.CA}}, kube.Options{})
+	config := &rest.Config{Host: a.Server, BearerToken: token, TLSClientConfig: rest.TLSClientConfig{CAData: a.CA}}
+	client, err := kube.New(config, kube.Options{})
 	if err != nil {
 		return AddressError{err}
 	}
@@ -59,7 +62,8 @@ func (a Address) verify(ctx context.Context, token string) error {
 	case err == nil, answered && token == "":
 		return nil
 	case answered:
-		return AddressError{fmt.Errorf("%s answers %d to a token of this hub, so it seems to be another server", a.Server, status.ErrStatus.Code)}
+		return AddressError{fmt.Errorf("%s answers %d to a token of this hub, so it seems to be another server",
+			a.Server, status.ErrStatus.Code)}
 	}
 	return AddressError{explain.Hub(a.Server, err)}
 }

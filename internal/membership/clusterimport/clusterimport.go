@@ -1,6 +1,8 @@
-// Package clusterimport joins a cluster to a hub from outside: it checks both,
-// issues an invitation and has the agent installed. spokectl and the hub's job
-// share it. It leaves the chart to package installer, which the hub cannot link.
+// Package clusterimport joins a cluster to a hub for someone who has the cluster's kubeconfig. It checks
+// both sides, creates a join token for the cluster's name, and has the agent installed with that token.
+// `spokectl import` and the hub's import controller share it; package agentchart does the installation.
+//
+// An import has at most one join token, however often it is retried, and a failed installation revokes it.
 package clusterimport
 
 import (
@@ -22,8 +24,8 @@ import (
 const (
 	// TokenLife is how long an installed agent has to join.
 	TokenLife = time.Hour
-	// AnnotationClusterName is, on the bootstrap Secret, the name of a cluster
-	// whose agent is installed and may not have run yet.
+	// AnnotationClusterName records on the bootstrap Secret the name under which the cluster
+	// was imported. A second import can then read that name before the agent has ever run.
 	AnnotationClusterName = "spokelet.io/imported-as"
 
 	// stepTimeout bounds each of the steps before the installation.
@@ -31,13 +33,15 @@ const (
 )
 
 // Imports is the resource ClusterImport.
-var Imports = kube.Type[*v1alpha1.ClusterImport]{Group: v1alpha1.Group, Version: "v1alpha1", Kind: "ClusterImport", Resource: "clusterimports"}
+var Imports = kube.Type[*v1alpha1.ClusterImport]{
+	Group: v1alpha1.Group, Version: "v1alpha1", Kind: "ClusterImport", Resource: "clusterimports",
+}
 
-// Task installs the agent for the hub.
-var Task = task.Kind[Order, struct{}]{Name: "import"}
+// Task installs the agent in a spokelet-task process, on behalf of the hub.
+var Task = task.Kind[TaskInput, struct{}]{Name: "import"}
 
-// Order is the input of Task.
-type Order struct {
+// TaskInput is the input of Task.
+type TaskInput struct {
 	Kubeconfig []byte `json:"kubeconfig"`
 	Agent      Agent  `json:"agent"`
 }
@@ -46,30 +50,30 @@ type Order struct {
 type Agent struct {
 	ClusterName string  `json:"clusterName"`
 	Hub         Address `json:"hub"`
-	// Token is filled in by Run.
+	// Token is the join token, which Run fills in.
 	Token    string `json:"token"`
 	Image    string `json:"image"`
 	External bool   `json:"external"`
-	// Values are values of its chart. A later one wins.
+	// Values are documents of values for the agent's chart. A later one wins.
 	Values []json.RawMessage `json:"values"`
 }
 
-// Import is one cluster on its way to a hub.
+// Import is the import of one cluster into a hub.
 type Import struct {
 	Hub, Cluster *kube.Client
 	Agent        Agent
 	Labels       map[string]string
-	// TokenID is the same for each try, so that all of them leave one token.
+	// TokenID is the same for each attempt, so that a retry replaces the join token instead of adding one.
 	TokenID string
 }
 
-// TokenID returns the id of the token of the import that key names.
+// TokenID derives the ID of an import's join token from a key that identifies the import.
 func TokenID(key string) string {
 	sum := sha256.Sum256([]byte(key))
 	return "import-" + hex.EncodeToString(sum[:8])
 }
 
-// Probe reaches a cluster, and returns what tells it from other clusters.
+// Probe checks that a cluster is reachable. It returns the UID of kube-system, which identifies the cluster.
 func Probe(ctx context.Context, cluster *kube.Client) (uid string, err error) {
 	ctx, cancel := context.WithTimeout(ctx, stepTimeout)
 	defer cancel()
@@ -83,8 +87,8 @@ func Probe(ctx context.Context, cluster *kube.Client) (uid string, err error) {
 	return string(namespace.UID), nil
 }
 
-// Run invites the cluster and calls install, once Check has passed. It returns
-// the invitation, which is revoked if the installation fails.
+// Run creates the join token and calls install. Call it only after Check has passed.
+// It returns the token's record, or revokes the token if the installation fails.
 func (i Import) Run(ctx context.Context, install func(context.Context, Agent) error) (*jointoken.Record, error) {
 	token, record, err := jointoken.Create(ctx, i.Hub, i.TokenID, i.terms(), TokenLife)
 	if err != nil {
@@ -109,7 +113,7 @@ func (i Import) terms() jointoken.Terms {
 	return jointoken.Terms{ClusterName: i.Agent.ClusterName, Uses: 1, Labels: i.Labels, Note: "import"}
 }
 
-// Revoke ends an import's token, if it has one.
+// Revoke revokes an import's join token, if it has one.
 func Revoke(ctx context.Context, hub *kube.Client, id string) error {
 	if err := jointoken.Revoke(ctx, hub, id); err != nil && !apierrors.IsNotFound(err) {
 		return fmt.Errorf("revoke token %s: %w", id, err)

@@ -14,12 +14,13 @@ import (
 
 var (
 	errNoAPIServer = errors.New("its answer is not that of a Kubernetes API server: check the kubeconfig's server")
-	errRedirect    = errors.New("it answers with a redirect, which the hub does not follow: name the API server itself in the kubeconfig")
+	errRedirect    = errors.New("it answers with a redirect, which the hub does not follow: " +
+		"name the API server itself in the kubeconfig")
 )
 
 // ClusterError is a failed request to the cluster that is being imported. Its
-// text has nothing of the answer: the hub can reach servers that the readers of
-// a ClusterImport cannot, and a server may repeat the credential.
+// text quotes nothing from the response, because the hub can reach servers that
+// the readers of a ClusterImport cannot, and a server may echo the credential.
 type ClusterError struct {
 	Action string
 	Err    error
@@ -39,7 +40,7 @@ func describe(err error) string {
 		return "its certificate is not valid for the kubeconfig's server and CA: check both"
 	}
 	if _, ok := errors.AsType[*http.MaxBytesError](err); ok {
-		return fmt.Sprintf("its answer is larger than %d MiB: check the kubeconfig's server", maxAnswer>>20)
+		return fmt.Sprintf("its answer is larger than %d MiB: check the kubeconfig's server", maxResponseBytes>>20)
 	}
 	network, _ := errors.AsType[net.Error](err)
 	switch {

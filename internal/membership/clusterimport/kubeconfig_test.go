@@ -124,7 +124,7 @@ func TestErrorsQuoteNoAnswer(t *testing.T) {
 		"rejected":              answer(401, "text/plain", hidden),
 		"not that of":           answer(200, "text/html", hidden),
 		"Kubernetes API server": answer(200, "application/json", "null"),
-		"larger than 2 MiB":     answer(200, "application/json", strings.Repeat(hidden, maxAnswer/4)),
+		"larger than 2 MiB":     answer(200, "application/json", strings.Repeat(hidden, maxResponseBytes/4)),
 		"redirect": func(w http.ResponseWriter, r *http.Request) {
 			requests.Add(1)
 			http.Redirect(w, r, "/"+hidden, http.StatusFound)

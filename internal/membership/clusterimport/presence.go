@@ -12,14 +12,16 @@ import (
 	"github.com/spokelet/spokelet/pkg/auth"
 )
 
-// presence is what a cluster has of an agent.
+// presence describes the agent that a cluster already has, if any.
 type presence struct {
+	// stock is true if the cluster has a Klusterlet.
 	stock bool
-	// Each is nil unless the cluster has that Secret.
+	// These come from the agent's three Secrets, and are nil where the Secret does not exist: offered from the
+	// bootstrap Secret, pending from the one that has the key of an open CSR, and issued from the hub Secret.
 	offered, pending, issued *trace
 }
 
-// trace is what one of an agent's Secrets tells. Any part may be empty.
+// trace is the identity and the hub that one of an agent's Secrets names. Any part may be empty.
 type trace struct {
 	auth.Identity
 	hub Address
@@ -33,7 +35,7 @@ func inspect(ctx context.Context, cluster *kube.Client) (found presence, err err
 		return found, &ClusterError{Action: "look for a stock OCM agent on the cluster", Err: err}
 	}
 	found.stock = len(stock) > 0
-	// In the order in which an agent gets them, so that one which is joining is not missed.
+	// The Secrets are read in the order in which an agent gets them, so that one which is joining now is not missed.
 	traces := []**trace{&found.offered, &found.pending, &found.issued}
 	for i, name := range []string{ocm.BootstrapSecret, v1alpha1.PendingSecret, ocm.HubSecret} {
 		secret, err := kube.Secrets.On(cluster).In(ocm.AgentNamespace).Get(ctx, name)
@@ -48,16 +50,19 @@ func inspect(ctx context.Context, cluster *kube.Client) (found presence, err err
 }
 
 func traceOf(secret *corev1.Secret) *trace {
-	t := &trace{Identity: auth.Identity{Cluster: string(secret.Data[ocm.KeyClusterName]), Agent: string(secret.Data[ocm.KeyAgentName])}}
+	t := &trace{Identity: auth.Identity{
+		Cluster: string(secret.Data[ocm.KeyClusterName]), Agent: string(secret.Data[ocm.KeyAgentName]),
+	}}
 	if t.Cluster == "" {
 		t.Cluster = secret.Annotations[AnnotationClusterName]
 	}
-	// The name goes into messages, and into a request to the hub.
+	// The name is untrusted, and goes into messages and into a request to the hub.
 	if auth.ValidateClusterName(t.Cluster) != nil {
 		t.Cluster = ""
 	}
 	if config, err := parse(secret.Data[ocm.KeyKubeconfig]); err == nil {
-		if current := config.Contexts[config.CurrentContext]; current != nil && config.Clusters[current.Cluster] != nil {
+		current := config.Contexts[config.CurrentContext]
+		if current != nil && config.Clusters[current.Cluster] != nil {
 			hub := config.Clusters[current.Cluster]
 			t.hub = Address{Server: hub.Server, CA: hub.CertificateAuthorityData}
 		}

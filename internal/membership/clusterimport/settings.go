@@ -16,7 +16,7 @@ const SettingsName = "spokelet-import"
 type Settings struct {
 	HubAPIServer string `json:"hubAPIServer"`
 	CAData       []byte `json:"caData"`
-	// ExternalHub says that the hub runs in no pod, and so has a kubeconfig with a real address.
+	// ExternalHub is true if the hub runs outside a pod. Its kubeconfig then has an address that agents can use too.
 	ExternalHub bool `json:"externalHub"`
 
 	Image    string          `json:"image"`
@@ -31,12 +31,13 @@ func ReadSettings(ctx context.Context, hub *kube.Client) (settings Settings, err
 		err = json.Unmarshal([]byte(stored.Data["settings.json"]), &settings)
 	}
 	if err != nil {
-		return settings, fmt.Errorf("read the ConfigMap %s/%s, which `spokectl init` writes: %w", ocm.HubNamespace, SettingsName, err)
+		return settings, fmt.Errorf("read the ConfigMap %s/%s, which `spokectl init` writes: %w",
+			ocm.HubNamespace, SettingsName, err)
 	}
 	return settings, nil
 }
 
-// Agent returns a cluster's agent, which has the hub's defaults for what it is not given.
+// Agent describes the agent to install on a cluster. If neither image nor external is given, the settings decide.
 func (s Settings) Agent(clusterName, image string, external bool) Agent {
 	if image == "" && !external {
 		image, external = s.Image, s.External

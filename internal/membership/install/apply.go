@@ -19,12 +19,12 @@ import (
 
 const (
 	fieldManager = "spokelet-install"
-	// annotationShared marks an object whose name stock OCM uses too.
+	// annotationShared marks an object that stock OCM also installs, under the same name.
 	annotationShared = "spokelet.io/shared"
 	monitoringGroup  = "monitoring.coreos.com"
 )
 
-// A stage starts when the one before it has been written.
+// A stage is a set of objects that are written in parallel. It starts once the stage before it has been written.
 type stage int
 
 const (
@@ -34,7 +34,7 @@ const (
 	stageAccounts
 	stageRights
 	stagePods
-	// Nothing is removed until what replaces it is there.
+	// Removals come last, so that no object is removed before its replacement exists.
 	stageRemovals
 )
 
@@ -55,8 +55,9 @@ func stageOf(obj *unstructured.Unstructured) stage {
 // Outcome is what happened to one object.
 type Outcome string
 
-// An object is Kept, and not written, if it is stock OCM's. It is Removed if
-// an earlier run wrote it, and the values now leave it out.
+// An object is Created if it is new, and Applied if it existed. It is Kept, and
+// not written, if another installer such as stock OCM's manages it. It is Removed
+// if an earlier run wrote it, and the values now leave it out.
 const (
 	Created Outcome = "created"
 	Applied Outcome = "applied"
@@ -86,13 +87,13 @@ func (r *Release) Apply(ctx context.Context, client *kube.Client) ([]Result, err
 	}
 	for current := stagePolicies; current <= stageRemovals; current++ {
 		if current == stageRights {
-			if err := r.gate.await(ctx, client); err != nil {
+			if err := r.beforeRights.await(ctx, client); err != nil {
 				return nil, err
 			}
 		}
 		group, groupCtx := errgroup.WithContext(ctx)
 		if current == stagePolicies {
-			group.SetLimit(1) // the gate relies on their order
+			group.SetLimit(1) // policiesEnforced probes one policy, and relies on the order in which they are written
 		}
 		for i := range results {
 			if result := &results[i]; result.stage() == current && result.Outcome != Kept {
@@ -103,7 +104,7 @@ func (r *Release) Apply(ctx context.Context, client *kube.Client) ([]Result, err
 			return nil, err
 		}
 	}
-	return results, r.usable.await(ctx, client)
+	return results, r.beforeDone.await(ctx, client)
 }
 
 // Plan says what Apply would do, and writes nothing.
@@ -126,7 +127,7 @@ func (r *Release) Plan(ctx context.Context, client *kube.Client) ([]Result, erro
 				return &RequestError{Action: "read " + obj.GetKind() + " " + obj.GetName(), Err: err}
 			}
 			if stored != nil && stored.DeletionTimestamp != nil && stageOf(obj) == stageDefinitions {
-				// It would take the new installation's objects with it.
+				// Deleting a CRD or a Namespace also deletes the objects that we are about to create in it.
 				return Refusal(fmt.Sprintf("%s %s is still being deleted: wait until it is gone, or remove the "+
 					"finalizers of the objects that hold it", obj.GetKind(), obj.GetName()))
 			}
@@ -134,26 +135,31 @@ func (r *Release) Plan(ctx context.Context, client *kube.Client) ([]Result, erro
 			return nil
 		})
 	}
-	if err := group.Wait(); err != nil || !slices.ContainsFunc(results, func(r Result) bool { return r.Outcome == Applied }) {
+	if err := group.Wait(); err != nil {
 		return results, err
 	}
-	leftovers, err := r.leftovers(ctx, client)
-	if results = append(results, leftovers...); err == nil && !r.roleChosen {
+	if upgrade := slices.ContainsFunc(results, func(r Result) bool { return r.Outcome == Applied }); !upgrade {
+		return results, nil
+	}
+	obsolete, err := r.obsoleteObjects(ctx, client)
+	if results = append(results, obsolete...); err == nil && !r.roleChosen {
 		err = refuseWidening(results)
 	}
 	return results, err
 }
 
-// refuseWidening stops an upgrade that lacks the values of the first run from
-// making a narrowed work agent the cluster's administrator.
+// refuseWidening refuses an upgrade that would bind cluster-admin to a work agent that was installed with a
+// narrower role. That happens when the user forgets to repeat the values of the first installation.
 func refuseWidening(results []Result) error {
 	has := func(suffix string, outcomes ...Outcome) bool {
 		return slices.ContainsFunc(results, func(r Result) bool {
-			return r.Object.GetKind() == "ClusterRoleBinding" && strings.HasSuffix(r.Object.GetName(), suffix) && slices.Contains(outcomes, r.Outcome)
+			return r.Object.GetKind() == "ClusterRoleBinding" &&
+				strings.HasSuffix(r.Object.GetName(), suffix) && slices.Contains(outcomes, r.Outcome)
 		})
 	}
 	if has(":spokelet:work", Applied, Removed) && has(":cluster-admin", Created) && !has(":cluster-admin", Removed) {
-		return Refusal("the installed agent has a narrower role than the default, cluster-admin: give the values that you installed it with, or --set work.clusterRole=cluster-admin")
+		return Refusal("the installed agent has a narrower role than the default, cluster-admin: " +
+			"give the values that you installed it with, or --set work.clusterRole=cluster-admin")
 	}
 	return nil
 }
@@ -165,7 +171,8 @@ func (r *Release) supports(gitVersion string) error {
 	}
 	oldest := version.MustParseGeneric(strings.TrimPrefix(r.chart.KubeVersion, ">="))
 	if running.LessThan(oldest) {
-		return Refusal(fmt.Sprintf("it runs Kubernetes %d.%d.%d, and %s needs %d.%d or later: upgrade the cluster, or use another",
+		return Refusal(fmt.Sprintf(
+			"it runs Kubernetes %d.%d.%d, and %s needs %d.%d or later: upgrade the cluster, or use another",
 			running.Major(), running.Minor(), running.Patch(), r.chart.Name, oldest.Major(), oldest.Minor()))
 	}
 	return nil
@@ -181,10 +188,14 @@ func outcome(obj *unstructured.Unstructured, stored *metav1.PartialObjectMetadat
 	return Applied
 }
 
+// ours reports whether this package has written the object.
 func ours(stored *metav1.PartialObjectMetadata) bool {
-	return slices.ContainsFunc(stored.ManagedFields, func(entry metav1.ManagedFieldsEntry) bool { return entry.Manager == fieldManager })
+	return slices.ContainsFunc(stored.ManagedFields, func(entry metav1.ManagedFieldsEntry) bool {
+		return entry.Manager == fieldManager
+	})
 }
 
+// shared reports whether stock OCM installs an object of the same name, which we must not overwrite.
 func shared(obj *unstructured.Unstructured) bool {
 	return obj.GetAnnotations()[annotationShared] == "true" ||
 		obj.GetKind() == crds.Kind && !strings.HasSuffix(obj.GetName(), "."+v1alpha1.Group)
@@ -195,12 +206,14 @@ func (r *Result) write(ctx context.Context, client *kube.Client) error {
 		return r.remove(ctx, client)
 	}
 	obj := r.Object
-	_, _, err := resourceOf(obj, client).Apply(ctx, obj.GetName(), obj, kube.ApplyOptions{FieldManager: fieldManager, Force: !shared(obj)})
+	options := kube.ApplyOptions{FieldManager: fieldManager, Force: !shared(obj)}
+	_, _, err := resourceOf(obj, client).Apply(ctx, obj.GetName(), obj, options)
 	switch {
 	case apierrors.HasStatusCause(err, metav1.CauseTypeFieldManagerConflict):
 		r.Outcome = Kept // another installer has changed it since we made it
 	case apierrors.IsNotFound(err) && obj.GroupVersionKind().Group == monitoringGroup:
-		return Refusal("this cluster has no " + obj.GetKind() + ": install the Prometheus Operator, or turn off monitoring.serviceMonitor and monitoring.rules")
+		return Refusal("this cluster has no " + obj.GetKind() +
+			": install the Prometheus Operator, or turn off monitoring.serviceMonitor and monitoring.rules")
 	case err != nil:
 		return &RequestError{Action: "write " + obj.GetKind() + " " + obj.GetName(), Err: err}
 	case obj.GetKind() == crds.Kind:

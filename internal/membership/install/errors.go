@@ -1,6 +1,7 @@
 package install
 
-// Refusal is why a release does not suit a cluster. It quotes nothing that the cluster said.
+// Refusal says why a release cannot be installed on a cluster. It quotes nothing from
+// the cluster's responses, so it is safe to show in the status of a ClusterImport.
 type Refusal string
 
 func (r Refusal) Error() string { return string(r) }

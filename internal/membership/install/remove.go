@@ -17,21 +17,28 @@ import (
 	"github.com/spokelet/spokelet/pkg/apis/ocm"
 )
 
-// AgentLabels are on the agent's pods, and on what is removed with them.
+// AgentLabels returns the labels of the agent's pods, and of the objects that StopAgent and RemoveAgent delete.
 func AgentLabels() labels.Set { return labels.Set{labelChart: "spokelet"} }
 
 // StopAgent deletes the agent's Deployments and DaemonSets, whichever tool installed them.
 func StopAgent(ctx context.Context, client *kube.Client) error {
-	return removeLabelled(ctx, client, slices.DeleteFunc(slices.Clone(optionalKinds), func(kind schema.GroupVersionKind) bool { return kind.Group != "apps" }))
+	workloads := slices.DeleteFunc(slices.Clone(optionalKinds), func(kind schema.GroupVersionKind) bool {
+		return kind.Group != "apps"
+	})
+	return removeLabelled(ctx, client, workloads)
 }
 
 // RemoveAgent deletes the rest of the agent's chart, except its namespace, Secrets and CRDs.
 func RemoveAgent(ctx context.Context, client *kube.Client) error {
-	kinds := slices.DeleteFunc(slices.Clone(optionalKinds), func(kind schema.GroupVersionKind) bool { return kind.Kind == "APIService" })
-	if err := removeLabelled(ctx, client, append(kinds, schema.GroupVersionKind{Group: "networking.k8s.io", Version: "v1", Kind: "NetworkPolicy"})); err != nil {
+	kinds := slices.DeleteFunc(slices.Clone(optionalKinds), func(kind schema.GroupVersionKind) bool {
+		return kind.Kind == "APIService" // only the hub's chart has one
+	})
+	// A takeover may have added a NetworkPolicy.
+	kinds = append(kinds, schema.GroupVersionKind{Group: "networking.k8s.io", Version: "v1", Kind: "NetworkPolicy"})
+	if err := removeLabelled(ctx, client, kinds); err != nil {
 		return err
 	}
-	// Roles have no label, and the same names under all values.
+	// Roles have no label. Their names do not depend on the values, so any rendering of the chart lists them.
 	release, err := Agent(ctx, AgentValues{Pods: Pods{External: true}, ClusterName: "any"})
 	if err != nil {
 		return err
@@ -46,7 +53,8 @@ func RemoveAgent(ctx context.Context, client *kube.Client) error {
 	return nil
 }
 
-// removeLabelled keeps to where the chart puts things, since a workload may bear the label too.
+// removeLabelled deletes the objects that have the agent's labels. A user's workload may have them too, so an
+// object is deleted only if this package wrote it, or if it is in a place where the chart puts objects.
 func removeLabelled(ctx context.Context, client *kube.Client, kinds []schema.GroupVersionKind) error {
 	for _, kind := range kinds {
 		obj := &unstructured.Unstructured{}
@@ -56,7 +64,8 @@ func removeLabelled(ctx context.Context, client *kube.Client, kinds []schema.Gro
 			return fmt.Errorf("list each %s of the agent: %w", kind.Kind, err)
 		}
 		for _, stored := range items {
-			binding := kind.Group == rbacv1.GroupName && (stored.Namespace == "" || stored.Namespace == metav1.NamespacePublic)
+			binding := kind.Group == rbacv1.GroupName &&
+				(stored.Namespace == "" || stored.Namespace == metav1.NamespacePublic)
 			if stored.Namespace != ocm.AgentNamespace && !ours(stored) && !binding {
 				continue
 			}
@@ -74,7 +83,8 @@ func removeLabelled(ctx context.Context, client *kube.Client, kinds []schema.Gro
 // AwaitNoPods waits until none of the selected pods can be running.
 func AwaitNoPods(ctx context.Context, client *kube.Client, namespace, selector string) error {
 	changed := reconcile.NewSignal()
-	pods := kube.NewCache(kube.Type[*metav1.PartialObjectMetadata]{Version: "v1", Resource: "pods", MetadataOnly: true}.On(client).In(namespace),
+	podType := kube.Type[*metav1.PartialObjectMetadata]{Version: "v1", Resource: "pods", MetadataOnly: true}
+	pods := kube.NewCache(podType.On(client).In(namespace),
 		kube.CacheOptions[*metav1.PartialObjectMetadata]{
 			Selector: kube.Selector{Labels: selector, Fields: "status.phase!=Succeeded,status.phase!=Failed"},
 			OnChange: func(kube.Change[*metav1.PartialObjectMetadata]) { changed.Notify() },
@@ -87,7 +97,8 @@ func AwaitNoPods(ctx context.Context, client *kube.Client, namespace, selector s
 		select {
 		case <-changed:
 		case <-ctx.Done():
-			return fmt.Errorf("pod %s/%s has not stopped: see whether its node is down, or something starts it again", namespace, left[0].Name)
+			return fmt.Errorf("pod %s/%s has not stopped: see whether its node is down, or something starts it again",
+				namespace, left[0].Name)
 		}
 	}
 	return nil

@@ -1,4 +1,9 @@
-// Package install renders the embedded charts and applies them to a cluster.
+// Package install renders the embedded charts of the hub and the agent, and applies
+// them to a cluster with server-side apply. It stores no Helm release.
+//
+// Installing again upgrades in place, and finishes an interrupted installation. An object
+// that stock OCM's installer manages is never overwritten. On a hub, no right is granted
+// before the admission policies that limit it are enforced.
 package install
 
 import (
@@ -35,7 +40,8 @@ type HubValues struct {
 	Gateway Gateway `json:"gateway"`
 }
 
-// Gateway is where the hub's API server reaches an external gateway. The zero value means that there is none.
+// Gateway is the address at which the hub's API server reaches a gateway that runs outside the cluster.
+// The zero value means that there is none.
 type Gateway struct {
 	Host string `json:"host,omitempty"`
 	Port uint16 `json:"port,omitempty"`
@@ -54,12 +60,12 @@ type Release struct {
 	Objects []*unstructured.Unstructured
 
 	chart *chartv2.Metadata
-	// roleChosen says that the values name the work agent's role.
+	// roleChosen is true if the user's values name the work agent's ClusterRole.
 	roleChosen bool
-	// gate, if set, must pass before any right is granted.
-	gate check
-	// usable, if set, must pass before the installation counts as done.
-	usable check
+	// beforeRights, if set, must pass before any role is bound.
+	beforeRights readyCheck
+	// beforeDone, if set, must pass before the installation counts as done.
+	beforeDone readyCheck
 }
 
 // Hub renders the hub's chart.
@@ -68,7 +74,7 @@ func Hub(ctx context.Context, values HubValues) (*Release, error) {
 	if err != nil {
 		return nil, err
 	}
-	release.gate, release.usable = policiesEnforced, bootstrapAuthorized
+	release.beforeRights, release.beforeDone = policiesEnforced, bootstrapAuthorized
 	return release, nil
 }
 
@@ -77,12 +83,14 @@ func Agent(ctx context.Context, values AgentValues) (*Release, error) {
 	return render(ctx, "agent", values, values.Overrides)
 }
 
-func render[V HubValues | AgentValues](ctx context.Context, dir string, values V, overrides Overrides) (*Release, error) {
+func render[V HubValues | AgentValues](
+	ctx context.Context, dir string, values V, overrides Overrides,
+) (*Release, error) {
 	chart, err := load(dir)
 	if err != nil {
 		return nil, fmt.Errorf("load the %s chart: %w", dir, err)
 	}
-	given, err := overrides.under(values)
+	given, err := overrides.merge(values)
 	if err != nil {
 		return nil, err
 	}
@@ -107,7 +115,9 @@ func render[V HubValues | AgentValues](ctx context.Context, dir string, values V
 		}
 		release.Objects = append(release.Objects, decoded.Objects...)
 	}
-	slices.SortStableFunc(release.Objects, func(a, b *unstructured.Unstructured) int { return int(stageOf(a) - stageOf(b)) })
+	slices.SortStableFunc(release.Objects, func(a, b *unstructured.Unstructured) int {
+		return int(stageOf(a) - stageOf(b))
+	})
 	return release, nil
 }
 

@@ -9,27 +9,27 @@ import (
 	"helm.sh/helm/v4/pkg/strvals"
 )
 
-// Overrides are further values of a chart, as Helm takes them.
+// Overrides are the chart values that a user gives with --values and --set, as for Helm.
 type Overrides struct {
 	// Files are YAML files; a later one wins.
 	Files []string
 	// Set are key=value lists, which win over Files.
 	Set []string
 
-	// base are documents over which Files win.
-	base []json.RawMessage
+	// defaults are documents of values that both Files and Set override.
+	defaults []json.RawMessage
 }
 
-// Over returns the overrides laid over documents of values, of which a later one wins.
-func (o Overrides) Over(documents ...json.RawMessage) Overrides {
-	o.base = documents
+// WithDefaults returns the overrides with documents of default values. A later document wins over an earlier one.
+func (o Overrides) WithDefaults(documents ...json.RawMessage) Overrides {
+	o.defaults = documents
 	return o
 }
 
-// under returns the overrides, with the values that have flags of their own on top.
-func (o Overrides) under(flags any) (map[string]any, error) {
+// merge returns all values as one map. The values that have flags of their own, such as --image, win over the rest.
+func (o Overrides) merge(flags any) (map[string]any, error) {
 	values := map[string]any{}
-	for _, document := range o.base {
+	for _, document := range o.defaults {
 		read, err := common.ReadValues(document)
 		if err != nil {
 			return nil, fmt.Errorf("the chart's values: %w", err)

@@ -19,10 +19,12 @@ import (
 
 const hubTimeout = 10 * time.Second
 
-// supported returns, as the rest of a sentence, why a Klusterlet cannot be taken over.
+// supported returns why a Klusterlet cannot be taken over, or nil. The caller puts the subject before the text.
 func supported(k *operatorv1.Klusterlet) error {
-	if mode := k.Spec.DeployOption.Mode; mode != "" && mode != operatorv1.InstallModeDefault && mode != operatorv1.InstallModeSingleton {
-		return fmt.Errorf("is in mode %s, and Spokelet has no hosted mode: only Default and Singleton can be taken over", mode)
+	mode := k.Spec.DeployOption.Mode
+	if mode != "" && mode != operatorv1.InstallModeDefault && mode != operatorv1.InstallModeSingleton {
+		return fmt.Errorf("is in mode %s, and Spokelet has no hosted mode: "+
+			"only Default and Singleton can be taken over", mode)
 	}
 	if config := k.Spec.RegistrationConfiguration; config != nil {
 		if driver := config.RegistrationDriver.AuthType; driver != "" && driver != operatorv1.CSRAuthType {
@@ -30,10 +32,12 @@ func supported(k *operatorv1.Klusterlet) error {
 		}
 	}
 	if k.DeletionTimestamp != nil {
-		return errors.New("is being deleted, and its agent's namespace with it: wait until both are gone, and join with a token")
+		return errors.New("is being deleted, and its agent's namespace with it: " +
+			"wait until both are gone, and join with a token")
 	}
 	if i := slices.IndexFunc(k.Finalizers, func(f string) bool { return f != cleanupFinalizer }); i >= 0 {
-		return fmt.Errorf("has the finalizer %q, which would hold it where an operator could still delete the agent's namespaces: have that removed first", k.Finalizers[i])
+		return fmt.Errorf("has the finalizer %q, which would keep it terminating, "+
+			"so that an operator could still delete the agent's namespaces: have that removed first", k.Finalizers[i])
 	}
 	return nil
 }
@@ -47,14 +51,15 @@ func (s *Stock) checkSecrets(ctx context.Context) error {
 		}
 		if secret != nil {
 			if other, err := registration.Borrow(secret); err == nil && other.Identity != s.Credential.Identity {
-				return fmt.Errorf("namespace %s already has the credential of another agent, for cluster %s: run `spokectl unjoin` first", ocm.AgentNamespace, other.Cluster)
+				return fmt.Errorf("namespace %s already has the credential of another agent, for cluster %s: "+
+					"run `spokectl unjoin` first", ocm.AgentNamespace, other.Cluster)
 			}
 		}
 	}
 	if s.Klusterlet == nil {
 		return nil
 	}
-	// The first of these is the one that our agent will find.
+	// Our agent will use the first of these bootstrap Secrets that exists. If that named another hub, it would move.
 	for _, namespace := range []string{s.secretsIn, ocm.AgentNamespace} {
 		secret, err := s.secret(ctx, namespace, ocm.BootstrapSecret)
 		if err != nil {
@@ -64,7 +69,8 @@ func (s *Stock) checkSecrets(ctx context.Context) error {
 			continue
 		}
 		if server, err := registration.ServerOf(secret); err == nil && server != s.Credential.Hub.Host() {
-			return fmt.Errorf("the Secret %s/%s leads to %q, where the agent would move from %s: delete that Secret, or let the stock agent move first",
+			return fmt.Errorf("the Secret %s/%s leads to %q, where the agent would move from %s: "+
+				"delete that Secret, or let the stock agent move first",
 				namespace, ocm.BootstrapSecret, server, s.Credential.Hub.Host())
 		}
 		break
@@ -72,7 +78,7 @@ func (s *Stock) checkSecrets(ctx context.Context) error {
 	return nil
 }
 
-// checkNotDelivered refuses a klusterlet that a work maintains, since our agent would put it back.
+// checkNotDelivered refuses a klusterlet that a work delivers, because our agent would apply that work and restore it.
 func (s *Stock) checkNotDelivered(ctx context.Context) error {
 	inventories, err := optional(kube.AppliedManifestWorks.On(s.client).List(ctx, kube.Selector{}))
 	if err != nil {
@@ -80,9 +86,12 @@ func (s *Stock) checkNotDelivered(ctx context.Context) error {
 	}
 	for _, inventory := range inventories {
 		for _, listed := range inventory.Status.AppliedResources {
-			operator := slices.ContainsFunc(s.operators, func(d *appsv1.Deployment) bool { return string(d.UID) == listed.UID })
+			operator := slices.ContainsFunc(s.operators, func(d *appsv1.Deployment) bool {
+				return string(d.UID) == listed.UID
+			})
 			if s.Klusterlet != nil && (operator || string(s.Klusterlet.UID) == listed.UID) {
-				return fmt.Errorf("the work %q delivers the stock klusterlet itself, and would restore it: on the hub, set that work's deleteOption to Orphan, wait until it is Applied, and delete it",
+				return fmt.Errorf("the work %q delivers the stock klusterlet itself, and would restore it: "+
+					"on the hub, set that work's deleteOption to Orphan, wait until it is Applied, and delete it",
 					inventory.Spec.ManifestWorkName)
 			}
 		}
@@ -90,18 +99,21 @@ func (s *Stock) checkNotDelivered(ctx context.Context) error {
 	return nil
 }
 
-// checkHub proves address, CA, certificate and acceptance.
+// checkHub lists the cluster's works, which verifies the hub's address and CA,
+// the agent's certificate, and that the cluster is accepted.
 func (s *Stock) checkHub(ctx context.Context) error {
 	c := s.Credential
 	if time.Now().After(c.Expires) {
-		return fmt.Errorf("the agent's certificate expired at %s: give the stock agent a new token first, so that it gets another", c.Expires.Format(time.RFC3339))
+		return fmt.Errorf("the agent's certificate expired at %s: "+
+			"give the stock agent a new token first, so that it gets another", c.Expires.Format(time.RFC3339))
 	}
 	ctx, cancel := context.WithTimeout(ctx, hubTimeout)
 	defer cancel()
 	_, err := kube.Metadata(kube.ManifestWorks).On(c.Hub).In(c.Cluster).List(ctx, kube.Selector{})
 	switch {
 	case apierrors.IsForbidden(err), apierrors.IsUnauthorized(err):
-		return fmt.Errorf("the hub at %s refuses the agent's certificate: cluster %s must be accepted there first", c.Hub.Host(), c.Cluster)
+		return fmt.Errorf("the hub at %s refuses the agent's certificate: cluster %s must be accepted there first",
+			c.Hub.Host(), c.Cluster)
 	case err != nil:
 		return fmt.Errorf("try the agent's certificate: %w", explain.Hub(c.Hub.Host(), err))
 	}

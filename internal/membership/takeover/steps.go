@@ -24,12 +24,15 @@ import (
 )
 
 var (
-	networkPolicies = kube.Type[*networkingv1.NetworkPolicy]{Group: networkingv1.GroupName, Version: "v1", Kind: "NetworkPolicy", Resource: "networkpolicies"}
-	forced          = kube.ApplyOptions{FieldManager: "spokelet-takeover", Force: true}
+	networkPolicies = kube.Type[*networkingv1.NetworkPolicy]{
+		Group: networkingv1.GroupName, Version: "v1", Kind: "NetworkPolicy", Resource: "networkpolicies",
+	}
+	forced = kube.ApplyOptions{FieldManager: "spokelet-takeover", Force: true}
 )
 
-// Step is one change. Each can be repeated, and Find picks up after any of them.
+// Step is one change to the cluster. Each is idempotent, and a takeover that stops after any of them can be resumed.
 type Step struct {
+	// What describes the change, in the imperative.
 	What string
 	Do   func(context.Context) error
 }
@@ -61,14 +64,15 @@ func (s *Stock) stopping(what string, all []*appsv1.Deployment) (steps []Step) {
 }
 
 func (s *Stock) stop(ctx context.Context, d *appsv1.Deployment) error {
-	_, err := optional(deployments.On(s.client).In(d.Namespace).Patch(ctx, d.Name, types.MergePatchType, json.RawMessage(`{"spec":{"replicas":0}}`)))
+	scaleToZero := json.RawMessage(`{"spec":{"replicas":0}}`)
+	_, err := optional(deployments.On(s.client).In(d.Namespace).Patch(ctx, d.Name, types.MergePatchType, scaleToZero))
 	if err != nil {
 		return err
 	}
 	return install.AwaitNoPods(ctx, s.client, d.Namespace, metav1.FormatLabelSelector(d.Spec.Selector))
 }
 
-// backUp reads the Klusterlet whole, with the fields of any later stock version.
+// backUp saves the Klusterlet in a ConfigMap. It reads it as unstructured, to keep the fields of newer OCM versions.
 func (s *Stock) backUp(ctx context.Context) error {
 	stored, err := kube.As[*unstructured.Unstructured](klusterlets).On(s.client).Get(ctx, s.Klusterlet.Name)
 	if err != nil {
@@ -83,7 +87,10 @@ func (s *Stock) backUp(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	backup := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: Backup}, Data: map[string]string{keyKlusterlet: string(text), keyNamespace: s.namespace}}
+	backup := &corev1.ConfigMap{
+		ObjectMeta: metav1.ObjectMeta{Name: Backup},
+		Data:       map[string]string{keyKlusterlet: string(text), keyNamespace: s.namespace},
+	}
 	configMaps := kube.ConfigMaps.On(s.client).In(ocm.AgentNamespace)
 	if _, err = configMaps.CreateWithNamespace(ctx, backup); apierrors.IsAlreadyExists(err) {
 		_, err = configMaps.Update(ctx, backup)
@@ -92,35 +99,43 @@ func (s *Stock) backUp(ctx context.Context) error {
 }
 
 func (s *Stock) handOver(ctx context.Context) error {
-	return errors.Join(s.copySecret(ctx, ocm.HubSecret), s.copySecret(ctx, ocm.BootstrapSecret), s.markInventories(ctx), s.allowEgress(ctx))
+	return errors.Join(
+		s.copySecret(ctx, ocm.HubSecret),
+		s.copySecret(ctx, ocm.BootstrapSecret),
+		s.markInventories(ctx),
+		s.allowEgress(ctx),
+	)
 }
 
-// copySecret reads the Secret again, since the stock agent may have renewed it before it stopped.
+// copySecret copies a Secret to our agent's namespace. It reads the Secret
+// again, because the stock agent may have renewed it before it stopped.
 func (s *Stock) copySecret(ctx context.Context, name string) error {
 	secret, err := s.secret(ctx, s.namespace, name)
 	if err != nil || secret == nil || s.namespace == ocm.AgentNamespace {
 		return err
 	}
-	_, _, err = kube.Secrets.On(s.client).In(ocm.AgentNamespace).Apply(ctx, name, &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Name: name}, Data: secret.Data}, forced)
+	copied := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Name: name}, Data: secret.Data}
+	_, _, err = kube.Secrets.On(s.client).In(ocm.AgentNamespace).Apply(ctx, name, copied, forced)
 	return err
 }
 
-// markInventories points out the Klusterlet's inventories that our agent could
-// not tell by itself: those of an earlier hub address, and those that have been ours before.
+// markInventories annotates those of the Klusterlet's inventories that our agent would not recognise as a stock
+// agent's: those that were made for an earlier address of the hub, and those that our agent has written before.
 func (s *Stock) markInventories(ctx context.Context) error {
 	inventories, hubHash := kube.AppliedManifestWorks.On(s.client), inventory.HubHash(s.Credential.Hub.Host())
 	all, err := optional(inventories.List(ctx, kube.Selector{}))
 	for _, stored := range all {
 		obvious := stored.Spec.HubHash == hubHash && !inventory.HasRecord(stored)
 		if err == nil && !obvious && stored.Spec.AgentID == string(s.Klusterlet.UID) {
-			mark := metav1.PartialObjectMetadata{ObjectMeta: metav1.ObjectMeta{Annotations: map[string]string{v1alpha1.AnnotationFromStock: hubHash}}}
+			var mark metav1.PartialObjectMetadata
+			mark.Annotations = map[string]string{v1alpha1.AnnotationFromStock: hubHash}
 			_, err = optional(inventories.Patch(ctx, stored.Name, types.MergePatchType, mark))
 		}
 	}
 	return err
 }
 
-// allowEgress lets our pods past the policy with which stock can close its namespace to all but its own.
+// allowEgress adds a NetworkPolicy for our pods, if stock OCM's default-deny-all would block their traffic.
 func (s *Stock) allowEgress(ctx context.Context) error {
 	policies := networkPolicies.On(s.client).In(ocm.AgentNamespace)
 	if closed, err := optional(policies.Get(ctx, "default-deny-all")); closed == nil {
@@ -130,15 +145,16 @@ func (s *Stock) allowEgress(ctx context.Context) error {
 		ObjectMeta: metav1.ObjectMeta{Name: "spokelet", Labels: install.AgentLabels()},
 		Spec: networkingv1.NetworkPolicySpec{
 			PodSelector: metav1.LabelSelector{MatchLabels: install.AgentLabels()},
-			PolicyTypes: []networkingv1.PolicyType{networkingv1.PolicyTypeEgress}, Egress: []networkingv1.NetworkPolicyEgressRule{{}},
+			PolicyTypes: []networkingv1.PolicyType{networkingv1.PolicyTypeEgress},
+			Egress:      []networkingv1.NetworkPolicyEgressRule{{}},
 		},
 	}
 	_, _, err := policies.Apply(ctx, policy.Name, policy, forced)
 	return err
 }
 
-// deleteKlusterlet never lets it become terminating, which is what makes an
-// operator delete the namespaces: only the very version without finalizers is deleted.
+// deleteKlusterlet deletes the Klusterlet without letting it become terminating, which would make an operator
+// delete the agent's namespaces. It removes the finalizer, and deletes exactly the resourceVersion that results.
 func (s *Stock) deleteKlusterlet(ctx context.Context) error {
 	api := klusterlets.On(s.client)
 	err := retry.RetryOnConflict(retry.DefaultRetry, func() error {
@@ -156,14 +172,16 @@ func (s *Stock) deleteKlusterlet(ctx context.Context) error {
 	})
 	switch {
 	case apierrors.IsConflict(err):
-		return errors.New("a klusterlet operator still runs, and keeps changing it: stop that operator, and whatever starts it again")
+		return errors.New("a klusterlet operator still runs, and keeps changing it: " +
+			"stop that operator, and whatever starts it again")
 	case apierrors.IsNotFound(err):
 		return nil
 	}
 	return err
 }
 
-// removeAgents looks for them again, in case an operator has restored them meanwhile.
+// removeAgents deletes the stock agents' Leases and Deployments. It lists
+// the Deployments again, in case an operator has restored them meanwhile.
 func (s *Stock) removeAgents(ctx context.Context) error {
 	if err := s.findDeployments(ctx); err != nil {
 		return err
@@ -173,8 +191,8 @@ func (s *Stock) removeAgents(ctx context.Context) error {
 			return err
 		}
 	}
-	// Ours have the same names, and would wait these out. They go before the
-	// Deployments, by which a later run knows that the Leases are not ours yet.
+	// Our agent uses the same Leases, and would have to wait for them to expire. They are deleted
+	// first, because only the Deployments tell a later run that the Leases are still the stock agent's.
 	for _, name := range []string{ocm.AgentLock, ocm.RegistrationLock, ocm.WorkLock} {
 		if _, err := optional(kube.Leases.On(s.client).In(s.namespace).Delete(ctx, name, "")); err != nil {
 			return err

@@ -1,5 +1,9 @@
-// Package takeover retires a stock klusterlet, and leaves its credential and
-// inventories where Spokelet's agent finds them.
+// Package takeover replaces a stock OCM agent (a klusterlet) with Spokelet's. It stops the klusterlet, and
+// leaves its hub credential and its inventories (AppliedManifestWorks) where Spokelet's agent finds them.
+// The cluster keeps its name, its certificate and its workloads.
+//
+// Every check runs before the first change, and an interrupted takeover can be run again. The Klusterlet
+// never becomes terminating, because the stock operator would then delete the agent's namespaces.
 package takeover
 
 import (
@@ -20,7 +24,7 @@ import (
 )
 
 const (
-	// Backup is the ConfigMap, in the agent's namespace, that keeps the Klusterlet for the way back.
+	// Backup is the ConfigMap, in the agent's namespace, that keeps the Klusterlet so that it can be restored.
 	Backup = "stock-klusterlet"
 	// keyKlusterlet and keyNamespace are its keys.
 	keyKlusterlet = "klusterlet.yaml"
@@ -30,10 +34,14 @@ const (
 )
 
 var (
-	klusterlets = kube.Type[*operatorv1.Klusterlet]{Group: operatorv1.GroupName, Version: "v1", Kind: "Klusterlet", Resource: "klusterlets"}
-	deployments = kube.Type[*appsv1.Deployment]{Group: appsv1.GroupName, Version: "v1", Kind: "Deployment", Resource: "deployments"}
+	klusterlets = kube.Type[*operatorv1.Klusterlet]{
+		Group: operatorv1.GroupName, Version: "v1", Kind: "Klusterlet", Resource: "klusterlets",
+	}
+	deployments = kube.Type[*appsv1.Deployment]{
+		Group: appsv1.GroupName, Version: "v1", Kind: "Deployment", Resource: "deployments",
+	}
 
-	// Stock Deployments are known by the label "app" that selects their pods.
+	// Stock Deployments are recognised by the label "app" that selects their pods.
 	operatorApps = []string{"klusterlet"}
 	agentApps    = []string{"klusterlet-agent", "klusterlet-registration-agent", "klusterlet-manifestwork-agent"}
 )
@@ -42,16 +50,17 @@ var (
 type Stock struct {
 	// Klusterlet is nil once an earlier run has deleted it.
 	Klusterlet *operatorv1.Klusterlet
-	// Credential is the one that the agent keeps.
+	// Credential is the stock agent's hub credential, which Spokelet's agent goes on using.
 	Credential *registration.Borrowed
 
 	client *kube.Client
-	// namespace is that of the stock agents; secretsIn is where their credential is by now.
+	// namespace is where the stock agents run. secretsIn is the namespace to read their credential
+	// from: the same one, or our agent's once an earlier run has copied the credential there.
 	namespace, secretsIn string
 	operators, agents    []*appsv1.Deployment
 }
 
-// Klusterlets lists a cluster's Klusterlets, of which it has none without their CRD.
+// Klusterlets lists a cluster's Klusterlets. It returns none if their CRD is not installed.
 func Klusterlets(ctx context.Context, client *kube.Client) ([]*operatorv1.Klusterlet, error) {
 	all, err := klusterlets.On(client).List(ctx, kube.Selector{})
 	if err != nil && !apierrors.IsNotFound(err) {
@@ -72,7 +81,8 @@ func Find(ctx context.Context, client *kube.Client) (*Stock, error) {
 	case err != nil:
 		return nil, err
 	case len(all) > 1:
-		return nil, fmt.Errorf("this cluster has %d Klusterlets, and stopping their operator would strand the others: a takeover needs exactly one", len(all))
+		return nil, fmt.Errorf("this cluster has %d Klusterlets, and stopping their operator would strand the others: "+
+			"a takeover needs exactly one", len(all))
 	case len(all) == 1:
 		s.Klusterlet, s.namespace, s.secretsIn = all[0], NamespaceOf(all[0]), NamespaceOf(all[0])
 		if err := supported(s.Klusterlet); err != nil {
@@ -87,7 +97,9 @@ func Find(ctx context.Context, client *kube.Client) (*Stock, error) {
 			s.namespace = cmp.Or(backup.Data[keyNamespace], s.namespace)
 		}
 	}
-	for _, step := range []func(context.Context) error{s.findDeployments, s.readCredential, s.checkSecrets, s.checkNotDelivered, s.checkHub} {
+	for _, step := range []func(context.Context) error{
+		s.findDeployments, s.readCredential, s.checkSecrets, s.checkNotDelivered, s.checkHub,
+	} {
 		if err := step(ctx); err != nil {
 			return nil, err
 		}
@@ -118,9 +130,11 @@ func (s *Stock) readCredential(ctx context.Context) error {
 	case err != nil:
 		return err
 	case secret == nil && s.Klusterlet == nil:
-		return errors.New("this cluster has no Klusterlet to take over: check --kubeconfig and --context, or join it with a token")
+		return errors.New("this cluster has no Klusterlet to take over: " +
+			"check --kubeconfig and --context, or join it with a token")
 	case secret == nil:
-		return fmt.Errorf("there is no Secret %s/%s, so the stock agent has not joined a hub: have it accepted first", s.secretsIn, ocm.HubSecret)
+		return fmt.Errorf("there is no Secret %s/%s, so the stock agent has not joined a hub: have it accepted first",
+			s.secretsIn, ocm.HubSecret)
 	}
 	if s.Credential, err = registration.Borrow(secret); err != nil {
 		return fmt.Errorf("cannot take over Secret %s/%s: %w", s.secretsIn, ocm.HubSecret, err)
@@ -128,7 +142,7 @@ func (s *Stock) readCredential(ctx context.Context) error {
 	return nil
 }
 
-// secret returns nil for one that is absent.
+// secret reads a Secret, and returns nil if it does not exist.
 func (s *Stock) secret(ctx context.Context, namespace, name string) (*corev1.Secret, error) {
 	secret, err := optional(kube.Secrets.On(s.client).In(namespace).Get(ctx, name))
 	if err != nil {
@@ -137,7 +151,7 @@ func (s *Stock) secret(ctx context.Context, namespace, name string) (*corev1.Sec
 	return secret, nil
 }
 
-// optional takes an absent object for no error.
+// optional drops a NotFound error from the result of a request.
 func optional[T any](obj T, err error) (T, error) {
 	if apierrors.IsNotFound(err) {
 		err = nil

@@ -18,24 +18,25 @@ import (
 	"github.com/spokelet/spokelet/pkg/apis/ocm"
 )
 
-// probeName is reserved, so no cluster has it.
+// probeName is a name that no cluster can have, because the admission policy reserves the prefix "kube-".
 const probeName = "kube-spokelet-probe"
 
 var (
 	crds = kube.Type[*apiextensionsv1.CustomResourceDefinition]{
-		Group: apiextensionsv1.GroupName, Version: "v1", Kind: "CustomResourceDefinition", Resource: "customresourcedefinitions",
+		Group: apiextensionsv1.GroupName, Version: "v1",
+		Kind: "CustomResourceDefinition", Resource: "customresourcedefinitions",
 	}
 	accessReviews = kube.Type[*authorizationv1.SubjectAccessReview]{
 		Group: authorizationv1.GroupName, Version: "v1", Kind: "SubjectAccessReview", Resource: "subjectaccessreviews",
 	}
 )
 
-// A check asks whether a write has taken effect inside the API server, which
-// no watch can tell. If not, missing says what is still lacking.
-type check func(context.Context, *kube.Client) (missing string, err error)
+// A readyCheck asks whether a write has taken effect inside the API server. No watch
+// shows that, so it is polled. If the write has not, missing says what is still lacking.
+type readyCheck func(context.Context, *kube.Client) (missing string, err error)
 
 // await repeats the check until it passes. A nil check has passed.
-func (c check) await(ctx context.Context, client *kube.Client) error {
+func (c readyCheck) await(ctx context.Context, client *kube.Client) error {
 	if c == nil {
 		return nil
 	}
@@ -53,9 +54,9 @@ func (c check) await(ctx context.Context, client *kube.Client) error {
 	}
 }
 
-// served also asks for one object. That starts the server's cache of the
-// resource, which turns the first list away for a second if it is not filled.
-func served(name string) check {
+// served checks that a CRD is established. It also gets one object, which makes the API server start its watch
+// cache for the resource. Otherwise the first list would find that cache empty, and be delayed by a second.
+func served(name string) readyCheck {
 	return func(ctx context.Context, client *kube.Client) (string, error) {
 		missing := fmt.Sprintf("CRD %s is not served: see `kubectl describe crd %[1]s`", name)
 		crd, err := crds.On(client).Get(ctx, name)
@@ -79,7 +80,8 @@ func served(name string) check {
 	}
 }
 
-// policiesEnforced tries a cluster name that only the policy objects to.
+// policiesEnforced checks that the admission policies are active. It applies, as a
+// dry run, a ManagedCluster whose name nothing but a policy would reject.
 func policiesEnforced(ctx context.Context, client *kube.Client) (string, error) {
 	clusters := kube.ManagedClusters.On(client)
 	probe := metav1.PartialObjectMetadata{
@@ -90,13 +92,15 @@ func policiesEnforced(ctx context.Context, client *kube.Client) (string, error) 
 	case apierrors.IsInvalid(err):
 		return "", nil
 	case err == nil, apierrors.IsNotFound(err):
-		return "the hub does not enforce admission policies: enable its API server's ValidatingAdmissionPolicy plugin", nil
+		return "the hub does not enforce admission policies: " +
+			"enable its API server's ValidatingAdmissionPolicy plugin", nil
 	default:
 		return "", fmt.Errorf("probe the admission policy: %w", err)
 	}
 }
 
-// bootstrapAuthorized spares a join that follows at once a false refusal.
+// bootstrapAuthorized checks that the authorizer has loaded the rights of join tokens.
+// Otherwise a `join` right after `init` could be refused.
 func bootstrapAuthorized(ctx context.Context, client *kube.Client) (string, error) {
 	const user = ocm.BootstrapUser
 	review, err := accessReviews.On(client).Create(ctx, &authorizationv1.SubjectAccessReview{
@@ -107,5 +111,6 @@ func bootstrapAuthorized(ctx context.Context, client *kube.Client) (string, erro
 	if err != nil || review.Status.Allowed {
 		return "", err
 	}
-	return user + " may not create ManagedClusters: delete the ClusterRole open-cluster-management:bootstrap and its binding, and run this again", nil
+	return user + " may not create ManagedClusters: " +
+		"delete the ClusterRole open-cluster-management:bootstrap and its binding, and run this again", nil
 }

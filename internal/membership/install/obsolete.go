@@ -13,10 +13,10 @@ import (
 	"github.com/spokelet/spokelet/internal/platform/kube"
 )
 
-// labelChart, with a chart's name, is on each object that some values leave out.
+// labelChart holds the chart's name. It is on each optional object: one that the chart renders only for some values.
 const labelChart = "app.kubernetes.io/part-of"
 
-// optionalKinds are the kinds of those objects. None of them holds a delivered workload.
+// optionalKinds are the kinds of the optional objects. None of them holds a delivered workload.
 var optionalKinds = []schema.GroupVersionKind{
 	{Version: "v1", Kind: "ConfigMap"}, {Version: "v1", Kind: "Service"}, {Version: "v1", Kind: "ServiceAccount"},
 	{Group: "apps", Version: "v1", Kind: "DaemonSet"}, {Group: "apps", Version: "v1", Kind: "Deployment"},
@@ -27,8 +27,8 @@ var optionalKinds = []schema.GroupVersionKind{
 	{Group: monitoringGroup, Version: "v1", Kind: "ServiceMonitor"},
 }
 
-// leftovers returns what an earlier run wrote that this release does not have.
-func (r *Release) leftovers(ctx context.Context, client *kube.Client) ([]Result, error) {
+// obsoleteObjects returns the objects that an earlier installation wrote, and that this release does not have.
+func (r *Release) obsoleteObjects(ctx context.Context, client *kube.Client) ([]Result, error) {
 	found := make([][]Result, len(optionalKinds))
 	group, ctx := errgroup.WithContext(ctx)
 	for i, kind := range optionalKinds {
@@ -60,7 +60,8 @@ func (r *Release) leftovers(ctx context.Context, client *kube.Client) ([]Result,
 
 func (r *Result) remove(ctx context.Context, client *kube.Client) error {
 	obj := r.Object
-	if _, err := resourceOf(obj, client).Delete(ctx, obj.GetName(), obj.GetUID()); err != nil && !apierrors.IsNotFound(err) {
+	_, err := resourceOf(obj, client).Delete(ctx, obj.GetName(), obj.GetUID())
+	if err != nil && !apierrors.IsNotFound(err) {
 		return fmt.Errorf("remove %s %s: %w", obj.GetKind(), obj.GetName(), err)
 	}
 	return nil
