@@ -29,8 +29,8 @@ type options struct {
 	hubSecretDir string
 	hubSecret    bool
 	withProxy    bool
-	// part is the name of the subcommand that is running.
-	part string
+	// process has the name of the subcommand, and gains the features of each part that is set up.
+	process registration.Process
 }
 
 func main() {
@@ -49,7 +49,7 @@ func (o *options) command(name, lease, short string, setup func(daemon.Env) (job
 	cmd := &cobra.Command{
 		Use: name, Short: short, Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			o.part, o.registration.Namespace = name, o.work.Namespace
+			o.process.Name, o.registration.Namespace = name, o.work.Namespace
 			if err := o.findName(cmd.Context()); err != nil {
 				return err
 			}

@@ -4,10 +4,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/spokelet/spokelet/internal/platform/daemon"
 	"github.com/spokelet/spokelet/internal/platform/kube"
 	"github.com/spokelet/spokelet/internal/platform/reconcile"
+	"github.com/spokelet/spokelet/pkg/agentinfo"
 	"github.com/spokelet/spokelet/pkg/proxy"
 	"github.com/spokelet/spokelet/pkg/registration"
 	"github.com/spokelet/spokelet/pkg/registration/addon"
@@ -33,7 +35,15 @@ func (o *options) deliver(env daemon.Env) (job, error) {
 
 func (o *options) serve(env daemon.Env) (job, error) { return o.besideProxy(env, o.givenCredential) }
 
+// addFeature may be called again with the same feature, because the parts are set up for each term as leader.
+func (o *options) addFeature(feature agentinfo.Feature) {
+	if !slices.Contains(o.process.Features, feature) {
+		o.process.Features = append(o.process.Features, feature)
+	}
+}
+
 func (o *options) worker(env daemon.Env) registration.Tenant {
+	o.addFeature(agentinfo.OrphanOnDelete)
 	return func(ctx context.Context, hub *kube.Client, accepted <-chan struct{}) {
 		opts := o.work
 		opts.Limiter = &work.Limiter{}
@@ -56,6 +66,9 @@ func (o *options) besideProxy(env daemon.Env, connect link, tenants ...registrat
 	if err != nil {
 		return nil, err
 	}
+	if o.proxy.Tunnel {
+		o.addFeature(agentinfo.Tunnel)
+	}
 	run, err := connect(env, append(tenants, server.Attach)...)
 	return func(ctx context.Context) { reconcile.RunAll(ctx, run, server.Run) }, err
 }
@@ -64,7 +77,7 @@ func (o *options) ownCredential(env daemon.Env, tenants ...registration.Tenant) 
 	tenants = append(tenants, addon.Tenant(env, addon.Options{
 		CertificateLifetime: o.registration.CertificateLifetime, RenewAfter: o.registration.RenewAfter,
 	}))
-	o.registration.Tenants = tenants
+	o.registration.Tenants, o.registration.Features = tenants, o.process.Features
 	agent, err := registration.New(env, o.registration)
 	if err != nil {
 		return nil, err
@@ -75,11 +88,11 @@ func (o *options) ownCredential(env daemon.Env, tenants ...registration.Tenant) 
 func (o *options) givenCredential(env daemon.Env, tenants ...registration.Tenant) (job, error) {
 	switch file, dir := o.hub.Kubeconfig != "", o.hubSecretDir != ""; {
 	case o.hubSecret && !file && !dir:
-		return registration.Follow(env, o.part, o.work.ClusterName, o.work.Namespace, tenants...), nil
+		return registration.Follow(env, o.process, o.work.ClusterName, o.work.Namespace, tenants...), nil
 	case o.hubSecret || file == dir:
 		return nil, errors.New("--hub-kubeconfig is required, or else --hub-secret or --hub-secret-dir: give one of them")
 	case dir:
-		return registration.FollowMount(env, o.part, o.work.ClusterName, o.hubSecretDir, tenants...), nil
+		return registration.FollowMount(env, o.process, o.work.ClusterName, o.hubSecretDir, tenants...), nil
 	}
 	hub, err := o.hub.Client(kube.Options{})
 	if err != nil {

@@ -1,7 +1,6 @@
 package diagnosis
 
 import (
-	"regexp"
 	"slices"
 	"time"
 
@@ -12,40 +11,29 @@ import (
 	"k8s.io/client-go/util/cert"
 	clusterv1 "open-cluster-management.io/api/cluster/v1"
 
+	"github.com/spokelet/spokelet/internal/membership/stockagent"
+	"github.com/spokelet/spokelet/pkg/agentinfo"
 	"github.com/spokelet/spokelet/pkg/apis/ocm"
 	"github.com/spokelet/spokelet/pkg/auth"
 )
 
 const conditionRotated = ocm.ConditionCertificateRotated
 
-// The condition's message is the only lasting record of the expiry: Kubernetes collects a signed CSR after an hour.
-var (
-	ourExpiry   = regexp.MustCompile(`valid until (\S+Z)\.`)
-	stockExpiry = regexp.MustCompile(` to (\S+ \S+) \+0000 UTC$`)
-)
-
 // Rotation is what an agent reports of its certificate.
 type Rotation struct {
 	// Expires is zero if the agent does not say.
 	Expires time.Time
 	Failing bool
-	// ours is false for a stock agent.
-	ours    bool
 	message string
 }
 
-// RotationOf reads the report of our agent or of a stock one.
+// RotationOf returns what a cluster's agent reports of its certificate.
 func RotationOf(cluster *clusterv1.ManagedCluster) (r Rotation) {
-	condition := meta.FindStatusCondition(cluster.Status.Conditions, conditionRotated)
-	if condition == nil {
-		return r
+	if r.Expires = agentinfo.Of(cluster).CertificateExpires(); r.Expires.IsZero() {
+		r.Expires = stockagent.CertificateExpires(cluster)
 	}
-	r.Failing, r.message = condition.Status == metav1.ConditionFalse, condition.Message
-	if match := ourExpiry.FindStringSubmatch(r.message); match != nil {
-		r.Expires, _ = time.Parse(time.RFC3339, match[1])
-		r.ours = true
-	} else if match := stockExpiry.FindStringSubmatch(r.message); match != nil {
-		r.Expires, _ = time.Parse(time.DateTime, match[1])
+	if condition := meta.FindStatusCondition(cluster.Status.Conditions, conditionRotated); condition != nil {
+		r.Failing, r.message = condition.Status == metav1.ConditionFalse, condition.Message
 	}
 	return r
 }

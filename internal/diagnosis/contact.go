@@ -13,6 +13,7 @@ import (
 	"github.com/spokelet/spokelet/internal/delivery/group"
 	"github.com/spokelet/spokelet/internal/diagnosis/workstate"
 	"github.com/spokelet/spokelet/internal/platform/managedcluster"
+	"github.com/spokelet/spokelet/pkg/agentinfo"
 	"github.com/spokelet/spokelet/pkg/apis/ocm"
 	"github.com/spokelet/spokelet/pkg/apis/v1alpha1"
 	"github.com/spokelet/spokelet/pkg/proxy/proxyapi"
@@ -106,8 +107,8 @@ func (s *Snapshot) tunnel() Finding {
 	switch {
 	case s.Tunnel.Unserved, s.Identity.Unserved:
 		return found(Skipped, "a stock hub has no tunnels")
-	case record == nil && cluster != nil && !RotationOf(cluster).ours:
-		return found(Skipped, "a stock agent opens none")
+	case record == nil && cluster != nil && !agentinfo.Of(cluster).Published():
+		return found(Skipped, "it has none; its agent does not say what it is, and a stock agent opens none")
 	case apierrors.IsNotFound(s.Gateway) && s.Tunnel.Forbidden:
 		return found(Unchecked, "the hub has no gateway, and you may not read whether it is meant to have one")
 	case apierrors.IsNotFound(s.Gateway):
@@ -116,8 +117,12 @@ func (s *Snapshot) tunnel() Finding {
 		return found(Warning, "the hub's gateway does not answer"+harmless).fix(checkHub, "kubectl describe apiservice "+proxyapi.Version+"."+proxyapi.Group)
 	case s.Tunnel.Forbidden:
 		return unread("its tunnel")
+	case record == nil && cluster != nil && len(agentinfo.Of(cluster).With(agentinfo.Tunnel)) > 0:
+		return found(Warning, "its agent has never opened one"+harmless).
+			fix("let WebSocket upgrades pass on the agent's way to the hub; its log gives the cause", agentPods)
 	case record == nil:
-		return found(Warning, "its agent has never opened one"+harmless).fix("run the agent without --tunnel=false, and let WebSocket upgrades pass on its way to the hub", "")
+		return found(Warning, "its agent has never opened one"+harmless).
+			fix("run the agent without --tunnel=false, and let WebSocket upgrades pass on its way to the hub", "")
 	case record.Spec.DisconnectedAt != nil:
 		return found(Warning, "it was lost %s ago"+harmless, s.age(record.Spec.DisconnectedAt.Time)).fix(checkAgent, agentPods)
 	}

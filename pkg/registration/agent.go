@@ -18,6 +18,7 @@ import (
 	"github.com/spokelet/spokelet/internal/platform/kube"
 	"github.com/spokelet/spokelet/internal/platform/readiness"
 	"github.com/spokelet/spokelet/internal/platform/reconcile"
+	"github.com/spokelet/spokelet/pkg/agentinfo"
 	"github.com/spokelet/spokelet/pkg/apis/ocm"
 	"github.com/spokelet/spokelet/pkg/auth"
 )
@@ -51,6 +52,8 @@ type Options struct {
 	RenewAfter time.Duration
 	// Tenants run for as long as the agent has one identity on one hub.
 	Tenants []Tenant
+	// Features are published on the hub. They must be true of what runs in this process.
+	Features []agentinfo.Feature
 }
 
 // Tenant is a job that uses the agent's link to the hub, until ctx ends. The
@@ -87,8 +90,7 @@ type Agent struct {
 	stored  *kube.Cache[*corev1.Secret]
 	source  bootstrapSource
 	facts   *facts
-	// instanceClaim names the claim by which this process notices a clone.
-	instanceClaim string
+	process Process
 
 	// Only the loop touches these.
 	link    *link
@@ -120,7 +122,7 @@ func New(env daemon.Env, opts Options) (*Agent, error) {
 	a := &Agent{
 		opts: opts, log: env.Log, board: env.Health, report: env.Health.Part("registration"), local: env.Client,
 		secrets: kube.Secrets.On(env.Client).In(opts.Namespace), facts: newFacts(env.Client),
-		instanceClaim: registrationClaim,
+		process: Process{Name: agentinfo.Registration, Features: opts.Features},
 	}
 	a.loop = reconcile.New(reconcile.Options{Name: "registration", MaxBackoff: 8 * time.Second}, a.reconcile)
 	a.stored = watchNamed(a.secrets, ocm.HubSecret, a.wake)
@@ -229,7 +231,7 @@ func (a *Agent) connect(ctx context.Context, current *credential, changed func()
 		a.link.rotate(current)
 		return nil
 	}
-	next, err := newLink(current, a.instanceClaim, a.facts, changed)
+	next, err := newLink(current, a.process, a.facts, changed)
 	if err != nil {
 		return fmt.Errorf("use Secret %s: %w", ocm.HubSecret, err)
 	}

@@ -17,7 +17,6 @@ import (
 	"github.com/spokelet/spokelet/internal/platform/reconcile"
 	"github.com/spokelet/spokelet/internal/platform/retry"
 	"github.com/spokelet/spokelet/pkg/apis/ocm"
-	"github.com/spokelet/spokelet/pkg/apis/v1alpha1"
 )
 
 // source is where another process keeps hub-kubeconfig-secret.
@@ -31,9 +30,8 @@ type source struct {
 
 // Follow returns a job that runs tenants on the credential that another
 // process keeps in a namespace's hub-kubeconfig-secret. It follows renewals,
-// and starts the tenants anew for a new identity or hub. part is a word for
-// this process that no other process of the same agent uses, such as "work".
-func Follow(env daemon.Env, part, cluster, namespace string, tenants ...Tenant) func(context.Context) {
+// and starts the tenants anew for a new identity or hub.
+func Follow(env daemon.Env, process Process, cluster, namespace string, tenants ...Tenant) func(context.Context) {
 	changed := reconcile.NewSignal()
 	stored := watchNamed(kube.Secrets.On(env.Client).In(namespace), ocm.HubSecret, changed.Notify)
 	follow := source{
@@ -49,12 +47,12 @@ func Follow(env daemon.Env, part, cluster, namespace string, tenants ...Tenant) 
 			err := stored.Wait(ctx)
 			return stored.Get(namespace, ocm.HubSecret), err
 		},
-	}.follow(env, part, cluster, tenants)
+	}.follow(env, process, cluster, tenants)
 	return func(ctx context.Context) { reconcile.RunAll(ctx, stored.Run, follow) }
 }
 
 // FollowMount is Follow for a Secret that is mounted at dir.
-func FollowMount(env daemon.Env, part, cluster, dir string, tenants ...Tenant) func(context.Context) {
+func FollowMount(env daemon.Env, process Process, cluster, dir string, tenants ...Tenant) func(context.Context) {
 	return source{
 		name: dir,
 		next: func(ctx context.Context) bool { return retry.Sleep(ctx, time.Second) },
@@ -71,13 +69,13 @@ func FollowMount(env daemon.Env, part, cluster, dir string, tenants ...Tenant) f
 			}
 			return secret, nil
 		},
-	}.follow(env, part, cluster, tenants)
+	}.follow(env, process, cluster, tenants)
 }
 
-func (s source) follow(env daemon.Env, part, cluster string, tenants []Tenant) func(context.Context) {
+func (s source) follow(env daemon.Env, process Process, cluster string, tenants []Tenant) func(context.Context) {
 	report := env.Health.Part("credential")
 	// With no facts, its link leaves heartbeat and status to the other process.
-	a := &Agent{opts: Options{Tenants: tenants}, board: env.Health, instanceClaim: part + v1alpha1.ClaimInstanceSuffix}
+	a := &Agent{opts: Options{Tenants: tenants}, board: env.Health, process: process}
 	return func(ctx context.Context) {
 		for ok := true; ok; ok = s.next(ctx) {
 			current, err := s.credential(ctx, cluster)

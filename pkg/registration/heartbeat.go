@@ -22,7 +22,7 @@ import (
 
 // attend keeps an accepted cluster's heartbeat and status, and says when it is next due.
 func (l *link) attend(ctx context.Context, cluster *clusterv1.ManagedCluster, d decision) (time.Duration, error) {
-	if l.facts == nil {
+	if !l.registers() {
 		return d.again, l.writeStatus(ctx, cluster, d)
 	}
 	period := managedcluster.LeasePeriod(cluster)
@@ -86,8 +86,13 @@ func (l *link) writeStatus(ctx context.Context, cluster *clusterv1.ManagedCluste
 	}
 	status := cluster.Status.DeepCopy()
 	// Two agents would undo each other's descriptions, so the last one from before the report of a clone stays.
-	if frozen := d.state == Cloned && v1alpha1.IsCloned(cluster) && !missedBeats(cluster); l.facts != nil && !frozen {
-		l.describe(status)
+	if frozen := d.state == Cloned && v1alpha1.IsCloned(cluster) && !missedBeats(cluster); !frozen {
+		if l.registers() {
+			l.describe(status)
+		}
+		if err := l.publishInfo(status, cluster); err != nil {
+			return err
+		}
 	}
 	l.instance.publish(status, d)
 	if equality.Semantic.DeepEqual(status, &cluster.Status) {

@@ -15,9 +15,6 @@ import (
 )
 
 const (
-	// registrationClaim belongs to the process that registers the cluster, which may be a whole agent.
-	registrationClaim = "registration" + v1alpha1.ClaimInstanceSuffix
-
 	// answerWait is the time that another agent gets to answer a new value.
 	answerWait = 2 * time.Second
 	// cloneAfter is how often the value must be replaced in a row to prove a

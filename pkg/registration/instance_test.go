@@ -13,6 +13,8 @@ import (
 	"github.com/spokelet/spokelet/pkg/apis/v1alpha1"
 )
 
+const registrationClaim = "registration" + v1alpha1.ClaimInstanceSuffix
+
 // simulation runs the decisions of several processes against one ManagedCluster, by a clock of its own.
 type simulation struct {
 	cluster     *clusterv1.ManagedCluster

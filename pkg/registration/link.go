@@ -46,6 +46,7 @@ type link struct {
 	stop  func()
 
 	name     string
+	process  Process
 	facts    *facts // nil if another process attends to the hub
 	cluster  *kube.Cache[*clusterv1.ManagedCluster]
 	public   *kube.Cache[*corev1.ConfigMap] // where the hub publishes its CAs
@@ -54,10 +55,7 @@ type link struct {
 	changed  func() // admitted or rejected may answer differently
 	accepted []reconcile.Signal
 	clones   CloneWatch
-	// interrupted says that the watch of the cluster has broken since the loop last ran.
-	interrupted atomic.Bool
-	// rotating says that the next break of that watch is the link's own doing.
-	rotating atomic.Bool
+	watch    clusterWatch
 
 	// Only the link's loop touches these.
 	instance    instance
@@ -76,13 +74,13 @@ type link struct {
 	renewalFails bool
 }
 
-func newLink(c *credential, instanceClaim string, facts *facts, changed func()) (*link, error) {
+func newLink(c *credential, process Process, facts *facts, changed func()) (*link, error) {
 	config, err := c.anonymous()
 	if err != nil {
 		return nil, err
 	}
-	l := &link{name: c.Cluster, facts: facts, changed: changed, gate: kube.NewGate()}
-	l.instance.claim = instanceClaim
+	l := &link{name: c.Cluster, process: process, facts: facts, changed: changed, gate: kube.NewGate()}
+	l.instance.claim = process.Name + v1alpha1.ClaimInstanceSuffix
 	l.clones.set(Unconfirmed)
 	l.statusPace = flowcontrol.NewTokenBucketPassiveRateLimiter(float32(1/statusPeriod.Seconds()), statusBurst)
 	l.use(c)
@@ -96,10 +94,9 @@ func newLink(c *credential, instanceClaim string, facts *facts, changed func()) 
 	l.cluster = kube.NewCache(kube.ManagedClusters.On(l.client), kube.CacheOptions[*clusterv1.ManagedCluster]{
 		Selector: kube.Named(l.name),
 		OnChange: func(kube.Change[*clusterv1.ManagedCluster]) { l.wake() },
+		OnBreak:  l.watchBroke,
 		OnSync: func(err error) {
-			if !l.rotating.Swap(false) || err != nil {
-				l.interrupted.Store(true)
-			}
+			l.watchListed(err)
 			l.wake()
 		},
 	})
@@ -113,7 +110,7 @@ func newLink(c *credential, instanceClaim string, facts *facts, changed func()) 
 func (l *link) start(ctx context.Context, report func(error), tenants []Tenant) {
 	l.report = report
 	jobs := []func(context.Context){l.cluster.Run, func(ctx context.Context) { l.loop.Run(ctx) }}
-	if l.facts != nil {
+	if l.registers() {
 		l.facts.listener.Store(l)
 		jobs = append(jobs, l.public.Run)
 	}
@@ -144,7 +141,7 @@ func (l *link) use(c *credential) {
 func (l *link) rotate(c *credential) {
 	if !bytes.Equal(c.certPEM, l.credential.Load().certPEM) {
 		l.use(c)
-		l.rotating.Store(true)
+		l.expectWatchBreak()
 		l.client.Reconnect()
 		l.wake()
 		l.setTrouble(untroubled) // the hub has yet to judge this one
@@ -163,27 +160,10 @@ func (l *link) setRenewalFails(fails bool) {
 	l.renewalFails = fails
 }
 
-// decide returns what to do about clones. cluster is nil unless the hub accepts the agent.
-func (l *link) decide(cluster *clusterv1.ManagedCluster) decision {
-	switch {
-	case cluster == nil:
-		return decision{state: Unconfirmed}
-	case l.facts == nil && v1alpha1.InstanceClaims(cluster)[registrationClaim] == "":
-		// The registering process may be a stock agent, which would drop this one's claim again and again.
-		l.instance.interrupt()
-		return decision{state: Alone}
-	}
-	return l.instance.decide(cluster, time.Now())
-}
-
 func (l *link) reconcile(ctx context.Context, _ string) (time.Duration, error) {
 	cluster, err := l.standing(ctx)
-	if l.interrupted.Swap(false) || err != nil {
-		l.instance.interrupt()
-	}
 	// Tenants must know their limits before the gate lets them back to the hub.
-	d := l.decide(cluster)
-	l.clones.set(d.state)
+	d := l.checkForClones(cluster)
 	l.gate.Set(err == nil)
 	again := time.Duration(0)
 	if err == nil {

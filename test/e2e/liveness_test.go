@@ -54,11 +54,12 @@ func TestClusterFacts(t *testing.T) {
 		t.Helper()
 		eventually(t, func(c *assert.CollectT) {
 			status := m.cluster(c).Status
-			// The last claim is the agent's own, and has a random value.
-			last := len(status.ClusterClaims) - 1
-			require.GreaterOrEqual(c, last, 0)
-			assert.Equal(c, instanceClaim, status.ClusterClaims[last].Name)
-			status.ClusterClaims = status.ClusterClaims[:last]
+			// The last two claims are the agent's own, and their values differ from run to run.
+			own := len(status.ClusterClaims) - 2
+			require.GreaterOrEqual(c, own, 0)
+			assert.Equal(c, "agent.spokelet.io/registration", status.ClusterClaims[own].Name)
+			assert.Equal(c, instanceClaim, status.ClusterClaims[own+1].Name)
+			status.ClusterClaims = status.ClusterClaims[:own]
 			status.Conditions, status.Version = nil, clusterv1.ManagedClusterVersion{}
 			got, err := json.Marshal(status)
 			require.NoError(c, err)

@@ -28,6 +28,9 @@ type Work struct {
 
 	// Written stands in for the annotation v1alpha1.AnnotationWritten, and is zero without a readable one.
 	Written Written `json:"-"`
+	// StatusWriter stands in for managedFields. It is the field manager that last
+	// wrote the status, or empty if the API server's record does not show that.
+	StatusWriter string `json:"-"`
 }
 
 // anyReadOnly says whether some of a work's manifestConfigs has the strategy ReadOnly.
@@ -53,7 +56,7 @@ func (w *Work) UnmarshalJSONFrom(decoder *jsontext.Decoder) error {
 	if written, ok := w.Annotations[v1alpha1.AnnotationWritten]; ok && json.Unmarshal([]byte(written), &w.Written) != nil {
 		w.Written = Written{}
 	}
-	w.ManagedFields = nil
+	w.StatusWriter, w.ManagedFields = lastStatusWriter(w.ManagedFields), nil
 	delete(w.Annotations, v1alpha1.AnnotationWritten)
 	delete(w.Annotations, corev1.LastAppliedConfigAnnotation)
 	if len(w.Annotations) == 0 {
@@ -61,14 +64,27 @@ func (w *Work) UnmarshalJSONFrom(decoder *jsontext.Decoder) error {
 	}
 	for i := range w.Status.Conditions {
 		switch condition := &w.Status.Conditions[i]; condition.Type {
-		// The message of Applied stays: by it, a departure tells a stock agent from ours.
-		case workv1.WorkAvailable, v1alpha1.ConditionReady:
+		case workv1.WorkApplied, workv1.WorkAvailable, v1alpha1.ConditionReady:
 			if condition.Status == metav1.ConditionTrue {
 				condition.Message = ""
 			}
 		}
 	}
 	return nil
+}
+
+func lastStatusWriter(entries []metav1.ManagedFieldsEntry) (manager string) {
+	var latest metav1.Time
+	for _, entry := range entries {
+		switch {
+		case entry.Subresource != "status" || entry.Time == nil:
+		case latest.Before(entry.Time):
+			manager, latest = entry.Manager, *entry.Time
+		case latest.Equal(entry.Time):
+			manager = "" // times are whole seconds, so either may have been last
+		}
+	}
+	return manager
 }
 
 // Type reads ManifestWorks as Works. Patch one, or Replace it with a whole

@@ -4,13 +4,14 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/api/meta"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	clusterv1 "open-cluster-management.io/api/cluster/v1"
 	workv1 "open-cluster-management.io/api/work/v1"
 
 	"github.com/spokelet/spokelet/internal/delivery/worksummary"
+	"github.com/spokelet/spokelet/internal/membership/stockagent"
 	"github.com/spokelet/spokelet/internal/platform/managedcluster"
 	"github.com/spokelet/spokelet/internal/platform/undecodable"
+	"github.com/spokelet/spokelet/pkg/agentinfo"
 	"github.com/spokelet/spokelet/pkg/apis/v1alpha1"
 )
 
@@ -45,30 +46,29 @@ func next(work *worksummary.Work, cluster *clusterv1.ManagedCluster) step {
 		return remove
 	case option == nil || option.PropagationPolicy != workv1.DeletePropagationPolicyTypeOrphan:
 		return orphan
-	case managedcluster.HasUnjoined(cluster) || orphaned(work):
+	case managedcluster.HasUnjoined(cluster) || orphaned(work, cluster):
 		return remove
 	}
 	return confirm
 }
 
-// orphaned reports whether deleting a work that says Orphan is sure to delete no object.
-func orphaned(work *worksummary.Work) bool {
-	conditions := work.Status.Conditions
-	applied, ready := meta.FindStatusCondition(conditions, workv1.WorkApplied), meta.FindStatusCondition(conditions, v1alpha1.ConditionReady)
+// orphaned reports whether deleting a work whose policy is Orphan is sure to delete no object.
+func orphaned(work *worksummary.Work, cluster *clusterv1.ManagedCluster) bool {
+	applied := meta.FindStatusCondition(work.Status.Conditions, workv1.WorkApplied)
 	switch {
 	case undecodable.Of(work) != nil:
-		return false // what is missing may be an agent's report
+		return false // the part that is missing may be an agent's report
 	case applied == nil:
-		return len(work.Finalizers) == 0 // no agent has taken it up
-	case ready == nil || ready.Reason == "ConditionRulesAggregated":
-	case ready.ObservedGeneration == work.Generation:
-		return true // only our agent writes this
-	case applied.Status == metav1.ConditionTrue && applied.Message == "":
-		return true // still ours, since a stock agent gives a message, and ours goes by the latest deleteOption
+		return len(work.Finalizers) == 0 // no agent has started on the work
 	}
-	// A stock agent skips each manifest that is complete or has become ReadOnly, and still reports it as applied.
-	skips := bool(work.Spec.ReadOnly) || meta.FindStatusCondition(conditions, workv1.WorkComplete) != nil
-	return applied.Status == metav1.ConditionTrue && applied.ObservedGeneration == work.Generation && !skips
+	// The work agent can be replaced without the rest of the agent, and then its description stays
+	// for a while. So it counts only for a work on which no other program has reported since.
+	for _, process := range agentinfo.Of(cluster).With(agentinfo.OrphanOnDelete) {
+		if work.StatusWriter != "" && work.StatusWriter == process.FieldManager {
+			return true
+		}
+	}
+	return stockagent.ConfirmedOrphan(work)
 }
 
 // listening reports whether it is worth waiting for the cluster's agent.

@@ -13,6 +13,7 @@ import (
 
 	"github.com/spokelet/spokelet/internal/delivery/worksummary"
 	"github.com/spokelet/spokelet/internal/platform/kube"
+	"github.com/spokelet/spokelet/pkg/agentinfo"
 	"github.com/spokelet/spokelet/pkg/apis/v1alpha1"
 )
 
@@ -36,6 +37,22 @@ func TestNext(t *testing.T) {
 	}
 	configured := func(strategy, conditions string) string {
 		return strings.Replace(orphans(conditions), "spec: {", "spec: {manifestConfigs: [{updateStrategy: {type: "+strategy+"}}, {}], ", 1)
+	}
+	publishing := func(features ...agentinfo.Feature) *clusterv1.ManagedCluster {
+		c, info := cluster(), agentinfo.Info{Features: features, FieldManager: "spokelet"}
+		require.NoError(t, agentinfo.Publish(&c.Status, agentinfo.Registration, info, nil))
+		return c
+	}
+	ours := publishing(agentinfo.OrphanOnDelete)
+	// reported is a work that was applied before it was set to Orphan. A writer is a field manager and a second.
+	reported := func(writers ...string) string {
+		entries := "{manager: spokelet-hub, time: '2030-01-01T00:00:59Z'}"
+		for _, writer := range writers {
+			manager, second, _ := strings.Cut(writer, "@")
+			entries += ", {manager: " + manager + ", subresource: status, time: '2030-01-01T00:00:0" + second + "Z'}"
+		}
+		work := orphans("{type: Applied, status: 'True', observedGeneration: 1}, {type: Ready, observedGeneration: 1}")
+		return strings.Replace(work, "metadata: {", "metadata: {managedFields: ["+entries+"], ", 1)
 	}
 	const old, now = "{type: Applied, status: 'True', observedGeneration: 1, message: stock}", "{type: Applied, status: 'True', observedGeneration: 2, message: stock}"
 	for _, test := range []struct {
@@ -61,7 +78,15 @@ func TestNext(t *testing.T) {
 		{configured("ReadOnly", now), cluster(), confirm},
 		{configured("CreateOnly", now), cluster(), remove},
 		{configured("ReadOnly", now+", {type: Ready, observedGeneration: 2}"), cluster(), remove},
-		{orphans("{type: Applied, status: 'True', observedGeneration: 1}, {type: Ready, observedGeneration: 1}"), cluster(), remove},
+		{reported("spokelet@1"), ours, remove},
+		{reported("work@1", "spokelet@2"), ours, remove},
+		// The agent publishes nothing, or only its registering process does.
+		{reported("spokelet@1"), cluster(), confirm},
+		{reported("spokelet@1"), publishing(agentinfo.Tunnel), confirm},
+		// Another work agent has taken the place of the one that published, or may have.
+		{reported("spokelet@1", "work@2"), ours, confirm},
+		{reported("work@1", "spokelet@1"), ours, confirm},
+		{reported(), ours, confirm},
 		{orphans("{type: Applied, status: 'False', observedGeneration: 2}, {type: Ready, observedGeneration: 2}"), cluster(), remove},
 		{orphans(old + ", {type: Ready, observedGeneration: 2, reason: ConditionRulesAggregated}"), cluster(), confirm},
 		// A stock agent has taken the place of ours.

@@ -1,0 +1,34 @@
+package registration
+
+import (
+	clusterv1 "open-cluster-management.io/api/cluster/v1"
+
+	"github.com/spokelet/spokelet/internal/platform/kube"
+	"github.com/spokelet/spokelet/internal/platform/version"
+	"github.com/spokelet/spokelet/pkg/agentinfo"
+)
+
+// Process says what one process of the agent publishes about itself.
+type Process struct {
+	// Name is a word that no other process of the same agent uses, such as "work".
+	Name     string
+	Features []agentinfo.Feature
+}
+
+// publishInfo writes this process's description into status, which is to replace the status of cluster.
+func (l *link) publishInfo(status *clusterv1.ManagedClusterStatus, cluster *clusterv1.ManagedCluster) error {
+	info := agentinfo.Info{Version: version.String(), Features: l.process.Features, FieldManager: kube.DefaultManager()}
+	others := agentinfo.Claims(cluster)
+	if l.registers() {
+		info.CertificateExpires = l.credential.Load().certificate.Leaf.NotAfter.UTC()
+		// Unless this process wrote the status, the other descriptions are from before a restart or from a
+		// backup of the hub, and their processes may be gone. Those that still run will publish again.
+		if !l.instance.holdsClaim() {
+			others = nil
+		}
+	}
+	return agentinfo.Publish(status, l.process.Name, info, others)
+}
+
+// registers reports whether this is the process that sends the heartbeat and describes the cluster.
+func (l *link) registers() bool { return l.facts != nil }
