@@ -5,7 +5,7 @@ import (
 	"strings"
 )
 
-// IsManifest reports whether a file of this name is read for objects.
+// IsManifest reports whether a file of this name may hold objects.
 func IsManifest(name string) bool {
 	ext := path.Ext(Canonical(name))
 	return ext == ".yaml" || ext == ".yml" || ext == ".json"
@@ -20,7 +20,7 @@ func IsKustomization(base string) bool {
 	return base == "kustomization.yaml" || base == "kustomization.yml" || base == "Kustomization"
 }
 
-// Canonical is name with its extension in lower case.
+// Canonical returns name with its extension in lower case.
 func Canonical(name string) string {
 	ext := path.Ext(name)
 	return strings.TrimSuffix(name, ext) + strings.ToLower(ext)

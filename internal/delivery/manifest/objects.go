@@ -8,48 +8,44 @@ import (
 	"slices"
 	"strings"
 
-	"go.yaml.in/yaml/v3"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/validation"
 )
 
-// identity leaves out the version: two versions name the same object.
+// identity identifies an object. It has no API version, because all versions of a kind serve the same objects.
 type identity struct {
 	kind            schema.GroupKind
 	namespace, name string
 }
 
-func (c *Reader) addValue(v Value) error {
+func (r *Reader) addValue(v Value) error {
 	items, _ := v.Data.([]any)
 	switch {
 	case isKubernetes(v.Data):
-		return c.add(v.doc, v.node, v.Data)
+		return r.add(v)
 	case slices.ContainsFunc(items, func(item any) bool { return has(item, "apiVersion") && has(item, "metadata") }):
 		return v.Errorf("objects in a bare list; put --- between them, or make them the items of a kind: List")
 	}
-	c.result.Skipped = append(c.result.Skipped, v.Place()+": not a Kubernetes object: it has no apiVersion and no kind")
+	r.skipf("%s: not a Kubernetes object: it has no apiVersion and no kind", v.Place())
 	return nil
 }
 
-// isKubernetes also holds for an object whose type is misspelled or missing.
-// To skip that would be to take it off its clusters.
+// isKubernetes reports whether value is meant as a Kubernetes object, even if its apiVersion and kind are misspelled
+// or missing. Such an object must be an error: if it were skipped, it would be pruned from its clusters.
 func isKubernetes(value any) bool {
 	fields, _ := value.(map[string]any)
-	_, numbered := fields["apiVersion"].(int64) // as in Grafana's files
-	named := has(fields["metadata"], "name")
-	return has(fields, "kind") || has(fields, "apiVersion") && !numbered || named && slices.ContainsFunc(signs, func(sign string) bool {
-		for key := range fields {
-			if strings.EqualFold(key, sign) {
-				return true
-			}
+	for key := range fields {
+		if slices.Contains(objectKeys, strings.ToLower(key)) && has(fields["metadata"], "name") {
+			return true
 		}
-		return false
-	})
+	}
+	_, numbered := fields["apiVersion"].(int64) // Grafana's provisioning files have "apiVersion: 1".
+	return has(fields, "kind") || has(fields, "apiVersion") && !numbered
 }
 
-// signs are the keys that, beside metadata.name, mark an object.
-var signs = []string{"apiVersion", "kind", "spec", "data", "stringData"}
+// objectKeys are the keys, in lower case, that make a mapping with a metadata.name an object.
+var objectKeys = []string{"apiversion", "kind", "spec", "data", "stringdata"}
 
 func has(value any, key string) bool {
 	fields, _ := value.(map[string]any)
@@ -57,59 +53,52 @@ func has(value any, key string) bool {
 	return found
 }
 
-// add takes an object or a list. node is where value was written.
-func (c *Reader) add(d document, node *yaml.Node, value any) error {
-	at := d.at(node.Line)
-	fields, ok := value.(map[string]any)
+// add adds an object, or the items of a list, to the result.
+func (r *Reader) add(v Value) error {
+	fields, ok := v.Data.(map[string]any)
 	if !ok {
-		return at.errorf("an item of a list must be an object")
+		return v.Errorf("an item of a list must be an object")
 	}
 	obj := &unstructured.Unstructured{Object: fields}
 	if err := checkType(obj); err != nil {
-		return at.errorf("%w", err)
+		return v.Errorf("%w", err)
 	}
 	if isList(obj) {
-		return c.addItems(d, node, obj)
+		return r.addItems(v, obj)
 	}
 	if err := checkMetadata(obj); err != nil {
-		return at.errorf("%s: %w", obj.GetKind(), err)
+		return v.Errorf("%s: %w", obj.GetKind(), err)
 	}
 
 	id := identity{obj.GroupVersionKind().GroupKind(), obj.GetNamespace(), obj.GetName()}
-	if first, twice := c.seen[id]; twice && !c.Repeats {
-		return at.errorf("%s %q is also at %s; remove one", obj.GetKind(), path.Join(id.namespace, id.name), first)
+	if first, twice := r.seen[id]; twice && !r.Repeats {
+		return v.Errorf("%s %q is also at %s; remove one", obj.GetKind(), path.Join(id.namespace, id.name), first)
 	}
-	if c.seen == nil {
-		c.seen = map[identity]place{}
+	if r.seen == nil {
+		r.seen = map[identity]string{}
 	}
-	c.seen[id] = at
-	c.result.Objects = append(c.result.Objects, obj)
-	c.result.Places = append(c.result.Places, at.String())
+	r.seen[id] = v.Place()
+	r.result.Objects = append(r.result.Objects, obj)
+	r.result.Places = append(r.result.Places, r.seen[id])
 	return nil
 }
 
-// isList tells a typed list from a custom kind such as AllowList, which has a name.
+// isList reports whether obj is a List or a typed list such as PodList. A custom resource whose kind only ends in
+// "List" differs from those in having a name.
 func isList(obj *unstructured.Unstructured) bool {
 	kind := obj.GetKind()
 	return kind == "List" || strings.HasSuffix(kind, "List") && has(obj.Object, "items") && obj.GetName() == ""
 }
 
-func (c *Reader) addItems(d document, node *yaml.Node, list *unstructured.Unstructured) error {
-	items, ok := list.Object["items"].([]any)
-	if !ok && (list.Object["items"] != nil || !has(list.Object, "items")) {
-		return d.at(node.Line).errorf("%s must have a list named items", list.GetKind())
-	}
-	// Items that come through an alias are reported at the list.
-	nodes := slices.Repeat([]*yaml.Node{{Line: node.Line}}, len(items))
-	for pair := range slices.Chunk(node.Content, 2) {
-		if pair[0].Value == "items" {
-			copy(nodes, pair[1].Content)
-		}
+func (r *Reader) addItems(v Value, list *unstructured.Unstructured) error {
+	items := v.Field("items")
+	if _, ok := items.Data.([]any); !ok && (items.Data != nil || !has(v.Data, "items")) {
+		return v.Errorf("%s must have a list named items", list.GetKind())
 	}
 	itemKind := strings.TrimSuffix(list.GetKind(), "List")
-	for i, item := range items {
+	for _, item := range items.Items() {
 		// An API server leaves the type out of a typed list's items.
-		if fields, ok := item.(map[string]any); ok && itemKind != "" {
+		if fields, ok := item.Data.(map[string]any); ok && itemKind != "" {
 			if fields["apiVersion"] == nil {
 				fields["apiVersion"] = list.GetAPIVersion()
 			}
@@ -117,7 +106,7 @@ func (c *Reader) addItems(d document, node *yaml.Node, list *unstructured.Unstru
 				fields["kind"] = itemKind
 			}
 		}
-		if err := c.add(d, nodes[i], item); err != nil {
+		if err := r.add(item); err != nil {
 			return err
 		}
 	}
@@ -128,7 +117,7 @@ func checkType(obj *unstructured.Unstructured) error {
 	if obj.GetKind() == "" {
 		return errors.New("the object has no kind; add one, such as kind: ConfigMap")
 	}
-	// The rule that an API server applies to the kind of a custom resource.
+	// An API server applies the same rule to the kind of a custom resource.
 	if len(validation.IsDNS1035Label(strings.ToLower(obj.GetKind()))) > 0 {
 		return fmt.Errorf("kind %+q must be one word, such as ConfigMap", obj.GetKind())
 	}
@@ -151,7 +140,7 @@ func checkMetadata(obj *unstructured.Unstructured) error {
 	}
 	if obj.GetName() == "" {
 		if obj.GetGenerateName() != "" {
-			return errors.New("metadata.generateName cannot be used, because the object must be found again; set metadata.name")
+			return errors.New("metadata.generateName cannot be used, because updates need a fixed name; set metadata.name")
 		}
 		return errors.New("metadata.name is missing; add it")
 	}

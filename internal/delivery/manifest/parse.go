@@ -1,9 +1,7 @@
 package manifest
 
 import (
-	"encoding/json"
 	"errors"
-	"fmt"
 	"io"
 	"path"
 	"regexp"
@@ -11,6 +9,7 @@ import (
 	"sort"
 	"strings"
 
+	"github.com/go-json-experiment/json/jsontext"
 	"go.yaml.in/yaml/v3"
 )
 
@@ -19,50 +18,31 @@ const noBreakSpace = "\u00A0"
 
 var (
 	versionDirective = regexp.MustCompile(`(?m)^%YAML .*`)
-	yamlErrorPrefix  = regexp.MustCompile(`^yaml: (line \d+: )?`)
+	// omitFromError matches the YAML parser's own line number, and the text that either parser quotes from the file.
+	// What looks like an unknown anchor or a bad escape sequence may be a password.
+	omitFromError = regexp.MustCompile(`^yaml: (line \d+: )?| '[\w-]+' referenced$| [\x60"]\\.* in string$`)
 )
 
-// parse returns the document's top-level values, with lines counted from its
-// start. JSON has a parser of its own, because YAML's rejects some of it.
+// parse returns the top-level values of a document. Like kubectl, it tries JSON before YAML, because the YAML parser
+// refuses some valid JSON.
 func parse(d document) ([]*yaml.Node, error) {
-	if len(d.text) > maxDocumentBytes {
-		return nil, d.start.errorf("the document is larger than %d MiB; split it with ---", maxDocumentBytes/mib)
+	nodes, err := parseJSON(d)
+	if err == nil || path.Ext(Canonical(d.file)) == ".json" {
+		return nodes, err
 	}
-	if marks(d.text) > maxMarks {
-		return nil, d.start.errorf("the document has more than %d keys, items, commas and comments; split it with ---", maxMarks)
+	// A %YAML directive stands above the "---" of its document, so it ends up in the previous one.
+	if strings.Contains(d.text, "%YAML") {
+		d.text = versionDirective.ReplaceAllString(d.text, "")
 	}
-	body := document{d.start, strings.TrimPrefix(d.text, "---")}
-	if err := checkJSON(body); err == nil {
-		return parseJSON(body)
-	} else if strings.EqualFold(path.Ext(d.start.file), ".json") {
-		return nil, err
-	}
-
-	// The directive precedes the "---" of its document, so it is cut off from it.
-	d.text = versionDirective.ReplaceAllString(d.text, "")
-	nodes, err := parseYAML(d.text)
-	if err != nil {
+	if nodes, err = parseYAML(d.text); err != nil {
 		lines := slices.Collect(strings.Lines(d.text))
 		i := failingLine(lines, err)
-		return nil, d.at(i+1).errorf("invalid YAML: %s%s", yamlErrorPrefix.ReplaceAllString(err.Error(), ""), hint(lines[:i+1]))
+		return nil, d.errorf(i+1, "invalid YAML: %s%s", cause(err), hint(lines[:i+1]))
 	}
 	return nodes, nil
 }
 
-// marks counts what can start a value or a comment. The parser takes some hundred bytes for
-// each value and cannot be stopped, so they must be bounded before it runs.
-func marks(text string) int {
-	count := 0
-	for _, mark := range []string{",", ":", "?", "[", "{", "- ", "-\t", "-\n", "-\u0085", "-\u2028", "-\u2029"} {
-		count += strings.Count(text, mark)
-	}
-	for line := range strings.Lines(text) {
-		if strings.Contains(line, "#") {
-			count++
-		}
-	}
-	return count
-}
+func cause(err error) string { return omitFromError.ReplaceAllString(err.Error(), "") }
 
 func parseYAML(text string) ([]*yaml.Node, error) {
 	var nodes []*yaml.Node
@@ -78,8 +58,8 @@ func parseYAML(text string) ([]*yaml.Node, error) {
 	}
 }
 
-// failingLine returns the index of the first line that brings about the same
-// failure. The parser's own line is often absent, or that of the enclosing block.
+// failingLine returns the index of the line that causes failure, by finding the fewest lines that fail the same way.
+// The line in the parser's own error is often missing, or is the first line of the enclosing block.
 func failingLine(lines []string, failure error) int {
 	return sort.Search(len(lines)-1, func(i int) bool {
 		_, err := parseYAML(strings.Join(lines[:i+1], ""))
@@ -87,8 +67,7 @@ func failingLine(lines []string, failure error) int {
 	})
 }
 
-// hint names a likely cause, hard to see in an editor, of a failure on the last
-// of lines.
+// hint names a likely cause of a syntax error in the last of lines, where that cause is hard to see in an editor.
 func hint(lines []string) string {
 	last := lines[len(lines)-1]
 	switch {
@@ -104,73 +83,43 @@ func hint(lines []string) string {
 	return ""
 }
 
-// checkJSON accepts a run of JSON values, as jq prints them.
-func checkJSON(d document) error {
-	decoder := json.NewDecoder(strings.NewReader(d.text))
-	for {
-		err := decoder.Decode(new(json.RawMessage))
-		if errors.Is(err, io.EOF) {
-			return nil
-		}
-		if err != nil {
-			offset := len(strings.TrimRight(d.text, " \t\n"))
-			if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
-				offset = min(max(int(syntax.Offset)-1, 0), offset)
-			}
-			return d.atOffset(offset).errorf("invalid JSON: %w", err)
-		}
-	}
-}
-
-// parseJSON builds YAML nodes from valid JSON, so that all later steps are shared.
+// parseJSON reads a run of JSON values, as jq prints them. It returns YAML nodes, so that all later steps are shared.
 func parseJSON(d document) ([]*yaml.Node, error) {
-	decoder := json.NewDecoder(strings.NewReader(d.text))
-	decoder.UseNumber()
-	open := []*yaml.Node{{}}
-	line, counted := 1, 0
-	for {
-		token, err := decoder.Token()
-		if errors.Is(err, io.EOF) {
-			return open[0].Content, nil
+	d.text = strings.TrimRight(strings.TrimPrefix(d.text, "---"), " \t\n")
+	decoder := jsontext.NewDecoder(strings.NewReader(d.text),
+		jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
+	top := &yaml.Node{}
+	open := []*yaml.Node{top}
+	for line, start := 1, 0; len(top.Content) <= maxDocuments; {
+		token, err := decoder.ReadToken()
+		if syntax, ok := errors.AsType[*jsontext.SyntacticError](err); ok {
+			return nil, d.errorf(d.lineAt(int(syntax.ByteOffset)), "invalid JSON: %s", cause(syntax.Err))
 		} else if err != nil {
-			return nil, d.at(line).errorf("invalid JSON: %w", err)
+			break // A string has no other error than its end.
 		}
-		offset := int(decoder.InputOffset())
-		line, counted = line+strings.Count(d.text[counted:offset], "\n"), offset
-
-		if token == json.Delim('}') || token == json.Delim(']') {
+		end := int(decoder.InputOffset())
+		line, start = line+strings.Count(d.text[start:end], "\n"), end
+		parent, node := open[len(open)-1], &yaml.Node{Kind: yaml.ScalarNode, Value: token.String(), Line: line}
+		switch token.Kind() {
+		case '}', ']':
 			open = open[:len(open)-1]
 			continue
+		case '{':
+			node.Kind, open = yaml.MappingNode, append(open, node)
+		case '[':
+			node.Kind, open = yaml.SequenceNode, append(open, node)
+		case '"':
+			node.Tag, node.Style = "!!str", yaml.DoubleQuotedStyle
+		case '0':
+			if strings.ContainsAny(node.Value, ".eE") {
+				node.Tag = "!!float" // Otherwise 1e999 would be read as a string.
+			}
 		}
-		node := jsonNode(token)
-		node.Line = line
-		parent := open[len(open)-1]
-		if parent.Content = append(parent.Content, node); len(open[0].Content) > maxDocuments {
-			return open[0].Content, nil // enough for the caller to refuse
-		}
-		if node.Kind != yaml.ScalarNode {
-			open = append(open, node)
-		}
+		parent.Content = append(parent.Content, node)
 	}
-}
-
-func jsonNode(token json.Token) *yaml.Node {
-	switch token {
-	case json.Delim('{'):
-		return &yaml.Node{Kind: yaml.MappingNode}
-	case json.Delim('['):
-		return &yaml.Node{Kind: yaml.SequenceNode}
-	case nil:
-		return &yaml.Node{Kind: yaml.ScalarNode, Value: "null"}
+	// Text such as 2024-01-02 or 007 is a run of JSON numbers only by accident. The caller refuses too long a run.
+	if n := len(top.Content); n > 1 && n <= maxDocuments && top.Content[0].Kind == yaml.ScalarNode {
+		return nil, d.errorf(top.Content[1].Line, "invalid JSON: more text follows the first value")
 	}
-	node := &yaml.Node{Kind: yaml.ScalarNode, Value: fmt.Sprint(token)}
-	switch token.(type) {
-	case string:
-		node.Tag, node.Style = "!!str", yaml.DoubleQuotedStyle
-	case json.Number:
-		if strings.ContainsAny(node.Value, ".eE") {
-			node.Tag = "!!float"
-		}
-	}
-	return node
+	return top.Content, nil
 }

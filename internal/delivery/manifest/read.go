@@ -1,12 +1,10 @@
-// Package manifest reads users' manifest files: YAML or JSON, in UTF-8 or in
-// UTF-16 with a byte-order mark, with any line ending. Lists are unpacked, and
-// scalars mean what they mean to kubectl. An error in a file starts with
-// "file:line: ", and no objects come with it.
+// Package manifest reads the YAML and JSON files that users deliver, as Kubernetes objects or as plain values.
 //
-// One call reads at most 64 MiB, 50,000 documents and 1,000,000 keys and values.
-// A file has at most 16 MiB, and a document 4 MiB and 260,000 of the marks that
-// can start a value or a comment. Values nest at most 100 deep. Aliases may add
-// 16 MiB in all, counting each value as its text plus 32 bytes.
+// A file may be UTF-8, or UTF-16 with a byte-order mark, with any line ending. Its values mean what they mean to
+// kubectl, except that a duplicate key is an error and that a merge key (<<) never overrides a mapping's own keys.
+//
+// An error in a file starts with "file:line: ", and comes with no objects. It may quote a key, a kind or a name, but
+// never another value, which could be a Secret's. Input beyond the limits in limits.go is refused, not expanded.
 package manifest
 
 import (
@@ -22,19 +20,6 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 )
 
-const (
-	mib              = 1 << 20
-	maxTotalBytes    = 64 * mib
-	maxFileBytes     = 16 * mib
-	maxDocumentBytes = 4 * mib
-	maxAliasBytes    = 16 * mib
-	valueOverhead    = 32
-	maxDocuments     = 50_000
-	maxValues        = 1_000_000
-	maxMarks         = 260_000
-	maxDepth         = 100
-)
-
 // Result is what was read. Input without objects is not an error.
 type Result struct {
 	// Objects are in the order of the input. Each has an apiVersion, a kind
@@ -42,56 +27,102 @@ type Result struct {
 	Objects []*unstructured.Unstructured
 	// Places has "file:line" for each of Objects.
 	Places []string
-	// Skipped has "file:line: why" for each document that is not Kubernetes and
-	// each key that lost, and "file: why" for each link to a folder and empty file.
+	// Skipped has "file:line: why" for each document that is not a Kubernetes object and each duplicate key that
+	// was accepted, and "file: why" for each empty file and each symbolic link to a folder.
 	Skipped []string
-	// Unrendered has the folders with a kustomization or a chart, of which Read took nothing.
+	// Unrendered has the folders that hold a kustomization or a chart. Read leaves them for the caller to render.
 	Unrendered []string
 }
 
-// Decode reads one stream, which messages call name.
-func Decode(name string, r io.Reader) (Result, error) { return new(Reader).Decode(name, r) }
+// Decode reads one stream, and uses name as its file name in messages.
+func Decode(name string, in io.Reader) (Result, error) { return new(Reader).Decode(name, in) }
 
 // Read reads files, folders, and stdin for "-". In a folder and below, it takes
-// the .yaml, .yml and .json files in order of name, and passes over names that
+// the .yaml, .yml and .json files in order of name, and ignores names that
 // start with a dot.
 func Read(paths []string, stdin io.Reader) (Result, error) {
-	var c Reader
+	var r Reader
 	for _, p := range paths {
-		if err := c.readPath(p, stdin); err != nil {
+		if err := r.readPath(p, stdin); err != nil {
 			return Result{}, err
 		}
 	}
-	return c.result, nil
+	return r.result, nil
 }
 
 // Reader reads streams that count together against the limits.
 type Reader struct {
-	// Repeats leaves it to the caller to find an object that is there twice.
+	// Repeats accepts an object that appears twice, for a caller that has its own rule for that.
 	Repeats bool
 	// LastKeyWins accepts a duplicate key, for files that the user cannot correct.
 	LastKeyWins bool
 
 	result     Result
-	seen       map[identity]place
+	seen       map[identity]string // the place of each object
 	documents  int
 	values     int
 	totalBytes int
 	aliasBytes int
 }
 
-// Decode returns what one more stream holds.
-func (c *Reader) Decode(name string, r io.Reader) (Result, error) {
-	c.result = Result{}
-	if err := c.decode(name, r); err != nil {
+// Decode reads one more stream, and returns the objects of that stream only.
+func (r *Reader) Decode(name string, in io.Reader) (Result, error) {
+	r.result = Result{}
+	if err := r.decode(name, in); err != nil {
 		return Result{}, err
 	}
-	return c.result, nil
+	return r.result, nil
 }
 
-func (c *Reader) readPath(name string, stdin io.Reader) error {
+func (r *Reader) decode(name string, in io.Reader) error { return r.eachValue(name, in, r.addValue) }
+
+// eachValue visits the value of each document that is not empty.
+func (r *Reader) eachValue(name string, in io.Reader, visit func(Value) error) error {
+	data, err := io.ReadAll(io.LimitReader(in, maxFileBytes+1))
+	if err != nil {
+		return FileError(name, err)
+	}
+	if len(data) > maxFileBytes {
+		return fmt.Errorf("%s: larger than %d MiB; split it into several files", name, maxFileBytes/mib)
+	}
+	if r.totalBytes += len(data); r.totalBytes > maxTotalBytes {
+		return fmt.Errorf("%s: the files together are larger than %d MiB; deliver them in parts", name, maxTotalBytes/mib)
+	}
+	text, err := Text(name, data)
+	if err != nil {
+		return err
+	}
+	for d := range documents(name, text) {
+		if err := checkSize(d); err != nil {
+			return err
+		}
+		nodes, err := parse(d)
+		if err != nil {
+			return err
+		}
+		if r.documents += max(len(nodes), 1); r.documents > maxDocuments {
+			return d.errorf(1, "more than %d documents; deliver them in parts", maxDocuments)
+		}
+		for _, node := range nodes {
+			value, err := r.convert(d, node)
+			if err == nil && value != nil {
+				err = visit(Value{Data: value, doc: d, node: node, line: node.Line})
+			}
+			if err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func (r *Reader) skipf(format string, args ...any) {
+	r.result.Skipped = append(r.result.Skipped, fmt.Sprintf(format, args...))
+}
+
+func (r *Reader) readPath(name string, stdin io.Reader) error {
 	if name == "-" {
-		return c.decode("stdin", stdin)
+		return r.decode("stdin", stdin)
 	}
 	file, err := os.Open(name)
 	if err != nil {
@@ -103,27 +134,27 @@ func (c *Reader) readPath(name string, stdin io.Reader) error {
 		return FileError(name, err)
 	}
 	if info.IsDir() {
-		return c.walk(name)
+		return r.walk(name)
 	}
 	if base := filepath.Base(name); IsChart(base) || IsKustomization(base) {
-		c.result.Unrendered = append(c.result.Unrendered, filepath.Dir(name))
+		r.result.Unrendered = append(r.result.Unrendered, filepath.Dir(name))
 		return nil
 	}
-	before := len(c.result.Objects) + len(c.result.Skipped)
-	err = c.decode(name, file)
-	if len(c.result.Objects)+len(c.result.Skipped) == before {
-		c.result.Skipped = append(c.result.Skipped, HoldsNothing(name))
+	before := len(r.result.Objects) + len(r.result.Skipped)
+	err = r.decode(name, file)
+	if len(r.result.Objects)+len(r.result.Skipped) == before {
+		r.skipf("%s", HoldsNothing(name))
 	}
 	return err
 }
 
-func (c *Reader) walk(dir string) error {
+func (r *Reader) walk(dir string) error {
 	entries, err := os.ReadDir(dir)
 	if err != nil {
 		return FileError(dir, err)
 	}
 	if slices.ContainsFunc(entries, func(e fs.DirEntry) bool { return IsChart(e.Name()) || IsKustomization(e.Name()) }) {
-		c.result.Unrendered = append(c.result.Unrendered, filepath.Clean(dir))
+		r.result.Unrendered = append(r.result.Unrendered, filepath.Clean(dir))
 		return nil
 	}
 	for _, entry := range entries {
@@ -134,9 +165,9 @@ func (c *Reader) walk(dir string) error {
 		info, err := os.Stat(name)
 		switch {
 		case entry.IsDir():
-			err = c.walk(name)
+			err = r.walk(name)
 		case err == nil && info.IsDir():
-			c.result.Skipped = append(c.result.Skipped, name+": a link to a folder is not followed")
+			r.skipf("%s: a link to a folder is not followed", name)
 		case !IsManifest(name):
 			continue
 		case err != nil:
@@ -144,7 +175,7 @@ func (c *Reader) walk(dir string) error {
 		case !info.Mode().IsRegular():
 			err = fmt.Errorf("%s: not a regular file; move it out of the folder", name)
 		default:
-			err = c.readPath(name, nil)
+			err = r.readPath(name, nil)
 		}
 		if err != nil {
 			return err
@@ -153,10 +184,10 @@ func (c *Reader) walk(dir string) error {
 	return nil
 }
 
-// HoldsNothing is the entry of Skipped for a file that gave no other, and no object.
+// HoldsNothing returns the entry of Result.Skipped for an empty file.
 func HoldsNothing(name string) string { return name + ": the file holds nothing" }
 
-// FileError names the file as the user knows it, and only once.
+// FileError starts err with the name that the user knows the file by, in place of the path that was opened.
 func FileError(name string, err error) error {
 	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
 		err = pathErr.Err

@@ -2,6 +2,7 @@ package manifest
 
 import (
 	"bytes"
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -11,11 +12,11 @@ import (
 
 // Value is a part of a YAML or JSON file that knows where it was written.
 type Value struct {
-	// Data is as decoded from JSON, with int64 for whole numbers.
+	// Data has the types of decoded JSON, with int64 for whole numbers.
 	Data any
 
 	doc  document
-	node *yaml.Node // nil for what came through a merge
+	node *yaml.Node // nil for a field that is missing
 	line int
 }
 
@@ -30,26 +31,40 @@ func Values(name string, data []byte) ([]Value, error) {
 }
 
 // Place is "file:line". For a field of a mapping, the line is its key's.
-func (v Value) Place() string { return v.doc.at(v.line).String() }
+func (v Value) Place() string { return v.doc.place(v.line) }
 
 // Errorf returns an error that starts with the value's place.
-func (v Value) Errorf(format string, args ...any) error {
-	return v.doc.at(v.line).errorf(format, args...)
-}
+func (v Value) Errorf(format string, args ...any) error { return v.doc.errorf(v.line, format, args...) }
 
 // Field returns a field of a mapping. Its Data is nil if there is none.
 func (v Value) Field(key string) Value {
 	fields, _ := v.Data.(map[string]any)
 	field := Value{Data: fields[key], doc: v.doc, line: v.line}
-	if node := v.written(); node.Kind == yaml.MappingNode {
-		for pair := range slices.Chunk(node.Content, 2) {
-			if pair[0].Value == key {
-				field.node, field.line = pair[1], pair[0].Line
-				break
-			}
-		}
+	if k, value := findField(v.written(), key); k != nil {
+		field.node, field.line = value, k.Line
 	}
 	return field
+}
+
+// findField returns the nodes of a mapping's field, which may be written in a mapping that it merges.
+func findField(mapping *yaml.Node, name string) (key, value *yaml.Node) {
+	if mapping.Kind != yaml.MappingNode {
+		return nil, nil
+	}
+	var sources []*yaml.Node
+	for pair := range slices.Chunk(mapping.Content, 2) {
+		if pair[0].Tag == mergeTag {
+			sources = mergeSources(cmp.Or(pair[1].Alias, pair[1]))
+		} else if pair[0].Value == name {
+			return pair[0], pair[1]
+		}
+	}
+	for _, source := range sources {
+		if key, value = findField(cmp.Or(source.Alias, source), name); key != nil {
+			break
+		}
+	}
+	return key, value
 }
 
 // Items returns the items of a list.
@@ -80,7 +95,7 @@ func (v Value) Text() (text string, isScalar bool) {
 	return fmt.Sprint(v.Data), true
 }
 
-// Search returns a value, at any depth, that is a matching string or has one for its key.
+// Search returns the first value, at any depth, that is a matching string or has a matching key.
 func (v Value) Search(match func(string) bool) (Value, bool) {
 	children := v.Items()
 	switch data := v.Data.(type) {
@@ -102,12 +117,10 @@ func (v Value) Search(match func(string) bool) (Value, bool) {
 	return v, false
 }
 
+// written returns the node where the value is spelled out, which for an alias is its anchor.
 func (v Value) written() *yaml.Node {
-	switch {
-	case v.node == nil:
+	if v.node == nil {
 		return &yaml.Node{}
-	case v.node.Kind == yaml.AliasNode:
-		return v.node.Alias
 	}
-	return v.node
+	return cmp.Or(v.node.Alias, v.node)
 }
