@@ -25,7 +25,8 @@ import (
 )
 
 const (
-	// The work's inventory is named after a SHA-256 in hex, a hyphen, and the work.
+	// maxWorkName leaves room for the name of the work's inventory (its AppliedManifestWork), which puts a SHA-256
+	// in hex and a hyphen before the work's name.
 	maxWorkName      = validation.DNS1123SubdomainMaxLength - 65
 	namespaceTimeout = 10 * time.Second
 )
@@ -52,10 +53,11 @@ func applyCommand(t *target) *cobra.Command {
 	var o applyOptions
 	cmd := &cobra.Command{
 		Use:   "apply NAME -f PATH (--cluster CLUSTER | --group GROUP | -l SELECTOR)",
-		Short: "Deliver manifests to one cluster, or as a standing order to all that match", Args: oneWork,
+		Short: "Deliver manifests to one cluster, or as a Delivery to all clusters that match",
+		Args:  oneWork,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if !cmd.Flags().Changed("cluster") {
-				return o.order(cmd, t, args[0])
+				return o.applyDelivery(cmd, t, args[0])
 			}
 			config, err := o.work(cmd, args[0])
 			if err != nil {
@@ -71,7 +73,8 @@ func applyCommand(t *target) *cobra.Command {
 	o.bindOutput(cmd)
 	o.bindTargets(cmd)
 	flags := cmd.Flags()
-	flags.StringArrayVarP(&o.files, "filename", "f", nil, "file or folder of manifests, or - for standard input; may be repeated")
+	flags.StringArrayVarP(&o.files, "filename", "f", nil,
+		"file or folder of manifests, or - for standard input; may be repeated")
 	flags.StringVar(&o.cluster, "cluster", "", "the one cluster to deliver to")
 	flags.StringVarP(&o.namespace, "namespace", "n", "", `namespace of the manifests that name none (default "default")`)
 	flags.BoolVar(&o.wait, "wait", false, "wait until the objects are applied, available and ready")
@@ -82,7 +85,7 @@ func applyCommand(t *target) *cobra.Command {
 	return cmd
 }
 
-// read returns the objects of -f, and the bytes that their manifests take.
+// read returns the objects in the files that -f names, and the total size of their manifests in bytes.
 func (o *applyOptions) read(cmd *cobra.Command) (objects []bundle.Object, size int, err error) {
 	if o.namespace != "" {
 		if err := checkLabelName("namespace", o.namespace); err != nil {
@@ -104,7 +107,8 @@ func (o *applyOptions) read(cmd *cobra.Command) (objects []bundle.Object, size i
 
 func (o *applyOptions) work(cmd *cobra.Command, name string) (config workConfig, err error) {
 	if len(name) > maxWorkName || len(validation.IsDNS1123Subdomain(name)) > 0 {
-		return config, fmt.Errorf("invalid work name %q: use up to %d lower-case letters, digits, hyphens and dots, with a letter or digit first and last", name, maxWorkName)
+		return config, fmt.Errorf("invalid work name %q: use up to %d lower-case letters, digits, hyphens and dots, "+
+			"with a letter or digit first and last", name, maxWorkName)
 	}
 	if err := auth.ValidateClusterName(o.cluster); err != nil {
 		return config, err
@@ -114,12 +118,14 @@ func (o *applyOptions) work(cmd *cobra.Command, name string) (config workConfig,
 		return config, err
 	}
 	if size > v1alpha1.MaxWorkBytes {
-		return config, fmt.Errorf("the manifests take %d bytes, and a work holds at most %d: split them over several works", size, v1alpha1.MaxWorkBytes)
+		return config, fmt.Errorf("the manifests take %d bytes, and a work holds at most %d: split them over several works",
+			size, v1alpha1.MaxWorkBytes)
 	}
 	config.TypeMeta = metav1.TypeMeta{APIVersion: workv1.GroupVersion.String(), Kind: kube.ManifestWorks.Kind}
 	config.Metadata = metav1.ObjectMeta{Namespace: o.cluster, Name: name}
 	for _, obj := range objects {
-		config.Spec.Workload.Manifests = append(config.Spec.Workload.Manifests, workv1.Manifest{RawExtension: runtime.RawExtension{Raw: obj.Manifest}})
+		manifest := workv1.Manifest{RawExtension: runtime.RawExtension{Raw: obj.Manifest}}
+		config.Spec.Workload.Manifests = append(config.Spec.Workload.Manifests, manifest)
 	}
 	return config, nil
 }
@@ -127,7 +133,7 @@ func (o *applyOptions) work(cmd *cobra.Command, name string) (config workConfig,
 func (o *applyOptions) run(ctx context.Context, c call, config workConfig) error {
 	name, works := config.Metadata.Name, kube.ManifestWorks.On(c.client).In(o.cluster)
 	subject := o.cluster + "/" + name
-	// Whoever may write a cluster's works need not be allowed to read the cluster.
+	// A user who may write a cluster's works may still be forbidden to read the ManagedCluster.
 	cluster, err := getCluster(ctx, c, o.cluster)
 	if err != nil && !apierrors.IsForbidden(err) {
 		return err
@@ -137,7 +143,8 @@ func (o *applyOptions) run(ctx context.Context, c call, config workConfig) error
 	case err != nil && !absent(err):
 		return err
 	case before != nil && before.DeletionTimestamp != nil:
-		return fmt.Errorf("work %s is being deleted: apply it once `spokectl delete work %s --cluster %s --wait` has returned", subject, name, o.cluster)
+		return fmt.Errorf("work %s is being deleted: apply it once "+
+			"`spokectl delete work %s --cluster %s --wait` has returned", subject, name, o.cluster)
 	case before != nil && plan.OwnerOf(before.Labels) != plan.Owner{}:
 		return fmt.Errorf("work %s belongs to %s: change that, or choose another name", subject, plan.OwnerOf(before.Labels))
 	}
@@ -167,7 +174,7 @@ func (o *applyOptions) run(ctx context.Context, c call, config workConfig) error
 	if !o.wait || o.dryRun {
 		return nil
 	}
-	return awaitDelivery(ctx, c, work)
+	return awaitWorkReady(ctx, c, work)
 }
 
 func change(before, after *workv1.ManifestWork) string {
@@ -180,7 +187,7 @@ func change(before, after *workv1.ManifestWork) string {
 	return "updated"
 }
 
-// awaitNamespace covers the moment between a cluster's acceptance and the hub's answer to it.
+// awaitNamespace waits for the hub to create the namespace of a cluster that was accepted a moment ago.
 func awaitNamespace(ctx context.Context, c call, cluster *clusterv1.ManagedCluster) error {
 	if !cluster.Spec.HubAcceptsClient {
 		return fmt.Errorf("the cluster is not accepted: run `spokectl accept --clusters %s` first", cluster.Name)
@@ -192,19 +199,20 @@ func awaitNamespace(ctx context.Context, c call, cluster *clusterv1.ManagedClust
 	namespaces := watch(w, kube.Namespaces.On(c.client), kube.Named(cluster.Name))
 	return w.until(ctx, silently, func() error {
 		if namespaces.Get("", cluster.Name) == nil {
-			return notYet{step: "the hub has not made the cluster's namespace", advice: checkHub}
+			return notYet{step: "the hub has not created the cluster's namespace", advice: checkHub}
 		}
 		return nil
 	})
 }
 
-func awaitDelivery(ctx context.Context, c call, written *workv1.ManifestWork) error {
+// awaitWorkReady waits until the objects of a work are applied, available and ready.
+func awaitWorkReady(ctx context.Context, c call, written *workv1.ManifestWork) error {
 	return awaitWork(ctx, c, written, func(work *workv1.ManifestWork) error {
 		if work == nil || work.DeletionTimestamp != nil {
 			return errors.New("it was deleted")
 		}
-		if short := workstate.Of(work); short != nil {
-			return pendingWork(short, work.Namespace)
+		if pending := workstate.Of(work); pending != nil {
+			return pendingWork(pending, work.Namespace)
 		}
 		reached := "applied, available and ready"
 		if workStatus(work, v1alpha1.ConditionReady) == unreported {
@@ -215,7 +223,8 @@ func awaitDelivery(ctx context.Context, c call, written *workv1.ManifestWork) er
 	})
 }
 
-// awaitWork repeats check on each state of a work, which is nil once it is gone.
+// awaitWork calls check on each change to a work, until check succeeds or fails for good. check gets nil once the
+// work is gone.
 func awaitWork(ctx context.Context, c call, work *workv1.ManifestWork, check func(*workv1.ManifestWork) error) error {
 	subject := work.Namespace + "/" + work.Name
 	w := newWatcher(ctx)

@@ -44,11 +44,12 @@ func (o *deleteOptions) run(ctx context.Context, c call, name string) (err error
 	works := kube.ManifestWorks.On(c.client).In(o.cluster)
 	work, err := works.Get(ctx, name)
 	if apierrors.IsForbidden(err) && !o.dryRun {
-		err = nil // whoever may delete a work need not be allowed to read it
+		err = nil // A user who may delete a work may still be forbidden to read it.
 	}
 	if work != nil && !o.force {
 		if owner := plan.OwnerOf(work.Labels); owner != (plan.Owner{}) {
-			return fmt.Errorf("work %s/%s belongs to %s, which would write it again: change or delete that, or pass --force", o.cluster, name, owner)
+			return fmt.Errorf("work %s/%s belongs to %s, which would write it again: "+
+				"change or delete that, or pass --force", o.cluster, name, owner)
 		}
 	}
 	var remaining *workv1.ManifestWork

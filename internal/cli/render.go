@@ -27,7 +27,8 @@ func renderCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "render PATH", Short: "Print what a cluster would get from a repository's folder, without a hub",
 		Long: "Print what a cluster would get from a repository's folder, without a hub.\n\n" +
-			"PATH stands for the top of the repository: nothing outside it is read. Choose folders within it with --paths.",
+			"PATH stands for the top of the repository: nothing outside it is read. " +
+			"Choose folders within it with --paths.",
 		Args: func(cmd *cobra.Command, args []string) error {
 			if len(args) != 1 {
 				return fmt.Errorf("give one folder: %s", cmd.UseLine())
@@ -48,19 +49,22 @@ func renderCommand() *cobra.Command {
 		},
 	}
 	flags := cmd.Flags()
-	flags.StringToStringVar(&cluster.Labels, "cluster-label", nil, "a label of the cluster, as key=value; may be repeated")
-	flags.StringToStringVar(&cluster.Annotations, "cluster-annotation", nil, "an annotation of the cluster, as key=value; may be repeated")
+	flags.StringToStringVar(&cluster.Labels, "cluster-label", nil,
+		"a label of the cluster, as key=value; may be repeated")
+	flags.StringToStringVar(&cluster.Annotations, "cluster-annotation", nil,
+		"an annotation of the cluster, as key=value; may be repeated")
 	flags.StringVar(&cluster.Name, "cluster-name", "cluster", "the cluster's name")
 	flags.StringSliceVar(&groups, "cluster-group", nil, "a group that the cluster is in; may be repeated")
 	flags.StringVar(&cluster.KubeVersion, "kube-version", chart.DefaultKubeVersion(), "the cluster's Kubernetes version")
 	flags.StringSliceVar(&request.Paths, "paths", nil, "folders within PATH, or globs for them (default PATH itself)")
-	flags.StringVar(&request.Name, "name", "repo", "the repository's name, which starts the names of bundles and releases")
+	flags.StringVar(&request.Name, "name", "repo",
+		"the repository's name, which starts the names of bundles and releases")
 	flags.StringVar(&request.TargetNamespace, "target-namespace", "", "the namespace to force on all objects")
 	flags.DurationVar(&timeout, "timeout", time.Minute, "give up after this long")
 	return cmd
 }
 
-// renderWithin abandons the renderer when time is up, since a template cannot be stopped.
+// renderWithin returns after timeout even if the renderer is still running, because a template cannot be interrupted.
 func renderWithin(ctx context.Context, request bundle.Request, timeout time.Duration) (bundle.Result, error) {
 	var result bundle.Result
 	done := make(chan error, 1)
@@ -79,8 +83,9 @@ func renderWithin(ctx context.Context, request bundle.Request, timeout time.Dura
 	}
 }
 
-// previewSeed is kept for each user, so that two runs can be compared and yet
-// nobody else can tell the passwords in them. Without a cache folder it lasts one run.
+// previewSeed returns the seed for the random values, such as passwords, that charts generate. It is saved in the
+// user's cache folder, so that two runs give the same output and nobody else can predict it. Without a cache folder,
+// each run has a new seed.
 func previewSeed() []byte {
 	seed := []byte(rand.Text())
 	cache, err := os.UserCacheDir()
@@ -97,7 +102,7 @@ func previewSeed() []byte {
 	return seed
 }
 
-// printRendered prints no object unless every bundle rendered, so that a pipe never gets a part.
+// printRendered prints no object unless every bundle rendered, so that a pipe never gets partial output.
 func printRendered(p *printer, result bundle.Result, cluster string) error {
 	var failures []error
 	var manifests []json.RawMessage

@@ -12,7 +12,7 @@ import (
 	"github.com/spokelet/spokelet/pkg/apis/v1alpha1"
 )
 
-type repoRef = standing[*v1alpha1.GitRepo]
+type repoRef = workOwner[*v1alpha1.GitRepo]
 
 // repoFlags are those of all repo commands.
 type repoFlags struct{ namespace string }

@@ -16,15 +16,17 @@ import (
 	"github.com/spokelet/spokelet/pkg/apis/v1alpha1"
 )
 
-// targetFlags choose clusters for a standing order.
+// targetFlags choose the clusters of a Delivery or a GitRepo.
 type targetFlags struct {
 	groups   []string
 	selector string
 }
 
 func (f *targetFlags) bindTargets(cmd *cobra.Command) {
-	cmd.Flags().StringArrayVar(&f.groups, "group", nil, "deliver to the clusters of this group, now and later; may be repeated")
-	cmd.Flags().StringVarP(&f.selector, "selector", "l", "", "deliver to the clusters with these labels, now and later; with --group, only to those in it")
+	cmd.Flags().StringArrayVar(&f.groups, "group", nil,
+		"deliver to the clusters of this group, now and later; may be repeated")
+	cmd.Flags().StringVarP(&f.selector, "selector", "l", "",
+		"deliver to the clusters with these labels, now and later; with --group, only to those in it")
 }
 
 func (f *targetFlags) targets(cmd *cobra.Command) (targets []v1alpha1.Target, err error) {
@@ -46,23 +48,28 @@ func (f *targetFlags) targets(cmd *cobra.Command) (targets []v1alpha1.Target, er
 	return targets, nil
 }
 
-// missingGroup names a group that the hub lacks, which a wait would not outlast.
+// missingGroup returns an error for the first group that does not exist, because --wait would only time out on it.
 func (f *targetFlags) missingGroup(ctx context.Context, c call) error {
 	for _, name := range f.groups {
 		if _, err := kube.ManagedClusterSets.On(c.client).Get(ctx, name); absent(err) {
-			return fmt.Errorf("there is no group %q yet, so it selects nothing: `spokectl group create %[1]s -l SELECTOR` makes it", name)
+			return fmt.Errorf("there is no group %q yet, so it selects nothing: "+
+				"`spokectl group create %[1]s -l SELECTOR` makes it", name)
 		}
 	}
 	return nil
 }
 
 var selectorOperators = map[selection.Operator]metav1.LabelSelectorOperator{
-	selection.Equals: metav1.LabelSelectorOpIn, selection.DoubleEquals: metav1.LabelSelectorOpIn, selection.In: metav1.LabelSelectorOpIn,
-	selection.NotEquals: metav1.LabelSelectorOpNotIn, selection.NotIn: metav1.LabelSelectorOpNotIn,
-	selection.Exists: metav1.LabelSelectorOpExists, selection.DoesNotExist: metav1.LabelSelectorOpDoesNotExist,
+	selection.Equals:       metav1.LabelSelectorOpIn,
+	selection.DoubleEquals: metav1.LabelSelectorOpIn,
+	selection.In:           metav1.LabelSelectorOpIn,
+	selection.NotEquals:    metav1.LabelSelectorOpNotIn,
+	selection.NotIn:        metav1.LabelSelectorOpNotIn,
+	selection.Exists:       metav1.LabelSelectorOpExists,
+	selection.DoesNotExist: metav1.LabelSelectorOpDoesNotExist,
 }
 
-// parseSelector also takes != and a repeated key, which apimachinery's converter refuses or loses.
+// parseSelector reads kubectl's selector syntax. metav1.ParseToLabelSelector would refuse != and lose a repeated key.
 func parseSelector(text string) (*metav1.LabelSelector, error) {
 	if strings.TrimSpace(text) == "" {
 		return nil, errors.New("-l is empty: give labels such as env=prod; for all clusters, use --group global")
@@ -81,7 +88,8 @@ func parseSelector(text string) (*metav1.LabelSelector, error) {
 		case operator == metav1.LabelSelectorOpIn && len(values) == 1 && !repeated:
 			selector.MatchLabels[r.Key()] = values[0]
 		default:
-			selector.MatchExpressions = append(selector.MatchExpressions, metav1.LabelSelectorRequirement{Key: r.Key(), Operator: operator, Values: values})
+			expression := metav1.LabelSelectorRequirement{Key: r.Key(), Operator: operator, Values: values}
+			selector.MatchExpressions = append(selector.MatchExpressions, expression)
 		}
 	}
 	return selector, nil
@@ -89,14 +97,16 @@ func parseSelector(text string) (*metav1.LabelSelector, error) {
 
 func checkLabelName(what, name string) error {
 	if len(validation.IsDNS1123Label(name)) > 0 {
-		return fmt.Errorf("invalid %s %q: use 1 to 63 lower-case letters, digits and hyphens, with no hyphen first or last", what, name)
+		return fmt.Errorf("invalid %s %q: use 1 to 63 lower-case letters, digits and hyphens, with no hyphen first or last",
+			what, name)
 	}
 	return nil
 }
 
 func checkGroupName(name string) error {
 	if len(validation.IsDNS1123Subdomain(name)) > 0 {
-		return fmt.Errorf("invalid group name %q: use lower-case letters, digits, hyphens and dots, with a letter or digit first and last", name)
+		return fmt.Errorf("invalid group name %q: use lower-case letters, digits, hyphens and dots, "+
+			"with a letter or digit first and last", name)
 	}
 	return nil
 }

@@ -17,8 +17,8 @@ const maxDeliveryBytes = 1 << 20
 
 func checkDeliveryName(name string) error { return checkLabelName("delivery name", name) }
 
-func deliveryNamed(name string) standing[*v1alpha1.Delivery] {
-	return standing[*v1alpha1.Delivery]{
+func deliveryNamed(name string) workOwner[*v1alpha1.Delivery] {
+	return workOwner[*v1alpha1.Delivery]{
 		noun: "delivery", plural: "deliveries", name: name, kind: kube.Deliveries,
 		status: func(d *v1alpha1.Delivery) v1alpha1.GitRepoStatus {
 			return v1alpha1.GitRepoStatus{RolloutStatus: d.Status}
@@ -26,8 +26,8 @@ func deliveryNamed(name string) standing[*v1alpha1.Delivery] {
 	}
 }
 
-// order is apply for a standing order.
-func (o *applyOptions) order(cmd *cobra.Command, t *target, name string) error {
+// applyDelivery runs apply with --group or -l, which writes a Delivery instead of a single work.
+func (o *applyOptions) applyDelivery(cmd *cobra.Command, t *target, name string) error {
 	delivery, err := o.delivery(cmd, name)
 	if err != nil {
 		return err
@@ -36,22 +36,22 @@ func (o *applyOptions) order(cmd *cobra.Command, t *target, name string) error {
 		return printYAML(cmd.OutOrStdout(), delivery)
 	}
 	return t.onHub(cmd, o.timeout, func(ctx context.Context, c call) error {
-		s := deliveryNamed(name)
-		before, err := s.writable(ctx, c)
+		owner := deliveryNamed(name)
+		before, err := owner.writable(ctx, c)
 		if err != nil {
 			return err
 		}
 		opts := kube.ApplyOptions{FieldManager: "spokectl", Force: true}
 		var written *v1alpha1.Delivery
 		if o.dryRun {
-			written, err = s.api(c).DryRunApply(ctx, name, delivery, opts)
+			written, err = owner.api(c).DryRunApply(ctx, name, delivery, opts)
 		} else {
-			written, _, err = s.api(c).Apply(ctx, name, delivery, opts)
+			written, _, err = owner.api(c).Apply(ctx, name, delivery, opts)
 		}
 		if err != nil {
-			return fmt.Errorf("write %s: %w", s, err)
+			return fmt.Errorf("write %s: %w", owner, err)
 		}
-		return s.wrote(ctx, c, before, written, &o.targetFlags, o.writeFlags, o.wait)
+		return owner.wrote(ctx, c, before, written, &o.targetFlags, o.writeFlags, o.wait)
 	})
 }
 
@@ -69,36 +69,41 @@ func (o *applyOptions) delivery(cmd *cobra.Command, name string) (delivery *v1al
 	}
 	for _, obj := range objects {
 		if len(obj.Manifest) > v1alpha1.MaxWorkBytes {
-			return nil, fmt.Errorf("%s takes %d bytes, and a work holds at most %d: make it smaller", objectName(obj.Kind, obj.Namespace, obj.Name), len(obj.Manifest), v1alpha1.MaxWorkBytes)
+			return nil, fmt.Errorf("%s takes %d bytes, and a work holds at most %d: make it smaller",
+				objectName(obj.Kind, obj.Namespace, obj.Name), len(obj.Manifest), v1alpha1.MaxWorkBytes)
 		}
 		delivery.Spec.Objects = append(delivery.Spec.Objects, v1alpha1.DeliveryObject{
 			Manifest: runtime.RawExtension{Raw: obj.Manifest}, Resource: obj.Resource, Keep: &obj.Keep, Ignore: obj.Ignore,
 		})
 	}
 	if size > maxDeliveryBytes {
-		return nil, fmt.Errorf("the manifests take %d bytes, and a delivery holds at most %d: split them over several, or deliver them from Git", size, maxDeliveryBytes)
+		return nil, fmt.Errorf("the manifests take %d bytes, and a delivery holds at most %d: "+
+			"split them over several, or deliver them from Git", size, maxDeliveryBytes)
 	}
 	return delivery, nil
 }
 
 func getDeliveriesCommand(t *target) *cobra.Command {
 	l := listing[*v1alpha1.Delivery]{
-		noun: "delivery", plural: "deliveries", kind: kube.Deliveries, header: []string{"NAME", "READY", "STATE", "AGE", "MESSAGE"},
+		noun: "delivery", plural: "deliveries", kind: kube.Deliveries,
+		header: []string{"NAME", "READY", "STATE", "AGE", "MESSAGE"},
 		row: func(d *v1alpha1.Delivery) []string {
 			ready, state, message := rolloutCells(d, d.Status)
 			return []string{d.Name, ready, state, age(d.CreationTimestamp), message}
 		},
 	}
-	return l.command(t, "List the standing orders, with how many of their clusters are ready")
+	return l.command(t, "List the Deliveries, with how many of their clusters are ready")
 }
 
 func deleteDeliveryCommand(t *target) *cobra.Command {
 	var flags removalFlags
 	cmd := &cobra.Command{
 		Use: "delivery NAME", Aliases: []string{"deliveries"}, Args: oneNamed("delivery", checkDeliveryName),
-		Short: "Delete a standing order, and with it the objects that it created",
+		Short: "Delete a Delivery, and with it the objects that it created",
 		RunE: func(cmd *cobra.Command, args []string) error {
-			return t.onHub(cmd, flags.timeout, func(ctx context.Context, c call) error { return deliveryNamed(args[0]).remove(ctx, c, flags) })
+			return t.onHub(cmd, flags.timeout, func(ctx context.Context, c call) error {
+				return deliveryNamed(args[0]).remove(ctx, c, flags)
+			})
 		},
 	}
 	flags.bindRemoval(cmd)

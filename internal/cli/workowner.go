@@ -1,0 +1,204 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/spokelet/spokelet/internal/diagnosis/workstate"
+	"github.com/spokelet/spokelet/internal/platform/kube"
+	"github.com/spokelet/spokelet/pkg/apis/v1alpha1"
+)
+
+// workOwner names one Delivery or GitRepo. The hub writes works for both kinds and reports their rollout in the same
+// way, so their commands share this code.
+type workOwner[T listable] struct {
+	noun, plural    string
+	namespace, name string
+	kind            kube.Type[T]
+	status          func(T) v1alpha1.GitRepoStatus
+}
+
+func (o workOwner[T]) String() string { return o.noun + " " + o.name }
+
+func (o workOwner[T]) api(c call) kube.Resource[T] { return o.kind.On(c.client).In(o.namespace) }
+
+func typeOf[T kube.Object](t kube.Type[T]) metav1.TypeMeta {
+	return metav1.TypeMeta{APIVersion: t.Group + "/" + t.Version, Kind: t.Kind}
+}
+
+func (o workOwner[T]) get(ctx context.Context, c call) (T, error) {
+	obj, err := o.api(c).Get(ctx, o.name)
+	if absent(err) {
+		return obj, fmt.Errorf("there is no %s %q: `spokectl get %s` lists them all",
+			o.noun, strings.TrimPrefix(o.namespace+"/"+o.name, "/"), o.plural)
+	}
+	return obj, err
+}
+
+// writable returns the stored object, or nil if there is none. It fails if the object is being deleted.
+func (o workOwner[T]) writable(ctx context.Context, c call) (T, error) {
+	obj, err := o.api(c).Get(ctx, o.name)
+	switch {
+	case absent(err):
+		return obj, nil
+	case err == nil && obj.GetDeletionTimestamp() != nil:
+		return obj, fmt.Errorf("%s is being deleted: `spokectl get %s` shows what that waits for", o, o.plural)
+	}
+	return obj, err
+}
+
+// setSpec patches one field of obj's spec. The patch has obj's UID, so it fails if obj was deleted and created again.
+func (o workOwner[T]) setSpec(ctx context.Context, c call, obj T, field string, value any) (T, error) {
+	patch := map[string]any{"metadata": map[string]any{"uid": obj.GetUID()}, "spec": map[string]any{field: value}}
+	obj, err := o.api(c).Patch(ctx, o.name, types.MergePatchType, patch)
+	if err != nil {
+		return obj, fmt.Errorf("set %s of %s: %w", field, o, err)
+	}
+	return obj, nil
+}
+
+// wrote prints whether a write created or changed the object, and waits for the rollout if wait is set.
+func (o workOwner[T]) wrote(
+	ctx context.Context, c call, before, after T, targets *targetFlags, flags writeFlags, wait bool,
+) error {
+	var none T
+	did := "updated"
+	if before == none {
+		did = "created"
+	} else if before.GetGeneration() == after.GetGeneration() {
+		did = "unchanged"
+	}
+	c.sayf("%s: %s", o, flags.did(did))
+	missing := targets.missingGroup(ctx, c)
+	switch {
+	case wait && !flags.dryRun && missing != nil:
+		return missing
+	case wait && !flags.dryRun:
+		return o.await(ctx, c, after)
+	case missing != nil:
+		c.notef("%s", missing)
+	}
+	return nil
+}
+
+// await waits until the rollout of the written generation is ready on every cluster that is online.
+func (o workOwner[T]) await(ctx context.Context, c call, written T) error {
+	return o.until(ctx, c, written, func(now T, exists bool) error {
+		if !exists || now.GetDeletionTimestamp() != nil {
+			return errors.New("it was deleted")
+		}
+		status := o.status(now)
+		ready, pending := progressOf(now, status.RolloutStatus)
+		switch {
+		case ready == nil:
+			return pending
+		case ready.Reason == v1alpha1.ReasonBadContent, ready.Reason == v1alpha1.ReasonFetchFailed,
+			ready.Reason == v1alpha1.ReasonPaused:
+			return errors.New(ready.Reason + ": " + printable(ready.Message))
+		case ready.Status != metav1.ConditionTrue:
+			return pending
+		}
+		for _, note := range status.Notes {
+			c.notef("%s: %s", o, printable(note))
+		}
+		if status.Commit != "" {
+			c.sayf("%s: commit %.12s: %s", o, status.Commit, ready.Message)
+		} else {
+			c.sayf("%s: %s", o, ready.Message)
+		}
+		return nil
+	})
+}
+
+// progressOf returns the Ready condition and the message to show while waiting. The condition is nil until the hub
+// has observed the current spec.
+func progressOf(owner metav1.Object, status v1alpha1.RolloutStatus) (*metav1.Condition, notYet) {
+	ready := meta.FindStatusCondition(status.Conditions, v1alpha1.ConditionReady)
+	if ready == nil || status.ObservedGeneration != owner.GetGeneration() {
+		return nil, notYet{step: "the hub has not processed it yet", advice: checkHub}
+	}
+	lines := []string{printable(ready.Message)}
+	for _, example := range status.Examples {
+		subject := strings.TrimSuffix(example.Cluster+"/"+example.Bundle, "/")
+		lines = append(lines, printable(fmt.Sprintf("%s: %s: %s", subject, example.State, example.Reason)))
+	}
+	return ready, notYet{step: lines[0], full: strings.Join(lines, "\n  ")}
+}
+
+// until calls check on each change to the written object, until check succeeds or fails for good.
+func (o workOwner[T]) until(ctx context.Context, c call, written T, check func(now T, exists bool) error) error {
+	w := newWatcher(ctx)
+	defer w.stop()
+	cache := watch(w, o.api(c), kube.Named(o.name))
+	err := cache.Wait(ctx)
+	if err == nil {
+		err = w.until(ctx, c.progress(o.String()), func() error {
+			var none T
+			now := cache.Get(o.namespace, o.name)
+			return check(now, now != none && now.GetUID() == written.GetUID())
+		})
+	}
+	if err != nil {
+		return fmt.Errorf("%s: %w", o, err)
+	}
+	return nil
+}
+
+type removalFlags struct {
+	writeFlags
+	wait, keep bool
+}
+
+func (f *removalFlags) bindRemoval(cmd *cobra.Command) {
+	f.bind(cmd)
+	cmd.Flags().BoolVar(&f.wait, "wait", false, "wait until every cluster has pruned or released the objects")
+	cmd.Flags().BoolVar(&f.keep, "keep-resources", false, "leave all objects on the clusters")
+}
+
+func (o workOwner[T]) remove(ctx context.Context, c call, flags removalFlags) error {
+	var none, remaining T
+	obj, err := o.get(ctx, c)
+	if err == nil && !flags.dryRun && flags.keep {
+		obj, err = o.setSpec(ctx, c, obj, "keepResources", true)
+	}
+	if err == nil && !flags.dryRun {
+		remaining, err = o.api(c).Delete(ctx, o.name, obj.GetUID())
+	}
+	if err == nil && remaining != none && !flags.wait {
+		c.sayf("%s: being deleted", o)
+		return nil
+	}
+	if err == nil && remaining != none {
+		err = o.until(ctx, c, obj, func(now T, exists bool) error {
+			if !exists {
+				return nil
+			}
+			_, pending := progressOf(now, o.status(now).RolloutStatus)
+			return pending
+		})
+	}
+	if err == nil {
+		c.sayf("%s: %s", o, flags.did("deleted"))
+	}
+	return err
+}
+
+// rolloutCells returns the READY, STATE and MESSAGE columns of `get deliveries` and `get repos`.
+func rolloutCells(owner metav1.Object, status v1alpha1.RolloutStatus) (ready, state, message string) {
+	ready = fmt.Sprintf("%d/%d", status.Clusters.Ready, status.Clusters.Total)
+	condition, pending := progressOf(owner, status)
+	switch {
+	case condition == nil:
+		return ready, unreported, pending.step
+	case condition.Status == metav1.ConditionTrue && status.Clusters.Stale == 0:
+		return ready, condition.Reason, ""
+	}
+	return ready, condition.Reason, workstate.Clip(condition.Message, 300)
+}
