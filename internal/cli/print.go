@@ -3,15 +3,15 @@ package cli
 import (
 	"fmt"
 	"io"
-	"regexp"
 	"slices"
 	"strings"
 	"sync"
 	"text/tabwriter"
-	"unicode"
 
 	"github.com/spf13/cobra"
 	"sigs.k8s.io/yaml"
+
+	"github.com/spokelet/spokelet/internal/platform/explain"
 )
 
 // printer writes whole lines, from any goroutine. Results go to standard
@@ -25,7 +25,10 @@ func newPrinter(cmd *cobra.Command) *printer {
 	return &printer{out: cmd.OutOrStdout(), err: cmd.ErrOrStderr()}
 }
 
-func (p *printer) sayf(format string, args ...any)  { p.line(p.out, fmt.Sprintf(format, args...)) }
+// sayf prints a result.
+func (p *printer) sayf(format string, args ...any) { p.line(p.out, fmt.Sprintf(format, args...)) }
+
+// notef prints progress or a note.
 func (p *printer) notef(format string, args ...any) { p.line(p.err, fmt.Sprintf(format, args...)) }
 
 func (p *printer) line(w io.Writer, text string) {
@@ -74,31 +77,11 @@ func checkOutput(format string, allowed ...string) error {
 	return fmt.Errorf("-o %q is not a format of this command: use %s", format, strings.Join(allowed, ", "))
 }
 
-// printable keeps text that others wrote on one line, and out of the terminal's control.
-func printable(text string) string {
-	return strings.Map(func(r rune) rune {
-		switch {
-		case unicode.IsSpace(r):
-			return ' '
-		case !unicode.IsGraphic(r):
-			return unicode.ReplacementChar
-		}
-		return r
-	}, text)
-}
+// printable makes untrusted text safe to print on a terminal.
+func printable(text string) string { return explain.Printable(text) }
 
-var plainWord = regexp.MustCompile(`^[\w@%+:,./-][\w@%+:,./=-]*$`)
+// shellWords quotes words for a command that the user is to paste.
+func shellWords(words ...string) string { return explain.ShellWords(words...) }
 
-// shellWords joins words so that a POSIX shell reads the same words back.
-func shellWords(words ...string) string {
-	quoted := make([]string, len(words))
-	for i, word := range words {
-		if quoted[i] = word; !plainWord.MatchString(word) {
-			quoted[i] = "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
-		}
-	}
-	return strings.Join(quoted, " ")
-}
-
-// csrName is a CSR's name, fit to be pasted. Whoever holds a token picks it freely.
+// csrName makes a CSR's name safe to print and to paste, since anyone with a join token can choose it.
 func csrName(name string) string { return printable(shellWords(name)) }
