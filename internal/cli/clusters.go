@@ -5,19 +5,14 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 	"sync"
 
 	"github.com/spf13/cobra"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 	clusterv1 "open-cluster-management.io/api/cluster/v1"
 
+	"github.com/spokelet/spokelet/internal/membership/accept"
 	"github.com/spokelet/spokelet/internal/platform/explain"
 	"github.com/spokelet/spokelet/internal/platform/kube"
-	"github.com/spokelet/spokelet/internal/platform/managedcluster"
-	"github.com/spokelet/spokelet/pkg/apis/ocm"
 	"github.com/spokelet/spokelet/pkg/auth"
 )
 
@@ -58,41 +53,13 @@ func (n clusterNames) each(c call, do func(name string) error) error {
 	return errors.Join(errs...)
 }
 
-// requestsOf selects the CSRs of clusters.
-func requestsOf(clusters ...string) kube.Selector {
-	return kube.Selector{Labels: fmt.Sprintf("%s in (%s),%s", clusterv1.ClusterNameLabelKey, strings.Join(clusters, ","), ocm.NotOfAnAddOn)}
-}
-
-// setAccepted leaves alone a cluster that was created again since it was read.
-func setAccepted(ctx context.Context, c call, cluster *clusterv1.ManagedCluster, accepted bool) error {
-	if cluster.Spec.HubAcceptsClient == accepted {
-		return nil
-	}
-	write := func(metadata metav1.ObjectMeta) error {
-		_, err := kube.ManagedClusters.On(c.client).Patch(ctx, cluster.Name, types.MergePatchType, struct {
-			Metadata metav1.ObjectMeta            `json:"metadata"`
-			Spec     clusterv1.ManagedClusterSpec `json:"spec"`
-		}{metadata, clusterv1.ManagedClusterSpec{HubAcceptsClient: accepted}})
-		return err
-	}
-	metadata := metav1.ObjectMeta{UID: cluster.UID}
-	if accepted {
-		metadata.ResourceVersion, metadata.Finalizers = cluster.ResourceVersion, managedcluster.AcceptedFinalizers(cluster)
-	}
-	err := write(metadata)
-	if apierrors.IsConflict(err) {
-		err = write(metav1.ObjectMeta{UID: cluster.UID}) // the hub adds the finalizer
-	}
-	if err != nil {
-		return fmt.Errorf("set hubAcceptsClient: %w", err)
-	}
-	return nil
-}
+func requestsOf(cluster string) kube.Selector { return auth.CSRsOf(cluster) }
 
 func getCluster(ctx context.Context, c call, name string) (*clusterv1.ManagedCluster, error) {
-	cluster, err := kube.ManagedClusters.On(c.client).Get(ctx, name)
-	if absent(err) {
-		return nil, fmt.Errorf("the hub has no cluster %q: `spokectl get clusters` lists those it has", name)
-	}
-	return cluster, err
+	return accept.GetCluster(ctx, c.client, name)
+}
+
+// filter returns the items of which keep is true, and leaves the slice unchanged.
+func filter[T any](items []T, keep func(T) bool) []T {
+	return slices.DeleteFunc(slices.Clone(items), func(item T) bool { return !keep(item) })
 }

@@ -3,18 +3,14 @@ package cli
 import (
 	"context"
 	"fmt"
-	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
-	certificatesv1 "k8s.io/api/certificates/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/spokelet/spokelet/internal/dashboard"
-	"github.com/spokelet/spokelet/internal/platform/explain"
 	"github.com/spokelet/spokelet/internal/platform/kube"
 	"github.com/spokelet/spokelet/internal/platform/reconcile"
-	"github.com/spokelet/spokelet/pkg/auth"
 )
 
 func dashboardCommand(t *target) *cobra.Command {
@@ -36,7 +32,7 @@ func dashboardCommand(t *target) *cobra.Command {
 				return err
 			}
 			ctx, fleet := cmd.Context(), dashboard.NewFleet(hub.client.URL("/").Host)
-			server, err := dashboard.Listen(ctx, port, fleet, desk{hub.client})
+			server, err := dashboard.Listen(ctx, port, fleet, dashboard.Hub{Client: hub.client})
 			if err != nil {
 				return err
 			}
@@ -49,47 +45,4 @@ func dashboardCommand(t *target) *cobra.Command {
 	}
 	cmd.Flags().Uint16Var(&port, "port", 0, "the port on 127.0.0.1 (default: any that is free)")
 	return cmd
-}
-
-// desk does for the page what the commands do for the terminal.
-type desk struct{ client *kube.Client }
-
-func (d desk) Inspect(ctx context.Context, cluster, work string) (*dashboard.Inspection, error) {
-	return dashboard.Inspect(ctx, d.client, cluster, work)
-}
-
-// Accept is `accept --csr`, which without --replace takes the name from nobody.
-func (d desk) Accept(ctx context.Context, shown dashboard.Shown) (string, error) {
-	return d.answer(ctx, shown, func(c call) error {
-		o := acceptOptions{clusters: clusterNames{shown.Cluster}, csr: shown.CSR, signTimeout: 15 * time.Second}
-		o.only = func(csr *certificatesv1.CertificateSigningRequest) bool { return waitsAsShown(csr, shown) }
-		return o.run(ctx, c)
-	})
-}
-
-// Deny is the part of `deny` that answers requests. The rest would cut off
-// the name's holder, whom the request may be trying to displace.
-func (d desk) Deny(ctx context.Context, shown dashboard.Shown) (string, error) {
-	return d.answer(ctx, shown, func(c call) error {
-		return new(writeFlags).denyRequests(ctx, c, kube.Named(shown.CSR), "OperatorDenied", "Denied in spokectl dashboard.",
-			func(csr *certificatesv1.CertificateSigningRequest) bool { return waitsAsShown(csr, shown) })
-	})
-}
-
-// answer returns what the command would have printed.
-func (d desk) answer(ctx context.Context, shown dashboard.Shown, do func(call) error) (string, error) {
-	csr, err := kube.CSRs.On(d.client).Get(ctx, shown.CSR)
-	if absent(err) || err == nil && !waitsAsShown(csr, shown) {
-		err = fmt.Errorf("the request %s has been answered or has changed since it was shown, so nothing was done", csrName(shown.CSR))
-	}
-	var said strings.Builder
-	if err == nil {
-		err = do(call{printer: &printer{out: &said, err: &said}, client: d.client})
-	}
-	return strings.TrimSpace(said.String()), explain.Hub(d.client.Host(), err)
-}
-
-func waitsAsShown(csr *certificatesv1.CertificateSigningRequest, shown dashboard.Shown) bool {
-	request, err := auth.ParseRequest(csr)
-	return err == nil && auth.Verdict(csr) == nil && dashboard.Show(request) == shown
 }

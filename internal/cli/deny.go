@@ -2,14 +2,10 @@ package cli
 
 import (
 	"context"
-	"fmt"
 
 	"github.com/spf13/cobra"
-	certificatesv1 "k8s.io/api/certificates/v1"
-	clusterv1 "open-cluster-management.io/api/cluster/v1"
 
-	"github.com/spokelet/spokelet/internal/platform/kube"
-	"github.com/spokelet/spokelet/pkg/auth"
+	"github.com/spokelet/spokelet/internal/membership/accept"
 )
 
 type denyOptions struct {
@@ -20,7 +16,8 @@ type denyOptions struct {
 func denyCommand(t *target) *cobra.Command {
 	var o denyOptions
 	cmd := &cobra.Command{
-		Use: "deny --clusters NAME,...", Short: "Withdraw the rights of clusters, and deny their requests; workloads stay", Args: noArgs,
+		Use: "deny --clusters NAME,...", Args: noArgs,
+		Short: "Withdraw the rights of clusters, and deny their requests; workloads stay",
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			if err := o.clusters.complete(); err != nil {
 				return err
@@ -36,36 +33,16 @@ func denyCommand(t *target) *cobra.Command {
 }
 
 func (o *denyOptions) deny(ctx context.Context, c call, name string) error {
-	cluster, err := getCluster(ctx, c, name)
-	if err != nil {
-		return err
+	result, err := accept.Deny(ctx, c.client, name, o.dryRun)
+	if result.ClusterDenied {
+		c.sayf("%s: %s", name, o.did("denied"))
 	}
-	if !o.dryRun {
-		if err := setAccepted(ctx, c, cluster, false); err != nil {
-			return err
-		}
-	}
-	c.sayf("%s: %s", name, o.did("denied"))
-	return o.denyRequests(ctx, c, requestsOf(name), "OperatorDenied", "Denied with spokectl deny.", func(*certificatesv1.CertificateSigningRequest) bool { return true })
+	o.printDenied(c, result.CSRs)
+	return err
 }
 
-// denyRequests denies the selected CSRs that match and have no verdict.
-func (f *writeFlags) denyRequests(ctx context.Context, c call, selector kube.Selector, reason, message string, match func(*certificatesv1.CertificateSigningRequest) bool) error {
-	api := kube.CSRs.On(c.client)
-	csrs, err := api.List(ctx, selector)
-	if err != nil {
-		return fmt.Errorf("list its requests: %w", err)
-	}
+func (f *writeFlags) printDenied(c call, csrs []accept.DeniedCSR) {
 	for _, csr := range csrs {
-		if auth.Verdict(csr) != nil || !match(csr) {
-			continue
-		}
-		if !f.dryRun {
-			if _, err := api.Update(ctx, auth.WithVerdict(csr, certificatesv1.CertificateDenied, reason, message), "approval"); err != nil {
-				return fmt.Errorf("deny CSR %s: %w", csrName(csr.Name), err)
-			}
-		}
-		c.sayf("%s: CSR %s %s", csr.Labels[clusterv1.ClusterNameLabelKey], csrName(csr.Name), f.did("denied"))
+		c.sayf("%s: CSR %s %s", csr.Cluster, accept.CSRName(csr.Name), f.did("denied"))
 	}
-	return nil
 }

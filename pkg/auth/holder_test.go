@@ -81,7 +81,7 @@ func TestNextIdentity(t *testing.T) {
 		"deleted before any is signed":  {record{}, deleting(first), requests{approved("a", 2)}, held("", nil, "a")},
 		"deleted and made again unseen": {held("a", first), second, requests{issued("a", 2), issued("b", 3), issued("c", 11)}, held("c", second, "a", "b")},
 	} {
-		assert.Equal(t, test.want, nextIdentity(test.before, test.cluster, test.requests), name)
+		assert.Equal(t, test.want, nextRecord(test.before, test.cluster, test.requests), name)
 	}
 }
 
@@ -122,9 +122,9 @@ func TestIdentityOverHistories(t *testing.T) {
 				requests = slices.Delete(requests, i, i+1)
 			},
 			"reconcile": func(t *rapid.T) {
-				next := nextIdentity(stored, cluster, requests)
-				require.Equal(t, next, nextIdentity(stored, cluster, rapid.Permutation(requests).Draw(t, "order")), "order matters")
-				require.Equal(t, next, nextIdentity(next, cluster, requests), "it does not settle")
+				next := nextRecord(stored, cluster, requests)
+				require.Equal(t, next, nextRecord(stored, cluster, rapid.Permutation(requests).Draw(t, "order")), "order matters")
+				require.Equal(t, next, nextRecord(next, cluster, requests), "it does not settle")
 				require.Subset(t, next.Retired, stored.Retired)
 				if stored.User != "" && next.User != stored.User {
 					lost[stored.User] = true
@@ -155,25 +155,25 @@ func TestKeysOfTheHolder(t *testing.T) {
 	}
 	cluster := createdAt(1)
 	requests := []Request{keyed("a", "1", 2), keyed("a", "2", 3), keyed("a", "3", 4)}
-	held := nextIdentity(record{}, cluster, requests)
+	held := nextRecord(record{}, cluster, requests)
 	assert.Equal(t, []string{"2", "3"}, held.Keys)
-	assert.Equal(t, held, nextIdentity(held, cluster, requests))
-	assert.Equal(t, held, nextIdentity(held, cluster, nil), "CSRs are collected after an hour")
+	assert.Equal(t, held, nextRecord(held, cluster, requests))
+	assert.Equal(t, held, nextRecord(held, cluster, nil), "CSRs are collected after an hour")
 
 	replayed := keyed("a", "2", 5)
 	replayed.CSR.Status.Conditions[0].Reason = v1alpha1.ReasonKeyProven
-	assert.Equal(t, held, nextIdentity(held, cluster, []Request{replayed}))
-	assert.Equal(t, []string{"9"}, nextIdentity(held, cluster, append(requests, keyed("b", "9", 6))).Keys)
-	assert.Empty(t, nextIdentity(held, nil, requests).Keys)
+	assert.Equal(t, held, nextRecord(held, cluster, []Request{replayed}))
+	assert.Equal(t, []string{"9"}, nextRecord(held, cluster, append(requests, keyed("b", "9", 6))).Keys)
+	assert.Empty(t, nextRecord(held, nil, requests).Keys)
 }
 
 func TestRestoredRecord(t *testing.T) {
 	released := record{User: userOf("a"), ClusterUID: "1"}
-	held := Holder("first", released, createdAt(1), nil)
+	held := nextRecordOnHub("first", released, createdAt(1), nil)
 	assert.Equal(t, record{User: userOf("a"), ClusterUID: "1", HubUID: "first"}, held)
-	assert.Empty(t, Holder("first", held, createdAt(2), nil).User, "made again on the same hub")
-	assert.Empty(t, Holder("second", released, createdAt(2), nil).User, "no telling where it is from")
-	assert.Equal(t, held, Holder("second", held, nil, nil))
-	assert.Equal(t, held.User, Holder("", held, createdAt(2), nil).User, "the hub's UID is unknown")
-	assert.Equal(t, record{User: userOf("a"), ClusterUID: "2", HubUID: "second"}, Holder("second", held, createdAt(2), nil))
+	assert.Empty(t, nextRecordOnHub("first", held, createdAt(2), nil).User, "made again on the same hub")
+	assert.Empty(t, nextRecordOnHub("second", released, createdAt(2), nil).User, "no telling where it is from")
+	assert.Equal(t, held, nextRecordOnHub("second", held, nil, nil))
+	assert.Equal(t, held.User, nextRecordOnHub("", held, createdAt(2), nil).User, "the hub's UID is unknown")
+	assert.Equal(t, record{User: userOf("a"), ClusterUID: "2", HubUID: "second"}, nextRecordOnHub("second", held, createdAt(2), nil))
 }

@@ -109,6 +109,16 @@ func ParseRequest(csr *certificatesv1.CertificateSigningRequest) (Request, error
 	return request, err
 }
 
+// ParseRequests returns the CSRs that ParseRequest finds well-formed.
+func ParseRequests(csrs []*certificatesv1.CertificateSigningRequest) (requests []Request) {
+	for _, csr := range csrs {
+		if request, err := ParseRequest(csr); err == nil {
+			requests = append(requests, request)
+		}
+	}
+	return requests
+}
+
 // parseClientRequest checks what the requests of agents and of add-ons have in common.
 func parseClientRequest(csr *certificatesv1.CertificateSigningRequest) (*x509.CertificateRequest, error) {
 	if size := len(csr.Spec.Request); size > MaxRequestBytes {
@@ -135,6 +145,25 @@ func (r Request) IsRenewal() bool {
 	return r.CSR.Spec.Username == r.User() &&
 		sets.New(r.CSR.Spec.Groups...).Delete(allAuthenticated).Equal(sets.New(r.groups...))
 }
+
+// SubmittedByAgent reports whether the CSR was submitted with an agent's certificate, and not with a join token.
+func (r Request) SubmittedByAgent() bool {
+	_, isAgent := ParseUser(r.CSR.Spec.Username)
+	return isAgent
+}
+
+// AsksToJoin reports whether the request is one that an operator may be asked to approve. That leaves out an agent's
+// renewals, which the hub answers, and includes an agent that shows a certificate that the hub has not recorded.
+func (r Request) AsksToJoin() bool { return !r.SubmittedByAgent() || r.ShowsCertificate() }
+
+// IsApproved reports whether the CSR is approved, and has not failed since.
+func (r Request) IsApproved() bool {
+	verdict := Verdict(r.CSR)
+	return verdict != nil && verdict.Type == certificatesv1.CertificateApproved
+}
+
+// IsSigned reports whether the CSR has its certificate.
+func (r Request) IsSigned() bool { return len(r.CSR.Status.Certificate) > 0 }
 
 // Verdict returns a CSR's Denied or Failed condition, else its Approved one,
 // else nil.

@@ -87,7 +87,7 @@ func (c *controller) reconcile(ctx context.Context, name string) (time.Duration,
 	if wait, err := c.departures.Drain(ctx, name, cluster); wait > 0 {
 		return wait, err
 	}
-	user, cluster, unbound := c.bindIdentity(ctx, name, cluster)
+	user, cluster, unbound := c.recordHolder(ctx, name, cluster)
 	accepted := cluster != nil && cluster.DeletionTimestamp == nil && cluster.Spec.HubAcceptsClient
 	if accepted {
 		// Only a withdrawal goes ahead on an identity that is in doubt.

@@ -17,52 +17,55 @@ import (
 	"github.com/spokelet/spokelet/pkg/auth"
 )
 
-// bindIdentity stores who holds the cluster's rights before any is granted. It
-// returns the stored user, if there is one, and the latest state of the cluster.
-func (c *controller) bindIdentity(ctx context.Context, name string, cached *clusterv1.ManagedCluster) (string, *clusterv1.ManagedCluster, error) {
-	record := &v1alpha1.ClusterIdentity{ObjectMeta: metav1.ObjectMeta{Name: name}}
-	if stored := c.identities.Get("", name); stored != nil {
-		*record = *stored
+// recordHolder stores who holds the cluster's name, which must happen before any right is granted. It returns the
+// user that is stored, which may be empty, and the latest known state of the cluster. It does so even on an error.
+func (c *controller) recordHolder(
+	ctx context.Context, name string, cached *clusterv1.ManagedCluster,
+) (user string, _ *clusterv1.ManagedCluster, err error) {
+	known := auth.Name{Cluster: cached, Identity: c.identities.Get("", name), Requests: c.requests.Of(name)}
+	identity := &v1alpha1.ClusterIdentity{ObjectMeta: metav1.ObjectMeta{Name: name}}
+	if known.Identity != nil {
+		*identity = *known.Identity
 	}
-	before, requests := record.Spec, c.requests.Of(name)
-	hub, err := c.hubUID(ctx)
-	if err != nil {
-		return before.User, cached, err
+	stored := identity.Spec
+	if known.HubUID, err = c.hubUID(ctx); err != nil {
+		return stored.User, cached, err
 	}
-	if equality.Semantic.DeepEqual(auth.Holder(hub, before, cached, requests), before) {
-		return before.User, cached, nil
+	if equality.Semantic.DeepEqual(auth.Holder(known).Record, stored) {
+		return stored.User, cached, nil
 	}
-	// Retiring cannot be undone, so a cache that may lag is not enough.
-	cluster, err := kube.ManagedClusters.On(c.hub.Client).Get(ctx, name)
+
+	// Retiring a user cannot be undone, so decide again with the cluster as the API server has it now.
+	known.Cluster, err = kube.ManagedClusters.On(c.hub.Client).Get(ctx, name)
 	if err != nil && !apierrors.IsNotFound(err) {
-		return before.User, cached, fmt.Errorf("read cluster: %w", err)
+		return stored.User, cached, fmt.Errorf("read cluster: %w", err)
 	}
-	next := auth.Holder(hub, before, cluster, requests)
-	if equality.Semantic.DeepEqual(next, before) {
-		return before.User, cluster, nil
+	next := auth.Holder(known).Record
+	if equality.Semantic.DeepEqual(next, stored) {
+		return stored.User, known.Cluster, nil
 	}
-	record.Spec = next
-	if api := kube.ClusterIdentities.On(c.hub.Client); record.ResourceVersion == "" {
-		record, err = api.Create(ctx, record)
+	identity.Spec = next
+	if api := kube.ClusterIdentities.On(c.hub.Client); known.Identity == nil {
+		identity, err = api.Create(ctx, identity)
 	} else {
-		record, err = api.Update(ctx, record)
+		identity, err = api.Update(ctx, identity)
 	}
 	if err != nil {
-		return before.User, cluster, fmt.Errorf("record identity: %w", err)
+		return stored.User, known.Cluster, fmt.Errorf("record identity: %w", err)
 	}
-	c.identities.Store(record)
-	c.hub.Log.Info("identity changed", zap.String("cluster", name), zap.String("user", next.User), zap.String("retired", strings.Join(next.Retired, ",")))
-	return next.User, cluster, nil
+	c.identities.Store(identity)
+	c.hub.Log.Info("identity changed", zap.String("cluster", name), zap.String("user", next.User),
+		zap.String("retired", strings.Join(next.Retired, ",")))
+	return next.User, known.Cluster, nil
 }
 
 func (c *controller) hubUID(ctx context.Context) (types.UID, error) {
 	if known := c.uid.Load(); known != nil {
 		return *known, nil
 	}
-	system, err := kube.Namespaces.On(c.hub.Client).Get(ctx, metav1.NamespaceSystem)
-	if err != nil {
-		return "", fmt.Errorf("read the hub's UID: %w", err)
+	uid, err := auth.ReadHubUID(ctx, c.hub.Client)
+	if err == nil {
+		c.uid.Store(&uid)
 	}
-	c.uid.Store(&system.UID)
-	return system.UID, nil
+	return uid, err
 }

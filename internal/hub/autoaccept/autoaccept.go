@@ -1,5 +1,8 @@
-// Package autoaccept admits the clusters that an operator has provided for:
-// by a token that accepts them, by a client id, or by an approval that the hub missed.
+// Package autoaccept approves, without an operator, the CSRs of clusters that an operator has provided for: with a
+// join token that accepts clusters, with a client id, or with an approval that the hub's controllers missed.
+//
+// It only ever gives away a name that auth.Holder finds free, and never replaces a holder. It also deletes the
+// records of expired join tokens.
 package autoaccept
 
 import (
@@ -17,6 +20,7 @@ import (
 
 	"github.com/spokelet/spokelet/internal/delivery/worksummary"
 	"github.com/spokelet/spokelet/internal/hub/state"
+	"github.com/spokelet/spokelet/internal/membership/accept"
 	"github.com/spokelet/spokelet/internal/membership/jointoken"
 	"github.com/spokelet/spokelet/internal/platform/kube"
 	"github.com/spokelet/spokelet/internal/platform/reconcile"
@@ -26,8 +30,8 @@ import (
 )
 
 const (
-	// recordKey starts the loop's keys that name a token's Secret, not a cluster.
-	recordKey = "/"
+	// secretKeyPrefix marks a key of the loop that names a join token's Secret. Every other key names a cluster.
+	secretKeyPrefix = "/"
 	// keepExpired lets `spokectl token list` explain a token that has just stopped working.
 	keepExpired = 24 * time.Hour
 )
@@ -39,20 +43,22 @@ type controller struct {
 	requests   *state.Requests
 	secrets    *state.Shared[*corev1.Secret]
 
-	// byCredential has the name of each token's Secret.
+	// byCredential maps each join token's Credential to the name of its Secret.
 	byCredential sync.Map
-	// spending keeps the uses of a batch from conflicting with each other.
-	spending sync.Mutex
+	// counting keeps clusters that share a join token from updating its record at the same time.
+	counting sync.Mutex
 }
 
-// New returns the job's loop.
+// New returns the controller's loop.
 func New(hub *state.Hub) *reconcile.Loop {
 	c := &controller{
 		hub: hub, clusters: hub.Clusters(), identities: hub.Identities(), requests: hub.Requests(),
 		secrets: state.WatchIn(hub, kube.Secrets, ocm.HubNamespace, jointoken.Selector),
 	}
-	loop := reconcile.New(reconcile.Options{Name: "invitation", Workers: 8, Log: hub.Log}, func(ctx context.Context, key string) (time.Duration, error) {
-		if secret, ok := strings.CutPrefix(key, recordKey); ok {
+	// The loop's name is a label of the hub's metrics, so it does not follow the name of the package.
+	options := reconcile.Options{Name: "invitation", Workers: 8, Log: hub.Log}
+	loop := reconcile.New(options, func(ctx context.Context, key string) (time.Duration, error) {
+		if secret, ok := strings.CutPrefix(key, secretKeyPrefix); ok {
 			return c.expire(ctx, secret)
 		}
 		return 0, c.reconcile(ctx, key)
@@ -67,12 +73,13 @@ func New(hub *state.Hub) *reconcile.Loop {
 		}
 	})
 	c.secrets.OnChange(func(change kube.Change[*corev1.Secret]) {
-		loop.Add(recordKey + change.New.Name)
+		loop.Add(secretKeyPrefix + change.New.Name)
 		switch record := jointoken.Parse(change.New); {
 		case record == nil || record.Credential == "":
 		case change.Deleted:
 			c.byCredential.Delete(record.Credential)
 		default:
+			// A CSR can reach this controller before the record of its token does.
 			if _, known := c.byCredential.Swap(record.Credential, change.New.Name); !known {
 				for _, cluster := range c.requests.Unanswered() {
 					loop.Add(cluster)
@@ -101,19 +108,20 @@ func (c *controller) tokenOf(request auth.Request) *jointoken.Record {
 }
 
 func (c *controller) reconcile(ctx context.Context, cluster string) error {
-	n := name{cluster: c.clusters.Get("", cluster), requests: slices.SortedFunc(slices.Values(c.requests.Of(cluster)), auth.ByAge)}
-	if identity := c.identities.Get("", cluster); identity != nil {
-		n.identity = identity.Spec
+	// The name has no HubUID, so a recorded holder counts until the acceptance controller has retired it.
+	name := auth.Name{
+		Cluster: c.clusters.Get("", cluster), Identity: c.identities.Get("", cluster), Requests: c.requests.Of(cluster),
 	}
-	for _, request := range n.requests {
+	slices.SortFunc(name.Requests, auth.ByAge)
+	for _, request := range name.Requests {
 		if auth.Verdict(request.CSR) != nil {
 			continue
 		}
-		switch by, denial := n.decide(request, c.tokenOf(request)); {
+		switch by, denial := decide(name, request, c.tokenOf(request)); {
 		case denial != "":
-			return c.requests.Answer(ctx, request, certificatesv1.CertificateDenied, v1alpha1.ReasonNotInvited, denial)
+			return c.deny(ctx, request, denial)
 		case by != none:
-			if admitted, err := c.admit(ctx, n, request, by); admitted || err != nil {
+			if approved, err := c.approve(ctx, name, request, by); approved || err != nil {
 				return err
 			}
 		}
@@ -121,44 +129,53 @@ func (c *controller) reconcile(ctx context.Context, cluster string) error {
 	return nil
 }
 
-// admit spends the token before anything is granted, so a crash can lose a use but never add one.
-func (c *controller) admit(ctx context.Context, n name, request auth.Request, by ground) (bool, error) {
-	if inherits, err := c.inherits(ctx, request.Cluster, by); inherits || err != nil {
+func (c *controller) deny(ctx context.Context, request auth.Request, message string) error {
+	return c.requests.Answer(ctx, request, certificatesv1.CertificateDenied, v1alpha1.ReasonNotInvited, message)
+}
+
+// approve reserves the name and approves the request, unless a last check finds the name unavailable. It counts the
+// use of a join token before it grants anything, so a crash can waste a use but never allow an extra one.
+func (c *controller) approve(ctx context.Context, name auth.Name, request auth.Request, by credential) (bool, error) {
+	if err := c.readNamespace(ctx, &name, by); err != nil {
 		return false, err
 	}
-	grant, message := jointoken.Grant{Claim: jointoken.ClaimOf(request)}, ""
+	if still, _ := decide(name, request, c.tokenOf(request)); still != by {
+		return false, nil
+	}
+	reservation, message := accept.Reservation{For: request.Applicant()}, ""
 	switch by {
-	case byClientID:
+	case clientID:
 		message = "The agent has the cluster's client id."
-	case byCertificate:
+	case certificate:
 		message = "The agent has a certificate that was approved for this cluster."
 	default:
-		token, err := c.spend(ctx, n, request)
+		token, err := c.countUse(ctx, name, request)
 		if token == nil {
 			return false, err
 		}
-		grant.Accept, grant.Labels, message = true, token.Labels, "Token "+token.ID+" admits the cluster."
+		reservation.Accept, reservation.Labels = true, token.Labels
+		message = "Token " + token.ID + " admits the cluster."
 	}
-	if _, err := grant.Write(ctx, c.hub.Client, n.cluster); err != nil {
-		return false, fmt.Errorf("claim the name: %w", err)
+	if _, err := reservation.Write(ctx, c.hub.Client, name.Cluster); err != nil {
+		return false, err
 	}
 	return true, c.requests.Answer(ctx, request, certificatesv1.CertificateApproved, v1alpha1.ReasonInvited, message)
 }
 
-// spend returns the token, or nil if it no longer admits the request.
-func (c *controller) spend(ctx context.Context, n name, request auth.Request) (*jointoken.Record, error) {
-	c.spending.Lock()
-	defer c.spending.Unlock()
+// countUse counts a request as a use of its join token. It returns the token, or nil if that no longer allows it.
+func (c *controller) countUse(ctx context.Context, name auth.Name, request auth.Request) (*jointoken.Record, error) {
+	c.counting.Lock()
+	defer c.counting.Unlock()
 	token := c.tokenOf(request)
-	switch by, denial := n.decide(request, token); {
+	switch by, denial := decide(name, request, token); {
 	case denial != "":
-		return nil, c.requests.Answer(ctx, request, certificatesv1.CertificateDenied, v1alpha1.ReasonNotInvited, denial)
+		return nil, c.deny(ctx, request, denial)
 	case by == none:
 		return nil, nil
-	case slices.Contains(token.Claims, jointoken.ClaimOf(request)):
+	case slices.Contains(token.UsedBy, request.Applicant()):
 		return token, nil
 	}
-	token.Use(jointoken.ClaimOf(request))
+	token.Use(request.Applicant())
 	saved, err := token.Save(ctx, c.hub.Client)
 	if err != nil {
 		return nil, fmt.Errorf("count a use of token %s: %w", token.ID, err)
@@ -167,23 +184,31 @@ func (c *controller) spend(ctx context.Context, n name, request auth.Request) (*
 	return token, nil
 }
 
-// inherits reports whether the name would give a cluster what was not meant for
-// it: an earlier cluster's works or, for a batch, any namespace in use.
-func (c *controller) inherits(ctx context.Context, cluster string, by ground) (bool, error) {
-	selector := kube.Selector{Labels: v1alpha1.LabelLeftBehind}
-	if by == byBatch {
-		namespace, err := kube.Namespaces.On(c.hub.Client).Get(ctx, cluster)
-		if apierrors.IsNotFound(err) {
-			return false, nil
-		} else if err != nil || namespace.Labels[clusterv1.ClusterNameLabelKey] != cluster {
-			return true, err
-		}
-		selector = kube.Selector{}
+// readNamespace adds to name what its namespace on the hub contains. That costs requests, so it is read only when
+// a CSR is about to be approved, and only as far as it matters for the credential.
+func (c *controller) readNamespace(ctx context.Context, name *auth.Name, by credential) error {
+	cluster := name.Cluster.Name
+	works := kube.Metadata(kube.ManifestWorks).On(c.hub.Client).In(cluster)
+	if by != anyNameToken {
+		leftover, err := works.List(ctx, kube.Selector{Labels: v1alpha1.LabelLeftBehind})
+		name.LeftoverWorks = len(leftover)
+		return err
 	}
-	works, err := kube.Metadata(kube.ManifestWorks).On(c.hub.Client).In(cluster).List(ctx, selector)
-	return len(works) > 0, err
+	switch namespace, err := kube.Namespaces.On(c.hub.Client).Get(ctx, cluster); {
+	case apierrors.IsNotFound(err):
+		return nil
+	case err != nil:
+		return err
+	case namespace.Labels[clusterv1.ClusterNameLabelKey] != cluster:
+		name.NamespaceInUse = true
+		return nil
+	}
+	all, err := works.List(ctx, kube.Selector{})
+	name.NamespaceInUse = len(all) > 0
+	return err
 }
 
+// expire deletes a join token's record once the token has been expired for keepExpired.
 func (c *controller) expire(ctx context.Context, secret string) (time.Duration, error) {
 	record := c.record(secret)
 	if record == nil {

@@ -44,64 +44,66 @@ func TestDecide(t *testing.T) {
 
 	batch, named := &jointoken.Record{Terms: jointoken.Terms{Uses: 2}}, &jointoken.Record{Terms: jointoken.Terms{Uses: 1, ClusterName: "east"}}
 	spent := &jointoken.Record{Terms: named.Terms, Used: 1}
-	halfDone := &jointoken.Record{Terms: batch.Terms, Used: 2, Claims: []jointoken.Claim{jointoken.ClaimOf(own)}}
-	before := func(other auth.Request) func(*name) { return func(n *name) { n.requests = []auth.Request{other, own} } }
-	claimed := func(uid string, by auth.Request, retired ...string) func(*name) {
-		return func(n *name) {
-			n.cluster.UID, n.identity.Retired = "uid", retired
-			n.cluster.Annotations = map[string]string{"spokelet.io/claim": uid + " " + by.Key + " " + by.User()}
+	halfDone := &jointoken.Record{Terms: batch.Terms, Used: 2, UsedBy: []auth.Applicant{own.Applicant()}}
+	before := func(other auth.Request) func(*auth.Name) {
+		return func(n *auth.Name) { n.Requests = []auth.Request{other, own} }
+	}
+	reserved := func(uid string, by auth.Request, retired ...string) func(*auth.Name) {
+		return func(n *auth.Name) {
+			n.Cluster.UID, n.Identity.Spec.Retired = "uid", retired
+			n.Cluster.Annotations = map[string]string{"spokelet.io/claim": uid + " " + by.Key + " " + by.User()}
 		}
 	}
-	free := func(*name) {}
+	free := func(*auth.Name) {}
 	for title, test := range map[string]struct {
-		change func(*name)
+		change func(*auth.Name)
 		token  *jointoken.Record
-		want   ground
+		want   credential
 		denial string
 	}{
 		"no record":            {free, nil, none, ""},
 		"a plain token":        {free, &jointoken.Record{}, none, ""},
-		"named":                {free, named, byName, ""},
+		"named":                {free, named, namedToken, ""},
 		"another name":         {free, &jointoken.Record{Terms: jointoken.Terms{ClusterName: "west"}}, none, "only the cluster"},
 		"used up":              {free, spent, none, "used up"},
-		"used up, its holder":  {func(n *name) { n.identity.User = own.User() }, spent, none, ""},
-		"spent before a crash": {func(n *name) { n.cluster.Spec.HubAcceptsClient = true }, halfDone, byName, ""},
-		"its key, a new name":  {free, &jointoken.Record{Terms: named.Terms, Used: 1, Claims: []jointoken.Claim{{User: rival.User(), Key: own.Key}}}, none, "used up"},
-		"batch":                {free, batch, byBatch, ""},
-		"no cluster":           {func(n *name) { n.cluster = nil }, named, none, ""},
-		"being deleted":        {func(n *name) { n.cluster.DeletionTimestamp = &metav1.Time{} }, named, none, ""},
-		"held":                 {func(n *name) { n.identity.User = rival.User() }, named, none, ""},
-		"claimed":              {claimed("uid", rival), named, none, ""},
-		"claimed and denied": {func(n *name) {
-			claimed("uid", rival)(n)
+		"used up, its holder":  {func(n *auth.Name) { n.Identity.Spec.User = own.User() }, spent, none, ""},
+		"spent before a crash": {func(n *auth.Name) { n.Cluster.Spec.HubAcceptsClient = true }, halfDone, namedToken, ""},
+		"its key, a new name":  {free, &jointoken.Record{Terms: named.Terms, Used: 1, UsedBy: []auth.Applicant{{User: rival.User(), Key: own.Key}}}, none, "used up"},
+		"batch":                {free, batch, anyNameToken, ""},
+		"no cluster":           {func(n *auth.Name) { n.Cluster = nil }, named, none, ""},
+		"being deleted":        {func(n *auth.Name) { n.Cluster.DeletionTimestamp = &metav1.Time{} }, named, none, ""},
+		"held":                 {func(n *auth.Name) { n.Identity.Spec.User = rival.User() }, named, none, ""},
+		"reserved":             {reserved("uid", rival), named, none, ""},
+		"reserved and denied": {func(n *auth.Name) {
+			reserved("uid", rival)(n)
 			before(answered(rival, certificatesv1.CertificateDenied, "OperatorDenied"))(n)
-		}, named, byName, ""},
-		"claimed for itself":  {claimed("uid", own), named, byName, ""},
-		"claimed on a copy":   {claimed("other", rival), named, byName, ""},
-		"claimed and retired": {claimed("uid", rival, rival.User()), named, byName, ""},
-		"about to be held":    {before(answered(rival, certificatesv1.CertificateApproved, "")), named, none, ""},
-		"held on a stock hub": {func(n *name) {
-			n.cluster.Status.Conditions = []metav1.Condition{{Type: clusterv1.ManagedClusterConditionJoined}}
+		}, named, namedToken, ""},
+		"reserved for itself":  {reserved("uid", own), named, namedToken, ""},
+		"reserved on a copy":   {reserved("other", rival), named, namedToken, ""},
+		"reserved and retired": {reserved("uid", rival, rival.User()), named, namedToken, ""},
+		"about to be held":     {before(answered(rival, certificatesv1.CertificateApproved, "")), named, none, ""},
+		"held on a stock hub": {func(n *auth.Name) {
+			n.Cluster.Status.Conditions = []metav1.Condition{{Type: clusterv1.ManagedClusterConditionJoined}}
 		}, named, none, ""},
-		"used again": {func(n *name) {
+		"used again": {func(n *auth.Name) {
 			before(answered(rival, certificatesv1.CertificateApproved, ""))(n)
-			n.identity.Retired = []string{rival.User()}
-		}, batch, byBatch, ""},
-		"lay in wait": {func(n *name) {
-			n.identity.Retired, n.cluster.CreationTimestamp = []string{rival.User()}, metav1.Unix(30, 0)
+			n.Identity.Spec.Retired = []string{rival.User()}
+		}, batch, anyNameToken, ""},
+		"lay in wait": {func(n *auth.Name) {
+			n.Identity.Spec.Retired, n.Cluster.CreationTimestamp = []string{rival.User()}, metav1.Unix(30, 0)
 		}, batch, none, ""},
-		"retired":                {func(n *name) { n.identity.Retired = []string{own.User()} }, named, none, ""},
+		"retired":                {func(n *auth.Name) { n.Identity.Spec.Retired = []string{own.User()} }, named, none, ""},
 		"batch, asked for first": {before(rival), batch, none, ""},
 		"batch, denied":          {before(answered(rival, certificatesv1.CertificateDenied, "OperatorDenied")), batch, none, ""},
-		"batch, a failed try":    {before(answered(rival, certificatesv1.CertificateDenied, v1alpha1.ReasonNotInvited)), batch, byBatch, ""},
-		"batch, labelled":        {func(n *name) { n.cluster.Labels = map[string]string{"env": "prod"} }, batch, none, ""},
-		"named, asked for first": {before(rival), named, byName, ""},
-		"client id":              {func(n *name) { n.cluster.Labels = withID }, nil, byClientID, ""},
-		"client id, held":        {func(n *name) { n.cluster.Labels, n.identity.User = withID, rival.User() }, nil, none, ""},
+		"batch, a failed try":    {before(answered(rival, certificatesv1.CertificateDenied, v1alpha1.ReasonNotInvited)), batch, anyNameToken, ""},
+		"batch, labelled":        {func(n *auth.Name) { n.Cluster.Labels = map[string]string{"env": "prod"} }, batch, none, ""},
+		"named, asked for first": {before(rival), named, namedToken, ""},
+		"client id":              {func(n *auth.Name) { n.Cluster.Labels = withID }, nil, clientID, ""},
+		"client id, held":        {func(n *auth.Name) { n.Cluster.Labels, n.Identity.Spec.User = withID, rival.User() }, nil, none, ""},
 	} {
-		n := name{cluster: &clusterv1.ManagedCluster{ObjectMeta: metav1.ObjectMeta{CreationTimestamp: metav1.Unix(10, 0)}}, requests: []auth.Request{own}}
+		n := auth.Name{Identity: &v1alpha1.ClusterIdentity{}, Cluster: &clusterv1.ManagedCluster{ObjectMeta: metav1.ObjectMeta{CreationTimestamp: metav1.Unix(10, 0)}}, Requests: []auth.Request{own}}
 		test.change(&n)
-		got, denial := n.decide(own, test.token)
+		got, denial := decide(n, own, test.token)
 		assert.Equal(t, test.want, got, title)
 		assert.Contains(t, denial, test.denial, title)
 		assert.Equal(t, test.denial == "", denial == "", title)

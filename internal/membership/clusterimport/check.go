@@ -2,6 +2,7 @@ package clusterimport
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -20,8 +21,8 @@ import (
 
 var errOtherHub = errors.New("the cluster belongs to another hub: run `spokectl unjoin` on it first")
 
-// Check returns why the import is refused, or else whether the cluster is a
-// member under that name already. It changes nothing.
+// Check returns an error if the import must be refused. Otherwise it reports whether the cluster has already joined
+// this hub under that name. It changes nothing.
 func (i Import) Check(ctx context.Context) (member bool, err error) {
 	if err := auth.ValidateClusterName(i.Agent.ClusterName); err != nil {
 		return false, err
@@ -48,103 +49,135 @@ func (i Import) Check(ctx context.Context) (member bool, err error) {
 
 // Joined reports whether a cluster is accepted and its agent has checked in.
 func Joined(cluster *clusterv1.ManagedCluster) bool {
-	return cluster != nil && cluster.Spec.HubAcceptsClient && meta.IsStatusConditionTrue(cluster.Status.Conditions, clusterv1.ManagedClusterConditionJoined)
+	return cluster != nil && cluster.Spec.HubAcceptsClient &&
+		meta.IsStatusConditionTrue(cluster.Status.Conditions, clusterv1.ManagedClusterConditionJoined)
 }
 
-// records is what the hub knows that bears on an import.
+// records is what the hub has stored that matters for an import.
 type records struct {
-	// cluster has the name that is asked for, or is nil.
-	cluster    *clusterv1.ManagedCluster
-	identities map[string]v1alpha1.ClusterIdentitySpec
-	tokens     []*jointoken.Record
-	// leftBehind counts the works of an earlier cluster of that name.
-	leftBehind int
+	// names has the name that is asked for, and any other name that the cluster's agent uses.
+	names  map[string]auth.Name
+	tokens []*jointoken.Record
 }
 
 func (i Import) lookUp(ctx context.Context, found presence) (known records, err error) {
 	if known.tokens, err = jointoken.List(ctx, i.Hub); err != nil {
 		return known, fmt.Errorf("list the hub's tokens: %w", err)
 	}
-	if known.cluster, err = kube.ManagedClusters.On(i.Hub).Get(ctx, i.Agent.ClusterName); err != nil && !apierrors.IsNotFound(err) {
-		return known, fmt.Errorf("read ManagedCluster %s: %w", i.Agent.ClusterName, err)
-	}
-	works, err := kube.Metadata(kube.ManifestWorks).On(i.Hub).In(i.Agent.ClusterName).List(ctx, kube.Selector{Labels: v1alpha1.LabelLeftBehind})
-	if err != nil {
-		return known, fmt.Errorf("list the works of %s: %w", i.Agent.ClusterName, err)
-	}
-	known.leftBehind = len(works)
 	names := []string{i.Agent.ClusterName}
 	for _, t := range []*trace{found.pending, found.issued} {
 		if t != nil && t.Cluster != "" && !slices.Contains(names, t.Cluster) {
 			names = append(names, t.Cluster)
 		}
 	}
-	known.identities = map[string]v1alpha1.ClusterIdentitySpec{}
+	known.names = map[string]auth.Name{}
 	for _, name := range names {
-		if identity, err := kube.ClusterIdentities.On(i.Hub).Get(ctx, name); err == nil {
-			known.identities[name] = identity.Spec
-		} else if !apierrors.IsNotFound(err) {
-			return known, fmt.Errorf("read ClusterIdentity %s: %w", name, err)
+		if known.names[name], err = readName(ctx, i.Hub, name); err != nil {
+			return known, err
 		}
 	}
 	return known, nil
 }
 
-func (r records) holds(t *trace) bool { return t != nil && r.identities[t.Cluster].User == t.User() }
-
-func (r records) retired(t *trace) bool {
-	return slices.Contains(r.identities[t.Cluster].Retired, t.User())
+// readName reads what the hub has stored under a name. Whoever imports a cluster need not be allowed to read CSRs or
+// the hub's UID: the hub checks the name again before it approves the agent's CSR.
+func readName(ctx context.Context, hub *kube.Client, name string) (stored auth.Name, err error) {
+	if stored.Cluster, err = kube.ManagedClusters.On(hub).Get(ctx, name); err != nil && !apierrors.IsNotFound(err) {
+		return stored, fmt.Errorf("read ManagedCluster %s: %w", name, err)
+	}
+	if stored.Identity, err = kube.ClusterIdentities.On(hub).Get(ctx, name); err != nil && !apierrors.IsNotFound(err) {
+		return stored, fmt.Errorf("read ClusterIdentity %s: %w", name, err)
+	}
+	if stored.HubUID, err = auth.ReadHubUID(ctx, hub); err != nil && !apierrors.IsForbidden(err) {
+		return stored, err
+	}
+	csrs, err := kube.CSRs.On(hub).List(ctx, auth.CSRsOf(name))
+	if err != nil && !apierrors.IsForbidden(err) {
+		return stored, fmt.Errorf("list the CSRs of %s: %w", name, err)
+	}
+	leftover := kube.Selector{Labels: v1alpha1.LabelLeftBehind}
+	works, err := kube.Metadata(kube.ManifestWorks).On(hub).In(name).List(ctx, leftover)
+	if err != nil {
+		return stored, fmt.Errorf("list the works of %s: %w", name, err)
+	}
+	stored.Requests, stored.LeftoverWorks = auth.ParseRequests(csrs), len(works)
+	return stored, nil
 }
 
+// holding says who holds the name that an agent's Secret mentions.
+func (r records) holding(t *trace) auth.Holding { return auth.Holder(r.names[t.Cluster]) }
+
+func (r records) retired(t *trace) bool { return r.holding(t).IsRetired(t.User()) }
+
+// runs reports whether the cluster's agent has, or is asking for, a certificate for a user.
+func (p presence) runs(user string) bool {
+	return p.pending != nil && p.pending.User() == user || p.issued != nil && p.issued.User() == user
+}
+
+// judge makes Check's decision from what was read.
 func (i Import) judge(found presence, known records) (member bool, err error) {
 	if found.stock {
-		return false, errors.New("the cluster runs the stock OCM agent (it has a Klusterlet): replace that with `spokectl join --takeover`, or remove it")
+		return false, errors.New("the cluster runs the stock OCM agent (it has a Klusterlet): " +
+			"replace that with `spokectl join --takeover`, or remove it")
 	}
-	name, cluster := i.Agent.ClusterName, known.cluster
-	if cluster != nil && cluster.DeletionTimestamp != nil {
-		return false, fmt.Errorf("the hub is still deleting the cluster %s: wait until it is gone, or choose another name", name)
+	name := i.Agent.ClusterName
+	cluster, holding := known.names[name].Cluster, auth.Holder(known.names[name])
+	availability := holding.ForNewAgent()
+	if availability == auth.Deleting {
+		return false, fmt.Errorf(
+			"the hub is still deleting the cluster %s: wait until it is gone, or choose another name", name)
 	}
-	bound := cluster != nil && known.identities[name].User != "" && known.identities[name].ClusterUID == cluster.UID
-	if bound && slices.ContainsFunc([]*trace{found.pending, found.issued}, func(t *trace) bool { return known.holds(t) && t.Cluster == name }) {
+	if cluster != nil && holding.Bound && found.runs(holding.Record.User) {
 		return true, nil
 	}
-	if err := i.unattached(found, known); err != nil {
+	if err := i.checkNotElsewhere(found, known); err != nil {
 		return false, err
 	}
-	if bound || cluster != nil && (cluster.Labels[v1alpha1.LabelClientKey] != "" ||
-		meta.FindStatusCondition(cluster.Status.Conditions, clusterv1.ManagedClusterConditionJoined) != nil) {
-		return false, fmt.Errorf("the name %s belongs to another cluster: choose another, or detach that cluster first", name)
+	// An earlier attempt at this import may have got as far as reserving the name, or having its CSR approved.
+	if found.runs(cmp.Or(holding.User, holding.ReservedFor.User)) {
+		return false, nil
 	}
-	if known.leftBehind > 0 {
-		return false, fmt.Errorf("an earlier cluster left works under the name %s, which this one would be sent: choose another, or see `spokectl get works --cluster %[1]s`", name)
+	keptForClientID := cluster != nil && cluster.Labels[v1alpha1.LabelClientKey] != ""
+	switch {
+	case availability == auth.HasLeftoverWorks:
+		return false, fmt.Errorf("an earlier cluster left works under the name %s, which this one would be sent: "+
+			"choose another, or see `spokectl get works --cluster %[1]s`", name)
+	case availability != auth.Free || keptForClientID:
+		return false, fmt.Errorf(
+			"the name %s belongs to another cluster: choose another, or detach that cluster first", name)
 	}
+	// The name is free, but an import must not get ahead of a cluster that has its own join token for it.
 	for _, token := range known.tokens {
-		if token.ID != i.TokenID && token.ClusterName == name && token.Used < token.Uses && time.Now().Before(token.Expires) {
-			return false, fmt.Errorf("the name %s is promised to whoever has the token %s: choose another, or run `spokectl token revoke %[2]s`", name, token.ID)
+		usable := token.Used < token.Uses && time.Now().Before(token.Expires)
+		if token.ID != i.TokenID && token.ClusterName == name && usable {
+			return false, fmt.Errorf("the name %s is promised to whoever has the token %s: "+
+				"choose another, or run `spokectl token revoke %[2]s`", name, token.ID)
 		}
 	}
 	return false, nil
 }
 
-// unattached refuses a cluster that belongs elsewhere, or is on its way there.
-// One that this hub has let go belongs nowhere.
-func (i Import) unattached(found presence, known records) error {
+// checkNotElsewhere refuses a cluster that has joined, or is joining, another hub or under another name.
+// An agent that this hub has retired does not count.
+func (i Import) checkNotElsewhere(found presence, known records) error {
 	name, hub := i.Agent.ClusterName, i.Agent.Hub
 	if t := found.issued; t != nil && !known.retired(t) {
 		switch {
-		case t.hub.Server != hub.Server && !known.holds(t):
+		case t.hub.Server != hub.Server && known.holding(t).User != t.User():
 			return errOtherHub
 		case t.Cluster != name:
 			return fmt.Errorf("the cluster belongs to this hub as %q: detach it first, or keep that name", t.Cluster)
 		}
 	}
 	for _, t := range []*trace{found.pending, found.offered} {
-		spent := t == nil || known.retired(t) || t == found.offered && found.issued != nil && (t.Cluster == "" || t.Cluster == found.issued.Cluster)
 		switch {
-		case spent:
+		case t == nil || known.retired(t):
+		// The agent has used this bootstrap Secret, and the certificate that it got was checked above.
+		case t == found.offered && found.issued != nil && (t.Cluster == "" || t.Cluster == found.issued.Cluster):
 		case t.Cluster != "" && t.Cluster != name:
-			return fmt.Errorf("the cluster is joining a hub as %q: run `spokectl unjoin` on it first, or keep that name", t.Cluster)
-		// An earlier try with the same name and CA had an address that has since been corrected.
+			return fmt.Errorf(
+				"the cluster is joining a hub as %q: run `spokectl unjoin` on it first, or keep that name", t.Cluster)
+		// With the same name and CA, another address is an earlier attempt whose address has since been corrected.
 		case t == found.offered && t.hub.Server != hub.Server && (t.Cluster == "" || !bytes.Equal(t.hub.CA, hub.CA)):
 			return errOtherHub
 		}

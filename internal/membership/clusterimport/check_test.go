@@ -22,14 +22,21 @@ func TestJudge(t *testing.T) {
 	}
 	user := func(cluster string) string { return auth.Identity{Cluster: cluster, Agent: "a"}.User() }
 	east := &clusterv1.ManagedCluster{ObjectMeta: metav1.ObjectMeta{UID: "1"}}
-	held := records{cluster: east, identities: map[string]v1alpha1.ClusterIdentitySpec{"east": {User: user("east"), ClusterUID: "1"}}}
-	west := records{identities: map[string]v1alpha1.ClusterIdentitySpec{"west": {User: user("west")}}}
-	detached := records{identities: map[string]v1alpha1.ClusterIdentitySpec{"west": {Retired: []string{user("west")}}}}
+	stored := func(name string, cluster *clusterv1.ManagedCluster, spec v1alpha1.ClusterIdentitySpec) records {
+		identity := &v1alpha1.ClusterIdentity{Spec: spec}
+		return records{names: map[string]auth.Name{name: {HubUID: "hub", Cluster: cluster, Identity: identity}}}
+	}
+	named := func(name auth.Name) records { return records{names: map[string]auth.Name{"east": name}} }
+	held := stored("east", east, v1alpha1.ClusterIdentitySpec{User: user("east"), ClusterUID: "1"})
+	west := stored("west", east, v1alpha1.ClusterIdentitySpec{User: user("west"), ClusterUID: "1"})
+	detached := stored("west", nil, v1alpha1.ClusterIdentitySpec{Retired: []string{user("west")}})
+	backup := v1alpha1.ClusterIdentitySpec{User: user("east"), ClusterUID: "0", HubUID: "lost"}
+	reserved := metav1.ObjectMeta{UID: "1", Annotations: auth.ReservationFor(east, auth.Applicant{User: user("east"), Key: "k"})}
 	invited := func(id string, used int, life time.Duration) records {
 		return records{tokens: []*jointoken.Record{{ID: id, Terms: jointoken.Terms{ClusterName: "east", Uses: 1}, Used: used, Expires: time.Now().Add(life)}}}
 	}
 	marked := func(meta metav1.ObjectMeta) records {
-		return records{cluster: &clusterv1.ManagedCluster{ObjectMeta: meta}}
+		return named(auth.Name{Cluster: &clusterv1.ManagedCluster{ObjectMeta: meta}})
 	}
 
 	for name, c := range map[string]struct {
@@ -39,15 +46,20 @@ func TestJudge(t *testing.T) {
 		refusal string
 	}{
 		"new":                       {},
-		"created beforehand":        {known: records{cluster: east}},
+		"created beforehand":        {known: named(auth.Name{Cluster: east})},
 		"stock":                     {found: presence{stock: true}, refusal: "stock OCM"},
 		"member":                    {found: presence{issued: agent("east", "a", alias)}, known: held, member: true},
 		"about to be a member":      {found: presence{pending: agent("east", "a", Address{})}, known: held, member: true},
 		"name held":                 {known: held, refusal: "belongs to another cluster"},
 		"name held by a namesake":   {found: presence{issued: agent("east", "b", here)}, known: held, refusal: "belongs to another cluster"},
 		"name kept for a client id": {known: marked(metav1.ObjectMeta{Labels: map[string]string{v1alpha1.LabelClientKey: "k"}}), refusal: "belongs to another cluster"},
+		"name restored":             {known: stored("east", east, backup), refusal: "belongs to another cluster"},
+		"name partly restored":      {known: stored("east", nil, backup), refusal: "belongs to another cluster"},
+		"member, restored":          {found: presence{issued: agent("east", "a", here)}, known: stored("east", east, backup), member: true},
+		"name reserved":             {known: marked(reserved), refusal: "belongs to another cluster"},
+		"name reserved for it":      {found: presence{pending: agent("east", "a", Address{})}, known: marked(reserved)},
 		"name being deleted":        {known: marked(metav1.ObjectMeta{DeletionTimestamp: &metav1.Time{}}), refusal: "still deleting"},
-		"name with works":           {known: records{leftBehind: 1}, refusal: "left works"},
+		"name with works":           {known: named(auth.Name{LeftoverWorks: 1}), refusal: "left works"},
 		"name promised":             {known: invited("other", 0, time.Hour), refusal: "token revoke other"},
 		"own token":                 {known: invited("own", 0, time.Hour)},
 		"spent token":               {known: invited("other", 1, time.Hour)},

@@ -124,13 +124,6 @@ func explain(hub *kube.Client, err error) error {
 	return fmt.Errorf("issue a token: %w", err)
 }
 
-// Revoke ends a token. The hub accepts no more clusters for it, and the API
-// server refuses it once its cache of about 10 s has lapsed.
-func Revoke(ctx context.Context, hub *kube.Client, id string) error {
-	_, err := secrets(hub).Delete(ctx, secretPrefix+id, "")
-	return err
-}
-
 func secrets(hub *kube.Client) kube.Resource[*corev1.Secret] {
 	return kube.Secrets.On(hub).In(ocm.HubNamespace)
 }

@@ -14,33 +14,36 @@ import (
 
 	"github.com/spokelet/spokelet/internal/platform/kube"
 	"github.com/spokelet/spokelet/pkg/apis/ocm"
+	"github.com/spokelet/spokelet/pkg/auth"
 )
 
 const (
-	// label's value says whether the token accepts clusters, for the admission policy to see.
+	// label marks a token's Secret. Its value, asks or accepts, tells the admission policy whether the token
+	// accepts clusters, because the policy does not read the Secret's data.
 	label        = "spokelet.io/join-token"
 	asks         = "asks"
 	accepts      = "accepts"
 	secretPrefix = "join-token-"
 	keyRecord    = "record"
 
-	// recentClaims covers the admissions that a crash can leave half done.
-	recentClaims = 16
+	// usesKept is the length of Record.UsedBy. It exceeds the number of approvals that a crash can interrupt.
+	usesKept = 16
 )
 
 // Selector selects the Secrets of join tokens, in the hub's namespace.
 var Selector = kube.Selector{Labels: label}
 
-// Record is what the hub knows of a token.
+// Record is what the hub stores about a join token. It does not contain the token.
 type Record struct {
 	ID string `json:"id"`
 	Terms
 	Expires time.Time `json:"expires"`
-	// Credential is the token's name in the CSRs that were made with it.
+	// Credential is the id by which the API server names the token in each CSR that was submitted with it.
 	Credential string `json:"credential,omitempty"`
-	Used       int    `json:"used,omitempty"`
-	// Claims are the latest uses.
-	Claims []Claim `json:"claims,omitempty"`
+	// Used counts the clusters that the token has accepted.
+	Used int `json:"used,omitempty"`
+	// UsedBy lists the latest applicants that were counted in Used, so that a retry does not count one twice.
+	UsedBy []auth.Applicant `json:"claims,omitempty"`
 
 	stored *corev1.Secret
 }
@@ -51,13 +54,14 @@ func Parse(secret *corev1.Secret) *Record {
 	if json.Unmarshal(secret.Data[keyRecord], record) != nil || secret.Name != secretPrefix+record.ID {
 		return nil
 	}
+	// The admission policy checked the label and not the data, so the label decides.
 	if secret.Labels[label] != accepts {
 		record.Uses = 0
 	}
 	return record
 }
 
-// List returns all tokens, expired ones too, those that end first coming first.
+// List returns all join tokens, including expired ones, in order of expiry.
 func List(ctx context.Context, hub *kube.Client) (records []*Record, err error) {
 	stored, err := secrets(hub).List(ctx, Selector)
 	for _, secret := range stored {
@@ -77,10 +81,10 @@ func CredentialOf(csr *certificatesv1.CertificateSigningRequest) string {
 	return strings.Join(csr.Spec.Extra[user.CredentialIDKey], ",")
 }
 
-// Use counts one use. Save stores it.
-func (r *Record) Use(claim Claim) {
+// Use counts an applicant as one use of the token. Call Save to store that.
+func (r *Record) Use(applicant auth.Applicant) {
 	r.Used++
-	r.Claims = append(slices.Clone(r.Claims[max(0, len(r.Claims)-recentClaims+1):]), claim)
+	r.UsedBy = append(slices.Clone(r.UsedBy[max(0, len(r.UsedBy)-usesKept+1):]), applicant)
 }
 
 // Save writes the record, unless it was changed or revoked since it was read.
@@ -96,7 +100,10 @@ func (r *Record) Save(ctx context.Context, hub *kube.Client) (*corev1.Secret, er
 func (r *Record) Secret() *corev1.Secret {
 	secret := r.stored.DeepCopy()
 	if secret == nil {
-		secret = &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Name: secretPrefix + r.ID, Labels: map[string]string{label: asks}}, Type: label}
+		secret = &corev1.Secret{
+			ObjectMeta: metav1.ObjectMeta{Name: secretPrefix + r.ID, Labels: map[string]string{label: asks}},
+			Type:       label,
+		}
 		if r.Uses > 0 {
 			secret.Labels[label] = accepts
 		}
