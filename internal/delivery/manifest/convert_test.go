@@ -75,3 +75,15 @@ func TestErrorsQuoteNoValue(t *testing.T) {
 		assert.NotContains(t, err.Error(), "unt")
 	}
 }
+
+func TestJSONErrorsNameTheCause(t *testing.T) {
+	for text, want := range map[string]string{
+		"{\n\"a\": 1,\n}":  "f.json:2: .*remove the comma",
+		"{\n// note\n}":    "f.json:2: .*remove the comment",
+		"```json\n{}\n```": "f.json:1: .*remove the Markdown code fence",
+	} {
+		_, err := Decode("f.json", strings.NewReader(text))
+		require.Error(t, err)
+		assert.Regexp(t, want, err.Error())
+	}
+}

@@ -37,7 +37,7 @@ func parse(d document) ([]*yaml.Node, error) {
 	if nodes, err = parseYAML(d.text); err != nil {
 		lines := slices.Collect(strings.Lines(d.text))
 		i := failingLine(lines, err)
-		return nil, d.errorf(i+1, "invalid YAML: %s%s", cause(err), hint(lines[:i+1]))
+		return nil, d.errorf(i+1, "invalid YAML: %s%s", cause(err), yamlHint(lines[:i+1]))
 	}
 	return nodes, nil
 }
@@ -67,8 +67,8 @@ func failingLine(lines []string, failure error) int {
 	})
 }
 
-// hint names a likely cause of a syntax error in the last of lines, where that cause is hard to see in an editor.
-func hint(lines []string) string {
+// yamlHint names a likely cause of a syntax error in the last of lines, where that is hard to see in an editor.
+func yamlHint(lines []string) string {
 	last := lines[len(lines)-1]
 	switch {
 	case strings.HasPrefix(strings.TrimLeft(last, " "), "\t"):
@@ -83,6 +83,19 @@ func hint(lines []string) string {
 	return ""
 }
 
+// jsonHint names a likely cause of a syntax error at the start of rest.
+func jsonHint(rest string) string {
+	switch {
+	case strings.HasPrefix(rest, ","):
+		return "; remove the comma if no value follows it"
+	case strings.HasPrefix(rest, "//"), strings.HasPrefix(rest, "/*"):
+		return "; remove the comment, because JSON has none"
+	case strings.HasPrefix(rest, "```"):
+		return "; remove the Markdown code fence"
+	}
+	return ""
+}
+
 // parseJSON reads a run of JSON values, as jq prints them. It returns YAML nodes, so that all later steps are shared.
 func parseJSON(d document) ([]*yaml.Node, error) {
 	d.text = strings.TrimRight(strings.TrimPrefix(d.text, "---"), " \t\n")
@@ -93,7 +106,8 @@ func parseJSON(d document) ([]*yaml.Node, error) {
 	for line, start := 1, 0; len(top.Content) <= maxDocuments; {
 		token, err := decoder.ReadToken()
 		if syntax, ok := errors.AsType[*jsontext.SyntacticError](err); ok {
-			return nil, d.errorf(d.lineAt(int(syntax.ByteOffset)), "invalid JSON: %s", cause(syntax.Err))
+			offset := int(syntax.ByteOffset)
+			return nil, d.errorf(d.lineAt(offset), "invalid JSON: %s%s", cause(syntax.Err), jsonHint(d.text[offset:]))
 		} else if err != nil {
 			break // A string has no other error than its end.
 		}
