@@ -6,6 +6,7 @@ import (
 	"reflect"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/resourceversion"
@@ -53,11 +54,13 @@ type CacheOptions[T Object] struct {
 type Cache[T Object] struct {
 	resource Resource[T]
 	opts     CacheOptions[T]
-	retryNow    reconcile.Signal
+	retryNow reconcile.Signal
 	tried    chan struct{} // closed once the first list has succeeded or failed
 	synced   chan struct{} // closed once a list has succeeded
 	setTried func()
 	setSync  func()
+	// handled is the resource version up to which OnChange has heard of every change.
+	handled atomic.Uint64
 
 	mu      sync.RWMutex
 	items   objectMap[T]
@@ -164,12 +167,12 @@ func (c *Cache[T]) Forget(obj T) {
 }
 
 func (c *Cache[T]) observe(event watch.EventType, obj T) {
-	kept := obj
+	kept, version := obj, obj.GetResourceVersion()
 	if event != watch.Bookmark {
 		kept = c.trim(obj)
 	}
 	c.mu.Lock()
-	c.version = obj.GetResourceVersion()
+	c.version = version
 	var old T
 	deleted, changed := event == watch.Deleted, false
 	if event != watch.Bookmark && !c.hasNewer(obj) {
@@ -186,6 +189,7 @@ func (c *Cache[T]) observe(event watch.EventType, obj T) {
 	if changed && c.opts.OnChange != nil {
 		c.opts.OnChange(Change[T]{Old: old, New: obj, Deleted: deleted})
 	}
+	c.setHandled(version)
 }
 
 func (c *Cache[T]) replace(listed []T, version string) {
@@ -221,6 +225,7 @@ func (c *Cache[T]) replace(listed []T, version string) {
 			c.opts.OnChange(change)
 		}
 	}
+	c.setHandled(version)
 	c.setSync()
 	c.report(nil)
 }

@@ -33,6 +33,7 @@ const (
 // would hide an outage from readiness, and would wait forever on a server that
 // was restored to an earlier resource version.
 func (c *Cache[T]) Run(ctx context.Context) {
+	defer c.exportProgress()()
 	backoff := retry.Backoff{Max: 4 * time.Second}
 	var failingSince time.Time
 	for {

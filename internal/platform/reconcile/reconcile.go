@@ -10,7 +10,6 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promauto"
 	"go.uber.org/zap"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/client-go/util/workqueue"
 
 	"github.com/spokelet/spokelet/internal/platform/retry"
 )
@@ -48,7 +47,7 @@ type Options struct {
 type Loop struct {
 	opts  Options
 	fn    Func
-	queue workqueue.TypedDelayingInterface[string]
+	queue *queue
 
 	depth    prometheus.Gauge
 	failures prometheus.Counter
@@ -69,7 +68,7 @@ func New(opts Options, fn Func) *Loop {
 		opts.MaxBackoff = 4 * time.Second
 	}
 	return &Loop{
-		opts: opts, fn: fn, queue: workqueue.NewTypedDelayingQueue[string](), failing: map[string]*failure{},
+		opts: opts, fn: fn, queue: newQueue(), failing: map[string]*failure{},
 		depth: queueDepth.WithLabelValues(opts.Name), failures: failures.WithLabelValues(opts.Name),
 		duration: duration.WithLabelValues(opts.Name),
 	}
@@ -99,6 +98,8 @@ func (l *Loop) Run(ctx context.Context, ready ...<-chan struct{}) {
 		}
 	}
 	context.AfterFunc(ctx, l.queue.ShutDown)
+	runningLoops.Store(l, nil)
+	defer runningLoops.Delete(l)
 	// A worker lives for one key, so an idle loop holds no stacks.
 	busy := make(chan struct{}, max(l.opts.Workers, 1))
 	for {
