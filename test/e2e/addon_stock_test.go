@@ -8,7 +8,6 @@ import (
 	"os"
 	"path/filepath"
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -135,7 +134,7 @@ func TestAddOnsOfStockOCM(t *testing.T) {
 	issued := token.awaitSecret(kubeClient, nil)
 	assert.Equal(t, "system:serviceaccount:replaced:token-agent", addOnUser(t, issued).Username)
 	works(issued)
-	time.Sleep(lull)
+	m.awaitIdle("addon")
 	assert.Len(t, old.csrs(t), requests)
 	for suffix, before := range written {
 		assert.Equal(t, before.Data, old.awaitSecret(suffix, nil).Data, suffix)

@@ -50,7 +50,7 @@ func TestAddOnCertificate(t *testing.T) {
 	m.accept()
 	_, err := hub.spokectl(t, "accept", "--clusters", m.name, "--csr", asked.Name, "--replace")
 	require.Error(t, err)
-	time.Sleep(lull)
+	hub.awaitIdle(t, joinControllers...)
 	assert.Equal(t, asked.Name, a.answer(certificatesv1.CertificateApproved).Name)
 
 	first := a.awaitSecret("hub-kubeconfig", nil)
@@ -70,7 +70,7 @@ func TestAddOnCertificate(t *testing.T) {
 	mark := hub.AuditNow()
 	require.NoError(t, m.agent.Restart())
 	awaitReady(t, m.agent)
-	time.Sleep(lull)
+	m.awaitIdle("addon")
 	assert.Equal(t, first, a.awaitSecret("hub-kubeconfig", nil))
 	assert.Len(t, a.csrs(t), 1)
 	for _, e := range hub.requests(t, mark, agent) {
@@ -107,7 +107,7 @@ func TestAddOnCertificate(t *testing.T) {
 	a.patch("metadata: {finalizers: [example.com/hook]}")
 	a.delete()
 	a.patch("status: {registrations: []}", "status")
-	time.Sleep(lull)
+	m.awaitIdle("addon")
 	a.awaitSecret("hub-kubeconfig", nil)
 	a.patch("metadata: {finalizers: []}")
 	a.awaitNoSecret("hub-kubeconfig")
@@ -254,7 +254,7 @@ func TestAddOnRefusals(t *testing.T) {
 		assert.Empty(t, a.csrs(t), name)
 		a.delete()
 	}
-	time.Sleep(lull)
+	m.awaitIdle("addon")
 	for i, after := range stored() {
 		assert.Equal(t, before[i].UID, after.UID)
 		assert.Equal(t, before[i].Data, after.Data)
@@ -292,7 +292,7 @@ func TestAddOnOlderHubAndLeastRights(t *testing.T) {
 		assert.Contains(c, verbs, "watch")
 	})
 	assert.Subset(t, []string{"watch"}, verbs)
-	time.Sleep(lull)
+	m.awaitIdle("registration", "heartbeat", "addon")
 	for _, e := range p.requests(t, 0, account) {
 		if e.Resource == "secrets" || e.Resource == "leases" {
 			assert.Equal(t, ocm.AgentNamespace, e.Namespace, e.URI)

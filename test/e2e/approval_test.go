@@ -97,7 +97,7 @@ func TestOnlyExactRenewalsAreApproved(t *testing.T) {
 	for what, name := range invalid {
 		eventually(t, func(c *assert.CollectT) { assert.Equal(c, deniedAsInvalid, verdictOf(c, name), what) })
 	}
-	time.Sleep(lull)
+	hub.awaitIdle(t, joinControllers...)
 	for what, name := range forAnOperator {
 		assert.Empty(t, verdictOf(t, name), what)
 	}

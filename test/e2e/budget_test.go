@@ -32,7 +32,7 @@ func TestRequestBudget(t *testing.T) {
 	count := func(step func()) map[string]int {
 		onHub, onSpoke := hub.AuditNow(), spoke.AuditNow()
 		step()
-		time.Sleep(lull)
+		r.awaitIdle()
 		counts := map[string]int{}
 		for _, e := range append(hub.requests(t, onHub, r.name), spoke.requests(t, onSpoke, r.name)...) {
 			if e.Resource != "secrets" {
@@ -50,7 +50,8 @@ func TestRequestBudget(t *testing.T) {
 	assert.Equal(t, map[string]int{
 		"update manifestworks/status": works, "update appliedmanifestworks": works, "patch configmaps": works * objects,
 	}, count(func() { submitAll("two") }), "update")
-	assert.Empty(t, count(func() { time.Sleep(lull) }), "idle")
+	// The subject here is a rate: no requests over an interval.
+	assert.Empty(t, count(func() { time.Sleep(3 * time.Second) }), "idle")
 	assert.Equal(t, map[string]int{
 		"patch manifestworks": works, "delete appliedmanifestworks": works, "patch appliedmanifestworks": works, "delete configmaps": works * objects,
 		"get customresourcedefinitions": works, // deletions that come together share one

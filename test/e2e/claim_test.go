@@ -5,7 +5,6 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -86,7 +85,7 @@ func TestClaimHoldsUntilReplaced(t *testing.T) {
 	second := applyFor(t, token, name, "second")
 	accept := []string{"accept", "--clusters", name, "--csr", second}
 	hub.mustFail(t, accept, "the name belongs to "+auth.Identity{Cluster: name, Agent: "first"}.User(), "--replace")
-	time.Sleep(lull)
+	hub.awaitIdle(t, joinControllers...)
 	assert.Empty(t, verdictOf(t, second))
 
 	hub.mustSpokectl(t, append(accept, "--replace")...)

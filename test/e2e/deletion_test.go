@@ -119,7 +119,15 @@ func TestInterruptedInventoryIsRebuilt(t *testing.T) {
 name: refuse.example.com, sideEffects: None, admissionReviewVersions: [v1], failurePolicy: Fail, clientConfig: {url: "`+r.deadEnd()+`"},
 objectSelector: {matchLabels: {test: $N}},
 rules: [{apiGroups: [work.open-cluster-management.io], apiVersions: [v1], operations: [UPDATE], resources: [appliedmanifestworks/status]}]}]}`)
-	time.Sleep(lull)
+	// The API server takes a moment to start calling a new webhook.
+	inventories := kube.AppliedManifestWorks.On(spoke.client)
+	probe := spoke.createIdleInventory(t, map[string]string{"test": r.name})
+	eventually(t, func(c *assert.CollectT) {
+		_, err := inventories.Patch(t.Context(), probe.Name, types.MergePatchType, json.RawMessage(`{}`), "status")
+		assert.ErrorContains(c, err, "refuse.example.com")
+	})
+	_, err := inventories.Delete(t.Context(), probe.Name, "")
+	require.NoError(t, err)
 	r.agent.Kill()
 	made, there, secret := configMap("made", ""), configMap("there", ""), `{apiVersion: v1, kind: Secret, metadata: {name: s, namespace: $N}}`
 	uid := r.put(spoke, there).GetUID()
@@ -152,6 +160,7 @@ func TestDeletionThatOvertakesTheFinalizer(t *testing.T) {
 	for i := range 150 {
 		name := fmt.Sprint("w", i)
 		r.submit(name, "", configMap(name, ""))
+		// The pause lets the deletion land at a different point of the agent's work each time.
 		time.Sleep(time.Duration(i%15) * 500 * time.Microsecond)
 		r.startDelete(name)
 	}

@@ -97,7 +97,7 @@ func TestOthersFieldsAreNotDrift(t *testing.T) {
 	spoke.kubectl(t, "", "-n", r.name, "scale", "deployment/web", "--replicas=0")
 	spoke.kubectl(t, "", "-n", r.name, "patch", "deployment/web", "-p",
 		`{"spec":{"template":{"spec":{"containers":[{"name":"sidecar","image":"proxy"},{"name":"main","resources":{"limits":{"cpu":"1"}}}]}}}}`)
-	time.Sleep(lull)
+	r.awaitIdle()
 	assert.Subset(t, []string{"patch deployments/web"}, r.writes(mark, "deployments"), "at most its first write, logged late")
 	assert.NotContains(t, logOf(t, r.agent), "\tdrift\t")
 
@@ -115,7 +115,7 @@ func TestDriftReportOnly(t *testing.T) {
 	gone := configMap("gone", "")
 	r.deliver("w", "", one, two, gone)
 	r.patchWork("w", `{metadata: {annotations: {spokelet.io/drift: report}}}`)
-	time.Sleep(lull)
+	r.awaitIdle()
 	r.edit(one, `{data: {a: changed}}`)
 	r.edit(two, `{data: {a: changed}}`)
 	r.remove(gone)
@@ -142,7 +142,8 @@ func TestFightWithControllerBacksOff(t *testing.T) {
 	one := configMap("one", "a: ours")
 	r.deliver("w", "", one)
 	mark := spoke.AuditNow()
-	for end := time.Now().Add(2 * lull); time.Now().Before(end); time.Sleep(10 * time.Millisecond) {
+	// The subject is a rate: how often the agent writes while another controller fights it for three seconds.
+	for end := time.Now().Add(3 * time.Second); time.Now().Before(end); time.Sleep(10 * time.Millisecond) {
 		r.edit(one, `{data: {a: theirs}}`)
 	}
 	eventually(t, func(c *assert.CollectT) {
@@ -167,7 +168,7 @@ func TestFightBetweenWorksBacksOff(t *testing.T) {
 			r.deliver("b", spec, configMap("one", "key: b"))
 			work := r.await("a", "Drifted=True/Contested")
 			assert.Contains(t, conditionOf(t, work, 0, "Drifted").Message, "also declared by work "+r.workName("b"))
-			time.Sleep(lull)
+			r.awaitIdle()
 			assert.LessOrEqual(t, len(r.writes(mark, "configmaps")), 16)
 
 			r.delete("b")
@@ -182,10 +183,15 @@ func TestFightBetweenWorksBacksOff(t *testing.T) {
 func TestMemoryIgnoresUnrelatedObjects(t *testing.T) {
 	r := newRig(t)
 	mark := spoke.AuditNow()
-	r.deliver("w", configured(option("secrets", "seen", "updateStrategy: {type: ReadOnly}")),
-		`{apiVersion: v1, kind: Secret, metadata: {name: s, namespace: $N}}`, `{apiVersion: v1, kind: Secret, metadata: {name: seen, namespace: $N}}`)
+	delivered := `{apiVersion: v1, kind: Secret, metadata: {name: s, namespace: $N}}`
+	seen := `{apiVersion: v1, kind: Secret, metadata: {name: seen, namespace: $N}}`
+	r.deliver("w", configured(option("secrets", "seen", "updateStrategy: {type: ReadOnly}")), delivered, seen)
+	// The agent notices a change to each Secret, so both of its watches are open.
+	r.put(spoke, seen)
+	r.await("w", "Available=True")
+	r.remove(delivered)
+	r.awaitField(delivered, "kind", "Secret")
 	if onOldest() { // which logs a watch only when it ends
-		time.Sleep(lull)
 		r.agent.Kill()
 	}
 	eventually(t, func(c *assert.CollectT) {

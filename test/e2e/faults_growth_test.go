@@ -26,7 +26,7 @@ func (s *storm) goroutines() map[string]float64 {
 		for name, count := range s.sum(s.t, "go_goroutines") {
 			samples[name] = append(samples[name], count)
 		}
-		time.Sleep(2 * tick)
+		time.Sleep(2 * tick) // spreads the samples over that second
 	}
 	medians := map[string]float64{}
 	for name, counts := range samples {

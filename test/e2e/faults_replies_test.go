@@ -63,7 +63,7 @@ func TestLostReplyAndThenADeletion(t *testing.T) {
 	r.submit("w", "", configMap("old", ""), configMap("new", ""))
 	r.awaitField(configMap("new", ""), "metadata.name", "new")
 	r.startDelete("w")
-	time.Sleep(lull) // for the agent to hear of it
+	r.awaitIdle()
 	mended.Store(true)
 	r.awaitDeleted("w")
 	assert.Nil(t, r.find(t, configMap("new", "")))
@@ -119,10 +119,10 @@ func TestCrashAndThenAnOutage(t *testing.T) {
 	})
 	r.restart()
 	awaitFlag(t, &searching)
-	time.Sleep(6 * time.Second) // longer than that patience
+	time.Sleep(6 * time.Second) // the subject is that patience, which is five seconds
 	mended.Store(true)
 	awaitFlag(t, &noticed)
-	time.Sleep(lull)
+	r.awaitIdle()
 	proxy.Intercept(nil)
 	r.awaitDeleted("w")
 	assert.Nil(t, r.find(t, configMap("new", "")))
@@ -143,7 +143,9 @@ func TestMoveWaitsForAnInterruptedSuccessor(t *testing.T) {
 	r.submit("next", "", configMap("moved", "both: after"))
 	awaitFlag(t, &refused)
 	r.deliver("w", "", configMap("old", ""))
-	time.Sleep(2 * lull) // longer than it waits for a work that does not win its fields back
+	// The subject is a timeout: the old work waits two seconds for a work that does not win its fields back.
+	time.Sleep(2 * time.Second)
+	r.awaitIdle()
 	proxy.Intercept(nil)
 	r.awaitField(configMap("moved", ""), "data", "{both: after}")
 }

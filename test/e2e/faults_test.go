@@ -187,7 +187,7 @@ func (s *storm) step(fault, mishap stormFault) {
 		// Past an agent's patience with a refusal and a cluster's grace, and past a leader's Lease.
 		hold := oneOf(s.random, 0, 0, 0, 0, 0, 0, 0, 0, 0, 7*time.Second, 7*time.Second, 16*time.Second)
 		s.tell("wait %s", hold)
-		time.Sleep(hold)
+		time.Sleep(hold) // the length of the fault is the subject
 	}
 	if mishap.mishap != nil {
 		s.tell("%s", mishap.name)
@@ -216,6 +216,7 @@ func (s *storm) edit() {
 func (s *storm) kill(daemon *harness.Daemon, args ...string) {
 	s.assertAlive()
 	s.wants.change()
+	// The pause lets the kill land anywhere within the work that the change causes.
 	time.Sleep(time.Duration(s.random.IntN(30)) * time.Millisecond)
 	daemon.Kill()
 	s.wants.change()

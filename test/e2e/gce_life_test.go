@@ -5,7 +5,6 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -112,7 +111,8 @@ func (g gceRig) wholeLife(t *testing.T) {
 	// A token that the cluster cleans up stays gone, also across a restart of the agent.
 	_, err = tokens.Delete(t.Context(), second.secretName(), "")
 	require.NoError(t, err)
-	time.Sleep(lull)
+	awaitIdle(t, agent, hub, cluster)
+	awaitIdle(t, g.daemon, hub, hub, "machines")
 	require.NoError(t, agent.Restart())
 	register(one, first)
 	_, err = tokens.Get(t.Context(), second.secretName())

@@ -5,7 +5,6 @@ import (
 	"net/http"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -279,7 +278,7 @@ func (g gceRig) lost(t *testing.T) {
 	g.Fail("get", m.name, fakegce.Fault{})
 	g.Put(gceProject, gceZone, m.name, nil)
 	m.await("InstanceLost")
-	time.Sleep(lull)
+	awaitIdle(t, g.daemon, hub, hub, "machines")
 	m.delete().awaitGone()
 	assert.Len(t, g.Inserts(m.name), 1)
 }

@@ -263,7 +263,7 @@ func TestHoldOutlastsTheTakersTroubles(t *testing.T) {
 	eventually(t, func(c *assert.CollectT) { assert.NotEmpty(c, o.work(c, m, "$N-p-app").Spec.ManifestConfigs) })
 	o.answer(m, "$N-p-app")
 	held := func(why string) {
-		time.Sleep(lull)
+		hub.awaitIdle(t, deliveryControllers...)
 		o.await(v1alpha1.ReasonInProgress, why)
 		assert.True(t, o.declares(t, m, "$N-p-app", `"$N-handed"`))
 	}

@@ -196,10 +196,13 @@ func (o *orderRig) mapUID(m *member, name string) types.UID {
 	return configMap.UID
 }
 
-// hubWrites waits a lull, and returns the hub's writes since a time to what has the test's name.
+// deliveryControllers are the hub's controllers that turn Deliveries and GitRepos into works.
+var deliveryControllers = []string{"delivery-owners", "delivery"}
+
+// hubWrites waits until the hub is idle. It returns the hub's writes, since a time, to objects with the test's name.
 func (o *orderRig) hubWrites(since time.Time, resources ...string) (writes []string) {
 	o.t.Helper()
-	time.Sleep(lull)
+	o.hub.awaitIdle(o.t, deliveryControllers...)
 	for _, e := range o.hub.requests(o.t, o.start, "system:serviceaccount:open-cluster-management:spokelet-hub") {
 		// By its arrival, since a write can be seen before it is logged.
 		if e.Time.After(since) && !isRead(e.Verb) && e.Code < 300 && slices.Contains(resources, e.Resource) && strings.Contains(e.Namespace+"/"+e.Name, o.name) {

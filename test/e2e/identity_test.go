@@ -1,6 +1,8 @@
 package e2e
 
 import (
+	"net/http"
+	"slices"
 	"testing"
 	"time"
 
@@ -9,6 +11,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	clusterv1 "open-cluster-management.io/api/cluster/v1"
 
+	"github.com/spokelet/spokelet/internal/demo/sandbox"
 	"github.com/spokelet/spokelet/internal/platform/kube"
 	"github.com/spokelet/spokelet/pkg/apis/v1alpha1"
 	"github.com/spokelet/spokelet/pkg/auth"
@@ -49,7 +52,13 @@ func TestDenialAndReacceptance(t *testing.T) {
 	awaitCause(t, m.agent, "the hub does not accept this cluster", "spokectl accept --clusters "+m.name)
 	awaitNoWatchOfWorks(t, issued.user)
 	m.send("app", "two")
-	time.Sleep(lull)
+	mark := hub.AuditNow()
+	eventually(t, func(c *assert.CollectT) {
+		assert.True(c, slices.ContainsFunc(hub.requests(t, mark, issued.user), func(e sandbox.AuditEvent) bool {
+			return e.Resource == "manifestworks" && e.Code == http.StatusForbidden
+		}), "the agent has not asked for its works again")
+	})
+	m.awaitIdle("work")
 	assert.Equal(t, "one", m.received(t, "app"))
 
 	require.NoError(t, m.agent.Restart())
@@ -106,7 +115,7 @@ func TestReplacement(t *testing.T) {
 	approved := submitCSR(t, hub.client, unlabelled)
 	hub.kubectl(t, "", "certificate", "approve", approved)
 	hub.kubectl(t, "", "label", "csr", approved, clusterv1.ClusterNameLabelKey+"="+first.name)
-	time.Sleep(lull)
+	hub.awaitIdle(t, joinControllers...)
 	assert.Equal(t, second.certificate(t).user, second.identity(t).User)
 	awaitRights(t, old, first.name)
 }
@@ -119,7 +128,8 @@ func TestReplacedWhileDeniedJoinsAgain(t *testing.T) {
 	old := first.certificate(t)
 	hub.mustSpokectl(t, "deny", "--clusters", first.name)
 	awaitCause(t, first.agent, "the hub does not accept this cluster")
-	time.Sleep(6 * time.Second) // it reconnects once more after a denial
+	// The agent reconnects once more, five seconds after a denial. That timer must not be what tells it.
+	time.Sleep(6 * time.Second)
 
 	second := newMember(t, first.name).ask("registration")
 	hub.kubectl(t, "", "certificate", "approve", second.awaitRequest())

@@ -67,12 +67,17 @@ func (d importDesk) await(name string, state v1alpha1.ImportState, words string)
 	return status
 }
 
-func (d importDesk) neverHas(name string) {
+// assertNotImported checks that the hub makes no ClusterImport for a Cluster API cluster.
+func (d importDesk) assertNotImported(name string) {
 	d.t.Helper()
-	assert.Never(d.t, func() bool {
-		_, err := d.imports().Get(d.t.Context(), name)
-		return !apierrors.IsNotFound(err)
-	}, lull, tick)
+	eventually(d.t, func(c *assert.CollectT) { // this watch starts only once the hub has found the CRD
+		version, err := d.hub.daemon.Metric(d.t.Context(), watchMetric, `resource="clusters"`)
+		require.NoError(c, err)
+		assert.Positive(c, version)
+	})
+	d.hub.awaitIdle(d.t, "cluster-api")
+	_, err := d.imports().Get(d.t.Context(), name)
+	assert.True(d.t, apierrors.IsNotFound(err), "the hub has made the import %s: %v", name, err)
 }
 
 // importTokens counts the hub's tokens for a cluster name.

@@ -40,7 +40,7 @@ func (m *member) with(token string, args ...string) *member {
 func (m *member) assertWaits() {
 	m.t.Helper()
 	name := m.awaitRequest()
-	time.Sleep(lull)
+	m.hub.awaitIdle(m.t, joinControllers...)
 	assert.Equal(m.t, name, m.awaitRequest())
 }
 
@@ -139,7 +139,7 @@ func TestBatchToken(t *testing.T) {
 	for _, name := range []string{held.name, asked.name, "batch-reserved", "batch-namespace"} {
 		taken = append(taken, ask(name))
 	}
-	time.Sleep(lull)
+	hub.awaitIdle(t, joinControllers...)
 	for _, request := range taken {
 		assert.Empty(t, verdictOf(t, request), request)
 	}
@@ -185,6 +185,6 @@ func TestClientID(t *testing.T) {
 	// A clone of the machine has the id too.
 	clone := newMember(t, name).with(token, "--client-id", id)
 	awaitCause(t, clone.agent, "awaits approval")
-	time.Sleep(lull)
+	hub.awaitIdle(t, joinControllers...)
 	assert.Equal(t, holder.user, m.identity(t).User)
 }

@@ -11,6 +11,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"go.uber.org/zap"
+	"go.uber.org/zap/zapcore"
+	"go.uber.org/zap/zaptest/observer"
 	"k8s.io/client-go/rest"
 
 	"github.com/spokelet/spokelet/internal/platform/kube"
@@ -25,6 +27,8 @@ type election struct {
 	t        *testing.T
 	duration time.Duration
 	working  atomic.Pointer[string]
+	// log, if set, gets the log of the candidates that enter from then on.
+	log zapcore.Core
 }
 
 func (e *election) enter(identity string) (relay *harness.Relay, stop func()) {
@@ -32,7 +36,7 @@ func (e *election) enter(identity string) (relay *harness.Relay, stop func()) {
 	config := rest.CopyConfig(spoke.Config)
 	config.Host = relay.URL
 	client := clientFor(e.t, config)
-	opts := leader.Options{Namespace: nameOf(e.t), Name: "lock", Identity: identity, Duration: e.duration, Log: zap.NewNop(), Report: func(error) {}}
+	opts := leader.Options{Namespace: nameOf(e.t), Name: "lock", Identity: identity, Duration: e.duration, Log: zap.New(e.log), Report: func(error) {}}
 	stop = reconcile.Start(context.Background(), func(ctx context.Context) {
 		leader.Run(ctx, client, opts, func(ctx context.Context) {
 			assert.Nil(e.t, e.working.Swap(&identity), "%s leads while another does", identity)
@@ -68,8 +72,12 @@ func TestLeaderReleasesAndKeepsItsLease(t *testing.T) {
 	e := &election{t: t, duration: time.Hour}
 	_, stopA := e.enter("a")
 	e.await("a")
+	core, logs := observer.New(zap.InfoLevel)
+	e.log = core
 	e.enter("b")
-	time.Sleep(lull) // for b to see the Lease
+	eventually(t, func(c *assert.CollectT) {
+		assert.Positive(c, logs.FilterMessage("standing by").Len(), "b has not seen the Lease")
+	})
 	spoke.kubectl(t, "", "-n", nameOf(t), "annotate", "lease", "lock", "edited=yes")
 	spoke.kubectl(t, "", "-n", nameOf(t), "delete", "lease", "lock", "--wait=false")
 	eventually(t, func(c *assert.CollectT) {

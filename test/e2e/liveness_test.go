@@ -88,14 +88,13 @@ func TestSilenceAndReturn(t *testing.T) {
 	// Once it has settled, a heartbeat is all that it costs: one write, and no read.
 	awaitReady(t, m.agent)
 	user := m.certificate(t).user
-	eventually(t, func(c *assert.CollectT) {
+	require.EventuallyWithT(t, func(c *assert.CollectT) {
 		var last []string
 		for _, request := range hub.requests(t, 0, user) {
 			last = append(last[max(0, len(last)-2):], request.Verb+" "+request.Resource)
 		}
 		assert.Equal(c, []string{"update leases", "update leases", "update leases"}, last)
-		time.Sleep(10 * tick)
-	})
+	}, patience, 10*tick) // each try reads the whole audit log
 
 	m.agent.Kill()
 	m.await(availability, isUnheardFrom)
@@ -166,11 +165,11 @@ func TestLivenessIgnoresTheAgentsClock(t *testing.T) {
 	for deadline := time.Now().Add(patience); meta.IsStatusConditionTrue(ahead.cluster(t).Status.Conditions, availability); {
 		require.True(t, time.Now().Before(deadline), "a Lease from the future keeps the cluster available")
 		require.NoError(t, behind.beat(-year))
-		time.Sleep(10 * tick)
+		time.Sleep(10 * tick) // the period of these heartbeats
 	}
 	ahead.await(availability, isUnheardFrom)
 	require.NoError(t, behind.beat(-year))
-	time.Sleep(lull)
+	hub.awaitIdle(t, "liveness")
 	assert.True(t, meta.IsStatusConditionTrue(behind.cluster(t).Status.Conditions, availability))
 	assert.Empty(t, behind.cluster(t).Spec.Taints)
 }
@@ -183,7 +182,7 @@ func TestStatusWritesArePaced(t *testing.T) {
 	user, mark, started := m.certificate(t).user, hub.AuditNow(), time.Now()
 	for range 40 {
 		m.patch(`{"status": {"version": {"kubernetes": "undone"}}}`, "status")
-		time.Sleep(tick)
+		time.Sleep(tick) // the subject is the rate of the agent's writes
 	}
 	eventually(t, func(c *assert.CollectT) { assert.NotEqual(c, "undone", m.cluster(c).Status.Version.Kubernetes) })
 	writes := 0

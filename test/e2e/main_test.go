@@ -11,6 +11,8 @@ import (
 	"testing"
 
 	"golang.org/x/sync/errgroup"
+	"k8s.io/client-go/metadata"
+	"k8s.io/client-go/rest"
 
 	"github.com/spokelet/spokelet/internal/demo/sandbox"
 	"github.com/spokelet/spokelet/internal/platform/kube"
@@ -22,6 +24,9 @@ type plane struct {
 	*sandbox.Cluster
 	client    *kube.Client
 	discovery *kube.Discovery
+	metadata  metadata.Interface
+	// daemon is the spokelet-hub that newHub has started on the plane.
+	daemon *harness.Daemon
 	// gateway is the address of a hub's gateway.
 	gateway string
 }
@@ -114,7 +119,13 @@ func newPlane(ctx context.Context, options sandbox.Options) (*plane, error) {
 	if err != nil {
 		return nil, errors.Join(err, cluster.Stop())
 	}
-	return &plane{Cluster: cluster, client: client, discovery: kube.NewDiscovery(client)}, nil
+	unthrottled := rest.CopyConfig(cluster.Config)
+	unthrottled.QPS = -1
+	metadataClient, err := metadata.NewForConfig(unthrottled)
+	if err != nil {
+		return nil, errors.Join(err, cluster.Stop())
+	}
+	return &plane{Cluster: cluster, client: client, discovery: kube.NewDiscovery(client), metadata: metadataClient}, nil
 }
 
 // newHub runs spokelet-hub under its own service account, which tests the chart's rights too.
@@ -135,7 +146,7 @@ func newHub(ctx context.Context, options sandbox.Options) (*plane, *harness.Daem
 	if err != nil {
 		return p, nil, err
 	}
-	daemon, err := harness.StartDaemon(filepath.Join(p.Dir, "spokelet-hub.log"), programs.Path("spokelet-hub"), "--kubeconfig", kubeconfig,
+	p.daemon, err = harness.StartDaemon(filepath.Join(p.Dir, "spokelet-hub.log"), programs.Path("spokelet-hub"), "--kubeconfig", kubeconfig,
 		"--gateway-addr", p.gateway, "--agent-networks", "127.0.0.1/32")
-	return p, daemon, err
+	return p, p.daemon, err
 }

@@ -3,7 +3,6 @@ package e2e
 import (
 	"net/http"
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -49,7 +48,7 @@ func TestVanishedWorkStaysUntilPruned(t *testing.T) {
 	assert.Regexp(t, `made.*delete`, listing)
 	assert.Regexp(t, `there.*release`, listing)
 	assert.Regexp(t, `orphan.*release`, listing)
-	time.Sleep(lull)
+	r.awaitIdle()
 	assert.Equal(t, uid, r.get(made).GetUID())
 
 	spoke.mustSpokectl(t, "prune", r.workName("w"), "--yes")
@@ -175,7 +174,7 @@ func TestStaleSavedCopyIsNotUsed(t *testing.T) {
 	r.deliver("deleting", "", deleting, hold)
 	r.deliver("witness", "", witness)
 	r.awaitSaved(3)
-	time.Sleep(lull)
+	r.awaitIdle() // until it has saved the works as they are now
 	secrets := kube.Secrets.On(spoke.client).In(r.name + "-agent")
 	before, err := secrets.List(t.Context(), kube.Selector{Labels: saved.Label})
 	require.NoError(t, err)
@@ -195,7 +194,7 @@ func TestStaleSavedCopyIsNotUsed(t *testing.T) {
 	r.relay.Set(harness.Cut)
 	r.restart()
 	r.awaitField(witness, "kind", "ConfigMap")
-	time.Sleep(lull)
+	r.awaitIdle()
 	assert.Nil(t, r.find(t, updated))
 	assert.Nil(t, r.find(t, deleting))
 

@@ -131,6 +131,7 @@ func (h *history) step() {
 		time.Sleep(time.Duration(h.random.IntN(30_000)) * time.Microsecond)
 		h.t.Log("kill -9")
 		h.restart()
+		// This one lets the next step land anywhere within the agent's start.
 		time.Sleep(time.Duration(h.random.IntN(300)) * time.Millisecond)
 	}
 }

@@ -47,7 +47,7 @@ func (p *proxied) testStalledReader(t *testing.T) {
 	stalled := p.admin.open(t, http.StatusOK, p.logPath("flood"))
 	require.Eventually(t, func() bool {
 		before := p.kubelet.flooded.Load()
-		time.Sleep(6 * tick)
+		time.Sleep(6 * tick) // the subject is a rate: no bytes over an interval
 		return p.kubelet.flooded.Load() == before
 	}, patience, tick, "the stall must reach the kubelet, and not fill a buffer without end")
 

@@ -82,7 +82,7 @@ func (p *proxied) testInfo(t *testing.T) {
 	spoke.kubectl(t, "", "annotate", "node", p.name, "unreported=1")
 	onHub, onSpoke := hub.AuditNow(), spoke.AuditNow()
 	assert.Contains(t, p.admin.get(t, http.StatusOK, p.path(proxyapi.Info)), `"seen"`)
-	time.Sleep(lull)
+	p.awaitIdle("clusterinfo")
 	for _, e := range hub.requests(t, onHub, p.certificate(t).user) {
 		assert.NotContains(t, []string{infov1beta1.Group, proxyapi.Group}, e.Group, e.URI)
 	}
@@ -163,7 +163,7 @@ func (p *proxied) followQuietly(t *testing.T, silence time.Duration) {
 	require.NoError(t, err)
 	defer follower.Kill()
 	require.Eventually(t, func() bool { return follower.Log() == "started\n" }, patience, tick)
-	time.Sleep(silence)
+	time.Sleep(silence) // the subject is that no timeout ends a quiet stream
 	select {
 	case p.kubelet.lines <- "later":
 	case <-follower.Done():
@@ -188,7 +188,7 @@ func TestProxyIsQuietWithoutAGateway(t *testing.T) {
 		"--hub-kubeconfig", spoke.kubeconfigVia(t, spoke.URL, user))
 	// One try, and one look at discovery, each for the tunnel and the status.
 	eventually(t, func(c *assert.CollectT) { assert.Len(c, spoke.requests(t, mark, user), 4) })
-	time.Sleep(2 * lull)
+	time.Sleep(3 * time.Second) // the subject is a rate: a backoff would have tried again by now
 	assert.Len(t, spoke.requests(t, mark, user), 4)
 	assert.Regexp(t, `^.*started.*\n.*info.*this hub has no gateway.*\n$`, logOf(t, agent))
 	awaitReady(t, agent)

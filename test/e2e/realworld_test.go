@@ -4,10 +4,10 @@ import (
 	"fmt"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/spokelet/spokelet/internal/platform/kube"
@@ -64,9 +64,15 @@ func TestInjectedCAStays(t *testing.T) {
 func TestHangingManifestBlocksNothing(t *testing.T) {
 	r := newRig(t)
 	silent := startRelay(t, spoke)
-	silent.Set(harness.Silent)
+	silent.Set(harness.Cut)
 	r.put(spoke, webhook(silent.URL, ""))
-	time.Sleep(lull)
+	eventually(t, func(c *assert.CollectT) { // the API server takes a moment to start calling a new webhook
+		probe := &corev1.ConfigMap{}
+		probe.GenerateName, probe.Labels = "probe-", map[string]string{"test": r.name}
+		_, err := kube.ConfigMaps.On(spoke.client).In(r.name).Create(t.Context(), probe)
+		assert.ErrorContains(c, err, "test.example.com")
+	})
+	silent.Set(harness.Silent)
 	hanging, web := replaceOnce(configMap("hanging", ""), "metadata: {", "metadata: {labels: {test: $N}, "), deployment("web", "", "image: web")
 	r.submit("w", "", hanging, web)
 	r.awaitField(web, "kind", "Deployment")

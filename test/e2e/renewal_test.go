@@ -38,7 +38,7 @@ func TestRenewalMissesNoWork(t *testing.T) {
 		current := m.certificate(t)
 		require.Equal(t, first.user, current.user)
 		keys[string(current.Leaf.RawSubjectPublicKeyInfo)] = true
-		time.Sleep(200 * time.Millisecond)
+		time.Sleep(200 * time.Millisecond) // spreads the works over the periods of several certificates
 	}
 	eventually(t, func(c *assert.CollectT) {
 		for i := range sent {

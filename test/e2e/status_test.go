@@ -129,7 +129,7 @@ func TestCompletion(t *testing.T) {
 	r.finish(second)
 	generation := r.await("w", "Complete=True").Generation
 	r.submit("w", spec, job("third"))
-	time.Sleep(lull)
+	r.awaitIdle()
 	assert.Nil(t, r.find(t, job("third")))
 	r.get(settings)
 	assert.Equal(t, generation, conditionOf(t, r.await("w"), -1, "Applied").ObservedGeneration)

@@ -4,7 +4,6 @@ import (
 	"crypto/x509/pkix"
 	"regexp"
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -108,7 +107,7 @@ func TestStockOCM(t *testing.T) {
 		assert.Contains(t, hub.mustSpokectl(t, "detach", m.name, "--yes"), "work default-half is left on the hub")
 		assert.Equal(t, []string{"default-half", "default-watch"}, m.works(t))
 		assert.Equal(t, "default-half default-watch", theirs.jsonPath(t, "", "appliedmanifestworks", "{.items[*].spec.manifestWorkName}"))
-		time.Sleep(lull)
+		theirs.awaitGarbageCollector(t)
 		assert.Equal(t, "three", m.received(t, "app"))
 		assert.Equal(t, uid, done())
 

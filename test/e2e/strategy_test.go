@@ -2,7 +2,6 @@ package e2e
 
 import (
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/assert"
 )
@@ -73,7 +72,7 @@ func TestServerSideApply(t *testing.T) {
 	work := r.await("w", "Applied=False", "Available=True")
 	assert.Contains(t, conditionOf(t, work, 0, "Applied").Message, `conflict with "e2e.test"`)
 	mark := spoke.AuditNow()
-	time.Sleep(lull)
+	r.awaitIdle()
 	assert.LessOrEqual(t, len(r.writes(mark, "configmaps")), 1, "a conflict is not retried until the object changes")
 	r.assertField(one, "data.a", "theirs")
 

@@ -20,8 +20,6 @@ const (
 	// patience only bounds a failing test: nothing here asserts how fast anything is.
 	patience = 40 * time.Second
 	tick     = 50 * time.Millisecond
-	// lull is how long to watch for something that must not happen.
-	lull = 1500 * time.Millisecond
 )
 
 // eventually retries check until it passes.

@@ -118,7 +118,8 @@ func TestAgentAdoptsStockInventories(t *testing.T) {
 	r.awaitAbandoned(2)
 	r.await("live", "Ready=True")
 	r.await("reopened", "Ready=True")
-	time.Sleep(lull) // for the garbage collector
+	r.awaitIdle()
+	spoke.awaitGarbageCollector(t)
 	for manifest, uid := range uids {
 		assert.Equal(t, uid, r.get(manifest).GetUID())
 		assert.Empty(t, r.get(manifest).GetOwnerReferences(), manifest)

@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -59,25 +61,50 @@ func (d *Daemon) Get(ctx context.Context, path string) (code int, body string, e
 	return resp.StatusCode, string(text), err
 }
 
-// Metric sums the series of a metric whose labels contain each of labels, such as `state="ready"`.
-func (d *Daemon) Metric(ctx context.Context, name string, labels ...string) (float64, error) {
+// Series is one line of a daemon's metrics.
+type Series struct {
+	// Name is the metric's name together with its labels, as printed.
+	Name   string
+	Labels map[string]string
+	Value  float64
+}
+
+var labelPattern = regexp.MustCompile(`(\w+)=("(?:[^"\\]|\\.)*")`)
+
+// Series returns all series of a metric.
+func (d *Daemon) Series(ctx context.Context, metric string) ([]Series, error) {
 	_, page, err := d.Get(ctx, "/metrics")
-	total := 0.0
-series:
+	if err != nil {
+		return nil, err
+	}
+	var all []Series
 	for line := range strings.Lines(page) {
-		if !strings.HasPrefix(line, name+" ") && !strings.HasPrefix(line, name+"{") {
+		if !strings.HasPrefix(line, metric+" ") && !strings.HasPrefix(line, metric+"{") {
 			continue
 		}
-		for _, label := range labels {
-			if !strings.Contains(line, label) {
-				continue series
+		end := strings.LastIndexByte(line, ' ')
+		series := Series{Name: line[:end], Labels: map[string]string{}}
+		if series.Value, err = strconv.ParseFloat(strings.TrimSpace(line[end:]), 64); err != nil {
+			return nil, fmt.Errorf("metric line %q: %w", line, err)
+		}
+		for _, label := range labelPattern.FindAllStringSubmatch(series.Name, -1) {
+			if series.Labels[label[1]], err = strconv.Unquote(label[2]); err != nil {
+				return nil, fmt.Errorf("metric line %q: %w", line, err)
 			}
 		}
-		value, err := strconv.ParseFloat(strings.TrimSpace(line[strings.LastIndexByte(line, ' '):]), 64)
-		if err != nil {
-			return 0, fmt.Errorf("metric line %q: %w", line, err)
+		all = append(all, series)
+	}
+	return all, nil
+}
+
+// Metric sums the series of a metric whose labels contain each of labels, such as `state="ready"`.
+func (d *Daemon) Metric(ctx context.Context, name string, labels ...string) (float64, error) {
+	all, err := d.Series(ctx, name)
+	total := 0.0
+	for _, series := range all {
+		if !slices.ContainsFunc(labels, func(label string) bool { return !strings.Contains(series.Name, label) }) {
+			total += series.Value
 		}
-		total += value
 	}
 	return total, err
 }
