@@ -166,7 +166,12 @@ func TestRepoOnItsOwnHub(t *testing.T) {
 			o.await(v1alpha1.ReasonInProgress)
 			require.NoError(t, daemon.Restart())
 			awaitMetric(t, daemon, 1, "spokelet_hub_git_fetches_total", `result="fetched"`)
-			assert.Empty(t, o.hubWrites(time.Now(), "manifestworks"))
+			fetched := time.Now()
+			assert.Empty(t, o.hubWrites(fetched, "manifestworks"))
+			// The restarted hub may still be rendering. Its answer to a later sync shows that it has finished.
+			o.run("repo sync $N")
+			o.await(v1alpha1.ReasonInProgress)
+			assert.Empty(t, o.hubWrites(fetched, "manifestworks"))
 			assert.True(t, o.declares(t, m, "$N-a", `"$N-x"`), "held until the new work is applied")
 			require.NoError(t, m.agent.Restart())
 		})
@@ -234,6 +239,8 @@ func TestRepoOnItsOwnHub(t *testing.T) {
 		assert.Equal(t, http.StatusAccepted, notify("sesame"))
 		o.awaitWork(first, "$N-plain", "two")
 		awaitMetric(t, daemon, 1, "spokelet_hub_renders_total")
+		// By now the hub has certainly dealt with the commit that it found when it started.
+		assert.Subset(t, []string{"update $N-plain", "patch $N-plain"}, o.hubWrites(mark, "manifestworks", "deliveries"))
 		assert.Equal(t, []string{"update $N-plain"}, o.hubWrites(mark, "manifestworks"))
 
 		// What the restarted hub has not rendered is rendered once a work needs it.

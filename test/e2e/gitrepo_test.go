@@ -5,6 +5,7 @@ import (
 	"maps"
 	"net"
 	"os"
+	"slices"
 	"testing"
 	"time"
 
@@ -13,6 +14,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/spokelet/spokelet/internal/demo/gitserver"
+	"github.com/spokelet/spokelet/internal/demo/sandbox"
 	"github.com/spokelet/spokelet/pkg/apis/v1alpha1"
 )
 
@@ -57,7 +59,14 @@ func TestHarvester(t *testing.T) {
 	hub.mustFail(t, o.args(add+" --path images"), "--replace")
 
 	// Polls write nothing, and a commit writes only the application that it changes.
-	mark := time.Now()
+	mark, logged := time.Now(), hub.AuditNow()
+	eventually(t, func(c *assert.CollectT) {
+		// Each poll starts by reading the Secret, so the second read shows that a whole poll is over.
+		reads := slices.DeleteFunc(hub.requests(t, logged, importHubUser), func(e sandbox.AuditEvent) bool {
+			return e.Resource != "secrets" || e.Name != o.name
+		})
+		assert.GreaterOrEqual(c, len(reads), 2)
+	})
 	assert.Empty(t, o.hubWrites(mark, "manifestworks", "gitrepos"))
 	files["cloud-init/more.yaml"] = orderMap("more", "")
 	o.await(v1alpha1.ReasonDelivered, `"appliedCommit":"`+o.commit(files))

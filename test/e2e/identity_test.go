@@ -1,8 +1,6 @@
 package e2e
 
 import (
-	"net/http"
-	"slices"
 	"testing"
 	"time"
 
@@ -11,7 +9,6 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	clusterv1 "open-cluster-management.io/api/cluster/v1"
 
-	"github.com/spokelet/spokelet/internal/demo/sandbox"
 	"github.com/spokelet/spokelet/internal/platform/kube"
 	"github.com/spokelet/spokelet/pkg/apis/v1alpha1"
 	"github.com/spokelet/spokelet/pkg/auth"
@@ -52,12 +49,7 @@ func TestDenialAndReacceptance(t *testing.T) {
 	awaitCause(t, m.agent, "the hub does not accept this cluster", "spokectl accept --clusters "+m.name)
 	awaitNoWatchOfWorks(t, issued.user)
 	m.send("app", "two")
-	mark := hub.AuditNow()
-	eventually(t, func(c *assert.CollectT) {
-		assert.True(c, slices.ContainsFunc(hub.requests(t, mark, issued.user), func(e sandbox.AuditEvent) bool {
-			return e.Resource == "manifestworks" && e.Code == http.StatusForbidden
-		}), "the agent has not asked for its works again")
-	})
+	awaitMetric(t, m.agent, -1, watchMetric, `resource="manifestworks"`) // the hub refuses that watch
 	m.awaitIdle("work")
 	assert.Equal(t, "one", m.received(t, "app"))
 

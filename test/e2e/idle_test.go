@@ -5,6 +5,8 @@ package e2e
 // machine may outlast it. The helpers in this file wait for evidence instead.
 
 import (
+	"context"
+	"fmt"
 	"maps"
 	"slices"
 	"strconv"
@@ -13,6 +15,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -105,48 +108,78 @@ func awaitReconciles(t testing.TB, daemon *harness.Daemon, horizon time.Time, co
 // since the call, handled every change that its API server had for it.
 func awaitWatchesCurrent(t testing.TB, daemon *harness.Daemon, hub, cluster *plane) {
 	t.Helper()
-	targets := map[string]*metav1.PartialObjectMetadataList{}
-	current := map[string]bool{}
+	goals := map[string]*watchGoal{}
 	eventually(t, func(c *assert.CollectT) {
 		watches, err := daemon.Series(t.Context(), watchMetric)
 		require.NoError(c, err)
 		require.NotEmpty(c, watches, "the daemon watches nothing")
+		var group errgroup.Group // an API server can take 100 ms over each consistent list
 		for _, watch := range watches {
-			if current[watch.Name] || watch.Value < 0 {
-				continue
+			goal := goals[watch.Name]
+			if goal == nil {
+				goal = &watchGoal{server: cluster}
+				if slices.Contains(watchedOnHub, watch.Labels["resource"]) {
+					goal.server = hub
+				}
+				goals[watch.Name] = goal
 			}
-			require.Positive(c, watch.Value, "%s has not listed yet", watch.Name)
-			server := cluster
-			if slices.Contains(watchedOnHub, watch.Labels["resource"]) {
-				server = hub
-			}
-			if targets[watch.Name] == nil {
-				targets[watch.Name] = server.listWatched(t, c, watch, "")
-			}
-			// A watch stays at the last change that it selects, while the server's version moves
-			// on. So a watch at an earlier version is current too, if its objects were the same then.
-			target, reached := targets[watch.Name], strconv.FormatFloat(watch.Value, 'f', 0, 64)
-			current[watch.Name] = !kube.Newer(target.ResourceVersion, reached) ||
-				maps.Equal(versionsOf(target), versionsOf(server.listWatched(t, c, watch, reached)))
-			assert.True(c, current[watch.Name], "%s is at %s, before %s", watch.Name, reached, target.ResourceVersion)
+			group.Go(func() error { return goal.check(t.Context(), watch) })
 		}
+		assert.NoError(c, group.Wait())
 	})
 }
 
-// listWatched lists what a daemon's watch selects, at a resource version or, with "", now.
-func (p *plane) listWatched(
-	t testing.TB, c *assert.CollectT, watch harness.Series, version string,
-) *metav1.PartialObjectMetadataList {
-	api, err := schema.ParseGroupVersion(watch.Labels["api_version"])
-	require.NoError(c, err)
-	options := metav1.ListOptions{LabelSelector: watch.Labels["label_selector"], FieldSelector: watch.Labels["field_selector"]}
+// watchGoal is the state that one of a daemon's watches has to reach.
+type watchGoal struct {
+	server *plane
+	// objects are those that the watch selected at the first check.
+	objects *metav1.PartialObjectMetadataList
+	reached bool
+}
+
+// check returns nil once the watch has reached the goal, and while the watch is failing.
+func (g *watchGoal) check(ctx context.Context, watch harness.Series) (err error) {
+	if g.reached || watch.Value < 0 {
+		return nil
+	}
+	if watch.Value == 0 {
+		return fmt.Errorf("%s has not listed yet", watch.Name)
+	}
+	if g.objects == nil {
+		if g.objects, err = g.list(ctx, watch, ""); err != nil {
+			return err
+		}
+	}
+	// A watch stays at the last change that it selects, while the server's version moves
+	// on. So a watch at an earlier version has reached the goal too, if its objects were the same then.
+	if version := strconv.FormatFloat(watch.Value, 'f', 0, 64); kube.Newer(g.objects.ResourceVersion, version) {
+		then, err := g.list(ctx, watch, version)
+		if err != nil {
+			return err
+		}
+		if !maps.Equal(versionsOf(then), versionsOf(g.objects)) {
+			return fmt.Errorf("%s is at %s, and misses changes up to %s", watch.Name, version, g.objects.ResourceVersion)
+		}
+	}
+	g.reached = true
+	return nil
+}
+
+// list lists what the watch selects, as of a resource version or, with "", now.
+func (g *watchGoal) list(
+	ctx context.Context, watch harness.Series, version string,
+) (*metav1.PartialObjectMetadataList, error) {
+	labels := watch.Labels
+	api, err := schema.ParseGroupVersion(labels["api_version"])
+	if err != nil {
+		return nil, err
+	}
+	options := metav1.ListOptions{LabelSelector: labels["label_selector"], FieldSelector: labels["field_selector"]}
 	if version != "" {
 		options.ResourceVersion, options.ResourceVersionMatch = version, metav1.ResourceVersionMatchExact
 	}
-	list, err := p.metadata.Resource(api.WithResource(watch.Labels["resource"])).
-		Namespace(watch.Labels["in_namespace"]).List(t.Context(), options)
-	require.NoError(c, err, watch.Name)
-	return list
+	resource := g.server.metadata.Resource(api.WithResource(labels["resource"]))
+	return resource.Namespace(labels["in_namespace"]).List(ctx, options)
 }
 
 func versionsOf(list *metav1.PartialObjectMetadataList) map[types.UID]string {

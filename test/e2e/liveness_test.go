@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"context"
 	"encoding/json"
 	"fmt"
 	"testing"
@@ -15,6 +16,8 @@ import (
 	clusterv1 "open-cluster-management.io/api/cluster/v1"
 
 	"github.com/spokelet/spokelet/internal/platform/kube"
+	"github.com/spokelet/spokelet/internal/platform/reconcile"
+	"github.com/spokelet/spokelet/internal/platform/retry"
 	"github.com/spokelet/spokelet/pkg/apis/ocm"
 	"github.com/spokelet/spokelet/test/harness"
 )
@@ -169,6 +172,12 @@ func TestLivenessIgnoresTheAgentsClock(t *testing.T) {
 	}
 	ahead.await(availability, isUnheardFrom)
 	require.NoError(t, behind.beat(-year))
+	// The beats go on, so that the cluster does not really fall silent while the hub catches up.
+	defer reconcile.Start(t.Context(), func(ctx context.Context) {
+		for retry.Sleep(ctx, 10*tick) {
+			assert.NoError(t, behind.beat(-year))
+		}
+	})()
 	hub.awaitIdle(t, "liveness")
 	assert.True(t, meta.IsStatusConditionTrue(behind.cluster(t).Status.Conditions, availability))
 	assert.Empty(t, behind.cluster(t).Spec.Taints)
