@@ -58,7 +58,8 @@ var watchedOnHub = []string{
 // name, or the fetching and rendering of Git repositories.
 func awaitIdle(t testing.TB, daemon *harness.Daemon, hub, cluster *plane, controllers ...string) {
 	t.Helper()
-	horizon := time.Now().Add(reactionDelay)
+	started := time.Now()
+	horizon := started.Add(reactionDelay)
 	for range longestChain {
 		awaitWatchesCurrent(t, daemon, hub, cluster)
 		if soon := time.Now().Add(followUpDelay); soon.After(horizon) {
@@ -66,6 +67,7 @@ func awaitIdle(t testing.TB, daemon *harness.Daemon, hub, cluster *plane, contro
 		}
 		awaitReconciles(t, daemon, horizon, controllers)
 	}
+	t.Logf("the daemon was idle after %s", time.Since(started).Round(time.Millisecond))
 }
 
 // awaitIdle waits for the named controllers of the spokelet-hub that newHub has started on this plane.

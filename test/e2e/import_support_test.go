@@ -16,6 +16,7 @@ import (
 	"github.com/spokelet/spokelet/internal/platform/kube"
 	"github.com/spokelet/spokelet/pkg/apis/ocm"
 	"github.com/spokelet/spokelet/pkg/apis/v1alpha1"
+	"github.com/spokelet/spokelet/test/harness"
 )
 
 // importDesk is a namespace on a hub, in which a test asks for imports.
@@ -68,14 +69,14 @@ func (d importDesk) await(name string, state v1alpha1.ImportState, words string)
 }
 
 // assertNotImported checks that the hub makes no ClusterImport for a Cluster API cluster.
-func (d importDesk) assertNotImported(name string) {
+func (d importDesk) assertNotImported(daemon *harness.Daemon, name string) {
 	d.t.Helper()
 	eventually(d.t, func(c *assert.CollectT) { // this watch starts only once the hub has found the CRD
-		version, err := d.hub.daemon.Metric(d.t.Context(), watchMetric, `resource="clusters"`)
+		version, err := daemon.Metric(d.t.Context(), watchMetric, `resource="clusters"`)
 		require.NoError(c, err)
 		assert.Positive(c, version)
 	})
-	d.hub.awaitIdle(d.t, "cluster-api")
+	awaitIdle(d.t, daemon, d.hub, d.hub, "cluster-api")
 	_, err := d.imports().Get(d.t.Context(), name)
 	assert.True(d.t, apierrors.IsNotFound(err), "the hub has made the import %s: %v", name, err)
 }

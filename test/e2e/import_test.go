@@ -196,7 +196,7 @@ func importFromSecret(t *testing.T, p *plane, daemon *harness.Daemon) {
 	p.kubectl(t, "", "delete", "managedcluster", name)
 	require.NoError(t, daemon.Restart())
 	awaitReady(t, daemon)
-	p.awaitIdle(t, "import")
+	awaitIdle(t, daemon, p, p, "import")
 	assert.Empty(t, p.requests(t, mark, user))
 	assert.False(t, slices.ContainsFunc(p.requests(t, mark, importHubUser), func(e sandbox.AuditEvent) bool { return e.Resource == "secrets" && e.Name == "access" }))
 	d.await(name, v1alpha1.ImportImported, "")
@@ -229,7 +229,7 @@ func importFromClusterAPI(t *testing.T, p *plane, daemon *harness.Daemon) {
 	importNeedsEachRight(t, p, user, "built-kubeconfig", func() error { return create(tenant, "v1beta1", "built", optIn) })
 	require.ErrorContains(t, create(tenant, "v1beta1", "plain", optIn), "the right to get")
 	d.setSecret("built-kubeconfig", "value", importKubeconfig(t, p, p.URL, "builder", "system:masters"))
-	d.assertNotImported("built")
+	d.assertNotImported(daemon, "built")
 
 	t.Log("its control plane comes up; it is the cluster that was detached")
 	require.NoError(t, patch(p.client, "v1beta1", "built", ready, "status"))
@@ -242,7 +242,7 @@ func importFromClusterAPI(t *testing.T, p *plane, daemon *harness.Daemon) {
 	d.delete("built")
 	require.NoError(t, daemon.Restart())
 	awaitReady(t, daemon)
-	d.assertNotImported("built")
+	d.assertNotImported(daemon, "built")
 	const unmark = `{"metadata": {"annotations": null}}`
 	importGrant(t, p, "scaler", "clusters", `{apiGroups: [cluster.x-k8s.io], resources: [clusters], verbs: [patch]}`)
 	eventually(t, func(c *assert.CollectT) {
