@@ -37,6 +37,7 @@ type stormFleet struct {
 	story []string
 }
 
+// stormCluster is one of the fleet's managed clusters, with what the test remembers about it.
 type stormCluster struct {
 	*member
 	toHub   *harness.FaultProxy

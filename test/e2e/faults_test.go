@@ -46,7 +46,9 @@ func TestFaults(t *testing.T) {
 	}
 }
 
-// storm is a fleet, what it should hold, and the dice that decide what befalls it.
+// storm is one run of the random fault test. Each step breaks network links or
+// processes of a small fleet while users keep making changes. The fleet must then
+// end up with what the users asked for. The seed decides every choice.
 type storm struct {
 	*stormFleet
 	wants  *stormWants
@@ -72,7 +74,8 @@ func newStorm(t *testing.T, seed uint64, steps int) *storm {
 	return s
 }
 
-// stormFault is a state of a link, or with no link a mishap.
+// stormFault is one thing that can go wrong. It sets either link, which breaks a network
+// link between a process and an API server, or mishap, which is an event such as a crash.
 type stormFault struct {
 	name   string
 	link   func(s *storm, link *harness.FaultProxy)

@@ -24,8 +24,12 @@ import (
 	"github.com/spokelet/spokelet/pkg/apis/v1alpha1"
 )
 
-// orderRig is one test's deliveries. Its name, which $N stands for, is that of its
-// Delivery or GitRepo, its group, its Git repository, and the key of its clusters' label.
+// orderRig tests how the hub turns a Delivery or a GitRepo into works. An "order" in
+// these tests is either of the two: a standing request to deliver to matching clusters.
+//
+// The rig's name comes from the test's, and $N stands for it in commands and YAML.
+// It names the Delivery or GitRepo, its group, its Git repository, and the key of
+// the label that selects its clusters.
 type orderRig struct {
 	t     *testing.T
 	hub   *plane
@@ -64,7 +68,8 @@ func orderMap(name, value string) string {
 	return fmt.Sprintf("{apiVersion: v1, kind: ConfigMap, metadata: {name: $N-%s, namespace: default}, data: {value: %q}}", name, value)
 }
 
-// puppet makes an accepted, available and labelled cluster, for whose agent the test speaks.
+// puppet makes a ManagedCluster that is accepted, available and labelled, but has no
+// agent. The test plays the agent's part by writing statuses itself: see answer.
 func (o *orderRig) puppet(suffix string) *member {
 	o.t.Helper()
 	m := &member{t: o.t, name: o.name + "-" + suffix, hub: o.hub}

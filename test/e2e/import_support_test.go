@@ -19,7 +19,7 @@ import (
 	"github.com/spokelet/spokelet/test/harness"
 )
 
-// importDesk is a namespace on a hub, in which a test asks for imports.
+// importDesk is a namespace on a hub, in which one test creates ClusterImports and their Secrets.
 type importDesk struct {
 	t         *testing.T
 	hub       *plane

@@ -1,5 +1,15 @@
 // Package e2e runs the real programs against real control planes. All tests
 // share one hub and one managed cluster, under names of their own.
+//
+// A test usually starts from one of these:
+//   - rig: a work agent alone, for tests of how works are applied
+//   - member: a managed cluster with its agent, for tests of joining, identity and leaving
+//   - orderRig: a Delivery or a GitRepo, for tests of how the hub turns those into works
+//   - storm: a small fleet that suffers random faults
+//
+// A method named await... waits until something is true, and fails the test if it
+// never is. Before checking that something did not happen, call awaitIdle. Sleep
+// only where the passing of time is itself the subject, and say so in a comment.
 package e2e
 
 import (
@@ -19,7 +29,9 @@ import (
 	"github.com/spokelet/spokelet/test/harness"
 )
 
-// plane is a control plane with an administrator's client.
+// plane is a running Kubernetes control plane (etcd, an API server and a controller
+// manager, but no nodes), with an administrator's clients. It can serve as a hub, as
+// a managed cluster, or as both.
 type plane struct {
 	*sandbox.Cluster
 	client    *kube.Client
@@ -32,11 +44,13 @@ type plane struct {
 }
 
 var (
-	programs  harness.Programs
-	kubeBin   string
+	programs harness.Programs
+	kubeBin  string
+	// hub is the hub that all tests share, and hubDaemon is its spokelet-hub.
 	hub       *plane
 	hubDaemon *harness.Daemon
-	spoke     *plane
+	// spoke is the managed cluster that all tests share. Each test runs its own agent for it.
+	spoke *plane
 )
 
 func TestMain(m *testing.M) { os.Exit(run(m)) }

@@ -28,7 +28,9 @@ import (
 	"github.com/spokelet/spokelet/test/harness"
 )
 
-// member is a cluster name on a hub, with an agent that asks for it.
+// member is a managed cluster as one test sees it: a cluster name on a hub, and
+// usually an agent that registers under that name. Many members share one spoke,
+// each with its own namespace there. Two members with the same name compete for it.
 type member struct {
 	t          *testing.T
 	name       string
@@ -40,6 +42,7 @@ type member struct {
 	agent *harness.Daemon
 }
 
+// newMember returns a member of the shared hub. Its agent is not started yet.
 func newMember(t *testing.T, name string) *member { return newMemberOf(t, name, hub, spoke) }
 
 func newMemberOf(t *testing.T, name string, hub, spoke *plane) *member {
@@ -57,13 +60,14 @@ func joinedMember(t *testing.T, args ...string) *member {
 	return m
 }
 
-// ask gives the cluster a token, and starts `spokelet COMMAND`.
+// ask gives the cluster a join token, and starts `spokelet COMMAND`, which then asks to join.
 func (m *member) ask(command string, args ...string) *member {
 	m.t.Helper()
 	m.invite()
 	return m.start(command, args...)
 }
 
+// start runs `spokelet COMMAND` with whatever credentials the member's namespace already holds.
 func (m *member) start(command string, args ...string) *member {
 	m.t.Helper()
 	m.agent = startDaemon(m.t, "spokelet", append([]string{
@@ -113,6 +117,7 @@ func (m *member) setBootstrap(kubeconfig []byte) {
 	require.NoError(m.t, err)
 }
 
+// accept runs `spokectl accept`, and waits until the cluster has joined.
 func (m *member) accept(args ...string) {
 	m.t.Helper()
 	m.hub.mustSpokectl(m.t, append([]string{"accept", "--clusters", m.name, "--wait", "--timeout", patience.String()}, args...)...)

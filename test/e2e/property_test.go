@@ -51,7 +51,8 @@ func setting(t *testing.T, name string, otherwise int) int {
 	return value
 }
 
-// history is a rig and the model of what its cluster should hold.
+// history makes a random series of changes to a rig's works and objects. It keeps
+// a model of what the cluster should hold, to compare the real cluster with.
 type history struct {
 	*rig
 	random *rand.Rand

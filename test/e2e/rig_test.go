@@ -23,19 +23,24 @@ import (
 	"github.com/spokelet/spokelet/test/harness"
 )
 
-// rig is a work agent of one test's own. Its name is that of its cluster, of
-// its users on both servers, and of a namespace for its objects; $N in a
-// manifest stands for it.
+// rig runs a work agent (`spokelet work`) for one test. The agent does not register:
+// the test gives it its rights, and writes its ManifestWorks directly.
+//
+// The rig's name comes from the test's. It is also the name of the cluster, of the
+// agent's user on both API servers, and of a namespace for the test's objects. In
+// any YAML that is passed to a rig, $N stands for that name.
 type rig struct {
 	t    *testing.T
 	name string
 	// hub and spoke are the shared control planes, unless the test has its own.
 	hub, spoke *plane
-	relay      *harness.Relay
-	agent      *harness.Daemon
-	works      kube.Resource[*workv1.ManifestWork]
+	// relay carries the agent's connections to the hub, so that a test can cut them.
+	relay *harness.Relay
+	agent *harness.Daemon
+	works kube.Resource[*workv1.ManifestWork]
 }
 
+// newRig marks the test as parallel, and starts a rig on the shared hub and cluster. args go to the agent.
 func newRig(t *testing.T, args ...string) *rig {
 	t.Helper()
 	t.Parallel()
@@ -65,6 +70,7 @@ subjects: [{kind: User, name: $N}], roleRef: {kind: ClusterRole, name: $N-agent}
 	return r
 }
 
+// restart kills the agent and starts it again, with args added to its earlier ones.
 func (r *rig) restart(args ...string) {
 	r.t.Helper()
 	require.NoError(r.t, r.agent.Restart(args...))
@@ -166,7 +172,7 @@ func (r *rig) delete(name string) {
 	r.awaitDeleted(name)
 }
 
-// vanish removes a work from the hub behind the agent's back.
+// vanish removes a work from the hub while the agent is down, so that the agent never sees it being deleted.
 func (r *rig) vanish(name string) {
 	r.t.Helper()
 	r.agent.Kill()

@@ -26,7 +26,7 @@ func (n *node) logs(t *testing.T) {
 	require.ErrorContains(t, err, `"hub:admin"`, "the hub's administrator has no rights here yet")
 	kubectl(t, "-n", "web", "create", "rolebinding", "hub-admin", "--clusterrole=admin", "--user=hub:admin")
 
-	time.Sleep(2 * time.Second) // so that the lines are older than --since
+	time.Sleep(2 * time.Second) // the subject is the age of the lines, which must exceed --since
 	for program, args := range map[string][]string{
 		programs.Path("spokectl"): {"logs", cluster, web, "-n", "web"},
 		kubeBin + "/kubectl":      append(viaHub, "logs", web),
