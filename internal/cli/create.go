@@ -25,7 +25,8 @@ type createOptions struct {
 func createClusterCommand(t *target) *cobra.Command {
 	var o createOptions
 	cmd := &cobra.Command{
-		Use: "cluster NAME", Short: "Create a cluster beforehand, for the agent that has its client id", Args: cobra.ExactArgs(1),
+		Use: "cluster NAME", Short: "Create a cluster beforehand, for the agent that has its client id",
+		Args: cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if o.clientID == "" {
 				o.clientID = rand.Text()
@@ -65,7 +66,8 @@ func (o *createOptions) cluster(name string) (*clusterv1.ManagedCluster, error) 
 
 func (o *createOptions) run(ctx context.Context, c call, cluster *clusterv1.ManagedCluster) error {
 	api := kube.ManagedClusters.On(c.client)
-	same, err := api.List(ctx, kube.Selector{Labels: v1alpha1.LabelClientKey + "=" + cluster.Labels[v1alpha1.LabelClientKey]})
+	key := cluster.Labels[v1alpha1.LabelClientKey]
+	same, err := api.List(ctx, kube.Selector{Labels: v1alpha1.LabelClientKey + "=" + key})
 	switch {
 	case err != nil:
 	case len(same) > 0:

@@ -17,7 +17,7 @@ import (
 	"github.com/spokelet/spokelet/pkg/auth"
 )
 
-// namePlaceholder is no valid name, so it cannot be pasted by mistake.
+// namePlaceholder is not a valid cluster name, so the join command fails unless the user replaces it.
 const namePlaceholder = "NAME"
 
 type tokenOptions struct {
@@ -52,7 +52,8 @@ func createTokenCommand(t *target) *cobra.Command {
 		case !autoAccept:
 			o.terms.Uses = 0
 		case o.terms.Uses < 1:
-			return fmt.Errorf("--max-uses %d: give 1 or more; a token that accepts clusters always has a limit", o.terms.Uses)
+			return fmt.Errorf(
+				"--max-uses %d: give 1 or more; a token that accepts clusters always has a limit", o.terms.Uses)
 		}
 		return o.terms.Validate()
 	}
@@ -71,7 +72,8 @@ func (o *tokenOptions) command(t *target, use, short string) *cobra.Command {
 	}
 	flags := cmd.Flags()
 	flags.DurationVar(&o.life, "duration", time.Hour, "how long the token works")
-	flags.StringVar(&o.server, "hub-apiserver", "", "the hub's address as clusters reach it (default: the kubeconfig's)")
+	flags.StringVar(&o.server, "hub-apiserver", "",
+		"the hub's address as clusters reach it (default: the kubeconfig's)")
 	flags.StringVar(&o.caFile, "ca-file", "", "PEM file of the CA for that address (default: the kubeconfig's)")
 	flags.StringVarP(&o.output, "output", "o", "", "token prints the token alone")
 	return cmd
@@ -79,7 +81,8 @@ func (o *tokenOptions) command(t *target, use, short string) *cobra.Command {
 
 func (o *tokenOptions) check() error {
 	if o.life < jointoken.MinLife {
-		return fmt.Errorf("--duration %s is too short: Kubernetes issues tokens for %s or more", o.life, jointoken.MinLife)
+		return fmt.Errorf(
+			"--duration %s is too short: Kubernetes issues tokens for %s or more", o.life, jointoken.MinLife)
 	}
 	if o.clusterName != "" {
 		if err := auth.ValidateClusterName(o.clusterName); err != nil {
@@ -114,7 +117,8 @@ func (o *tokenOptions) run(ctx context.Context, c call, t *target) (err error) {
 	}
 	c.sayf("Token %s, valid until %s:\n\n%s\n", record.ID, record.Expires.Format(time.RFC3339), hub.Token)
 	c.sayf("Run this against the cluster that is to join, with its name, and with --image IMAGE or --external:\n")
-	c.sayf("spokectl %s", shellWords(joinArgs(hub, wait, "--cluster-name", cmp.Or(o.clusterName, namePlaceholder))...))
+	args := joinArgs(hub, wait, "--cluster-name", cmp.Or(o.clusterName, namePlaceholder))
+	c.sayf("spokectl %s", explain.ShellWords(args...))
 	return nil
 }
 
@@ -128,7 +132,8 @@ func (o *tokenOptions) address(config *rest.Config) (hub install.Bootstrap, err 
 	case o.caFile != "":
 		hub.CA, err = readCA(o.caFile)
 	case config.Insecure:
-		err = errors.New("the kubeconfig skips TLS verification, so it has no CA for the join command: pass the hub's CA with --ca-file")
+		err = errors.New("the kubeconfig skips TLS verification, so it has no CA for the join command: " +
+			"pass the hub's CA with --ca-file")
 	case len(config.CAData) > 0:
 		hub.CA, err = certificatesOf(config.CAData, "the kubeconfig's CA")
 	case config.CAFile != "":

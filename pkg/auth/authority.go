@@ -16,18 +16,18 @@ import (
 // Authority is a CA bundle that can change while it is in use. The zero value trusts nobody.
 type Authority struct {
 	pool atomic.Pointer[x509.CertPool]
-	// last spares the signature check of a peer that calls again and again.
+	// last caches the latest success, so that repeated requests of one peer cost one signature check.
 	last atomic.Pointer[verified]
 }
 
-// verified says that leaf is good under pool, until a certificate of its chain expires.
+// verified records that leaf was verified against pool. That holds until a certificate of its chain expires.
 type verified struct {
 	leaf  *x509.Certificate
 	pool  *x509.CertPool
 	until time.Time
 }
 
-// Set replaces the bundle. One that does not parse leaves the last in place.
+// Set replaces the bundle. If the new one does not parse, the old one stays in use.
 func (a *Authority) Set(bundle []byte) error {
 	pool, err := cert.NewPoolFromBytes(bundle)
 	if err == nil {
@@ -36,7 +36,7 @@ func (a *Authority) Set(bundle []byte) error {
 	return err
 }
 
-// Clear trusts nobody again.
+// Clear removes the bundle, so that no certificate is trusted.
 func (a *Authority) Clear() { a.pool.Store(nil) }
 
 // Pool returns the bundle. It is never nil, which would mean the system's roots.
@@ -53,10 +53,13 @@ func (a *Authority) Verify(chain []*x509.Certificate) error {
 		return errors.New("no certificate was presented")
 	}
 	pool := a.Pool()
-	if last := a.last.Load(); last != nil && last.pool == pool && last.leaf.Equal(chain[0]) && time.Now().Before(last.until) {
+	last := a.last.Load()
+	if last != nil && last.pool == pool && last.leaf.Equal(chain[0]) && time.Now().Before(last.until) {
 		return nil
 	}
-	opts := x509.VerifyOptions{Roots: pool, Intermediates: x509.NewCertPool(), KeyUsages: []x509.ExtKeyUsage{x509.ExtKeyUsageClientAuth}}
+	opts := x509.VerifyOptions{
+		Roots: pool, Intermediates: x509.NewCertPool(), KeyUsages: []x509.ExtKeyUsage{x509.ExtKeyUsageClientAuth},
+	}
 	for _, intermediate := range chain[1:] {
 		opts.Intermediates.AddCert(intermediate)
 	}

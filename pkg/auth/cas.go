@@ -11,7 +11,7 @@ import (
 	"github.com/spokelet/spokelet/pkg/apis/v1alpha1"
 )
 
-// maxCAs keeps a list of their fingerprints within a claim's size.
+// maxCAs keeps a list of their fingerprints within the size limit of a ClusterClaim.
 const maxCAs = 32
 
 // CAName is a short name for a CA: the start of its SHA-256 fingerprint.

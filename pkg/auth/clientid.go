@@ -16,16 +16,19 @@ import (
 
 const (
 	minClientID = 16
-	// Whoever has a join token can read the public key, and try ids against it.
+	// clientIDRounds makes guessing slow. Whoever has a join token can read the public key, and test ids against it.
 	clientIDRounds = 600_000
 )
 
-// A label's value can hold 32 bytes in this encoding.
+// compact is an encoding in which a 32-byte key fits in a label's value.
 var compact = base32.StdEncoding.WithPadding(base32.NoPadding)
 
+// clientKey derives a key pair from a client id. The id is a secret that an operator gives to both the hub and a
+// cluster, so that the hub can approve the cluster's CSR on its own. The hub stores only the public key.
 func clientKey(id string) (ed25519.PrivateKey, error) {
 	if id = strings.TrimSpace(id); len(id) < minClientID {
-		return nil, fmt.Errorf("a client id admits a cluster, so it must be hard to guess: use %d characters or more, such as a random UUID", minClientID)
+		return nil, fmt.Errorf("a client id admits a cluster, so it must be hard to guess: "+
+			"use %d characters or more, such as a random UUID", minClientID)
 	}
 	seed, err := pbkdf2.Key(sha256.New, id, []byte(v1alpha1.LabelClientKey), clientIDRounds, ed25519.SeedSize)
 	if err != nil {
@@ -44,13 +47,14 @@ func ClientKey(id string) (string, error) {
 }
 
 // ProveClientID signs csr's request with the id. Others can read the CSR, but
-// the proof fits no other key or name.
+// the signature is not valid for any other key or name.
 func ProveClientID(csr *certificatesv1.CertificateSigningRequest, id string) error {
 	key, err := clientKey(id)
 	if err != nil {
 		return err
 	}
-	csr.Annotations = map[string]string{v1alpha1.AnnotationClientProof: compact.EncodeToString(ed25519.Sign(key, csr.Spec.Request))}
+	proof := compact.EncodeToString(ed25519.Sign(key, csr.Spec.Request))
+	csr.Annotations = map[string]string{v1alpha1.AnnotationClientProof: proof}
 	return nil
 }
 

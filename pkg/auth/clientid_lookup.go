@@ -10,7 +10,8 @@ import (
 )
 
 // ErrUnknownClientID says that no cluster has a client id.
-var ErrUnknownClientID = errors.New("the hub has no cluster with this client id: check the id, or run `spokectl create cluster` there")
+var ErrUnknownClientID = errors.New(
+	"the hub has no cluster with this client id: check the id, or run `spokectl create cluster` there")
 
 // ClusterFor returns the name of the cluster that was created for a client id. The id is not sent.
 func ClusterFor(ctx context.Context, hub *kube.Client, id string) (string, error) {
@@ -25,7 +26,8 @@ func ClusterFor(ctx context.Context, hub *kube.Client, id string) (string, error
 	case len(clusters) == 0:
 		return "", ErrUnknownClientID
 	case len(clusters) > 1:
-		return "", fmt.Errorf("the clusters %s and %s have the same client id: give each its own", clusters[0].Name, clusters[1].Name)
+		return "", fmt.Errorf("the clusters %s and %s have the same client id: give each its own",
+			clusters[0].Name, clusters[1].Name)
 	}
 	return clusters[0].Name, nil
 }

@@ -25,7 +25,7 @@ import (
 // because an API server asks for it all day.
 const RouteDiscovery = "discovery"
 
-// Filter stands before every route of the agent's proxy and of the gateway.
+// Filter guards every route of the agent's proxy and of the gateway.
 // A request passes only if it is authenticated and then explicitly allowed.
 type Filter struct {
 	Authenticator authenticator.Request
@@ -47,19 +47,19 @@ func Caller(ctx context.Context) user.Info {
 	return caller
 }
 
-// Wrap puts the filter before next.
+// Wrap returns a handler that calls next only for requests that pass the filter.
 func (f Filter) Wrap(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		answer := &recorder{ResponseWriter: w, filter: f, request: r}
 		defer answer.record(http.StatusOK)
-		if f.admit(answer, r) {
+		if f.allow(answer, r) {
 			next.ServeHTTP(answer, r.WithContext(context.WithValue(r.Context(), callerKey{}, answer.caller)))
 		}
 	})
 }
 
-// admit answers the request itself unless it may pass.
-func (f Filter) admit(w *recorder, r *http.Request) bool {
+// allow reports whether a request may pass. If not, it has written the error response.
+func (f Filter) allow(w *recorder, r *http.Request) bool {
 	who, ok, err := f.Authenticator.AuthenticateRequest(r)
 	if err != nil || !ok || who.User.GetName() == "" {
 		w.cause = err
@@ -68,7 +68,8 @@ func (f Filter) admit(w *recorder, r *http.Request) bool {
 	}
 	w.caller = who.User
 	// Otherwise the route that is authorized might not be the one that is served.
-	if p := r.URL.Path; p != "/" && (!path.IsAbs(p) || p == "//" || path.Clean(p) != strings.TrimSuffix(p, "/")) {
+	p := r.URL.Path
+	if p != "/" && (!path.IsAbs(p) || p == "//" || path.Clean(p) != strings.TrimSuffix(p, "/")) {
 		Refuse(w, http.StatusBadRequest, `the path may have no empty, "." or ".." segment`)
 		return false
 	}
@@ -76,7 +77,8 @@ func (f Filter) admit(w *recorder, r *http.Request) bool {
 	switch {
 	case err != nil:
 		w.cause = err
-		Refuse(w, http.StatusInternalServerError, "the rights of %q could not be checked: try again", who.User.GetName())
+		Refuse(w, http.StatusInternalServerError, "the rights of %q could not be checked: try again",
+			who.User.GetName())
 	case decision != authorizer.DecisionAllow:
 		Refuse(w, http.StatusForbidden, "user %q may not %s %s: %s", who.User.GetName(), r.Method, r.URL.Path, reason)
 	default:
@@ -98,7 +100,7 @@ func Refuse(w http.ResponseWriter, code int, format string, args ...any) {
 func WriteJSON(w http.ResponseWriter, code int, value any) {
 	w.Header().Set("Content-Type", "application/json")
 	w.WriteHeader(code)
-	_ = json.NewEncoder(w).Encode(value) // it fails only if the caller has left
+	_ = json.NewEncoder(w).Encode(value) // it fails only if the caller has disconnected
 }
 
 // recorder logs and counts a request as soon as its status is known, since a stream may last for days.
@@ -142,7 +144,7 @@ func (r *recorder) record(code int) {
 	if route == RouteDiscovery && (code == http.StatusOK || code == http.StatusNotFound) {
 		level = zap.DebugLevel
 	}
-	// The query stays out: that of an exec holds its command line.
+	// The query is not logged, because that of an exec contains the command line.
 	r.filter.Log.Log(level, "request", zap.String("user", name), zap.String("method", r.request.Method),
 		zap.String("path", r.request.URL.Path), zap.Int("code", code), zap.Error(r.cause))
 }

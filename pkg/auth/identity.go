@@ -1,5 +1,11 @@
-// Package auth defines who a cluster's agent is: its names, its certificate's
-// subject, and what makes a request for that certificate well-formed.
+// Package auth decides who is who between a hub and its clusters.
+//
+//   - identity.go, request.go and screen.go define an agent's certificate, and what makes a CSR for it well-formed.
+//   - holder.go decides who holds a cluster's name, and who may take it. No other code decides that.
+//   - clientid.go and shown.go check two proofs that can get a CSR approved without an operator.
+//   - filter.go authenticates and authorizes each request to the agent's proxy and to the hub's gateway.
+//
+// Anyone with a join token can write any CSR, so only the fields that the API server sets say who submitted it.
 package auth
 
 import (
@@ -30,11 +36,13 @@ var (
 // ValidateClusterName checks that name can be a namespace of its own on the hub.
 func ValidateClusterName(name string) error {
 	if len(validation.IsDNS1123Label(name)) > 0 {
-		return fmt.Errorf("invalid cluster name %q: use 1 to 63 lower-case letters, digits and hyphens, with no hyphen first or last", name)
+		return fmt.Errorf("invalid cluster name %q: use 1 to 63 lower-case letters, digits and hyphens, "+
+			"with no hyphen first or last", name)
 	}
 	if slices.Contains(ReservedNames, name) ||
 		slices.ContainsFunc(ReservedPrefixes, func(prefix string) bool { return strings.HasPrefix(name, prefix) }) {
-		return fmt.Errorf("invalid cluster name %q: it is reserved for a role, group or namespace of the hub; choose another", name)
+		return fmt.Errorf("invalid cluster name %q: it is reserved for a role, group or namespace of the hub; "+
+			"choose another", name)
 	}
 	return nil
 }

@@ -55,8 +55,8 @@ func Fingerprint(key crypto.PublicKey) (string, error) {
 	return hex.EncodeToString(sum[:16]), nil
 }
 
-// NewCSR returns the CSR for id and key. Its name follows from the key and the
-// occasion, so submitting it again after a crash makes no second request.
+// NewCSR returns the CSR for id and key. Its name is a hash of the key and of occasion, which tells apart several
+// requests for one key. So an agent that submits it again after a crash does not create a second CSR.
 func NewCSR(id Identity, key crypto.Signer, occasion ...string) (*certificatesv1.CertificateSigningRequest, error) {
 	fingerprint, err := Fingerprint(key.Public())
 	if err != nil {
@@ -97,7 +97,8 @@ func ParseRequest(csr *certificatesv1.CertificateSigningRequest) (Request, error
 	cluster := csr.Labels[clusterv1.ClusterNameLabelKey]
 	id, ok := ParseUser(parsed.Subject.CommonName)
 	if !ok || id.Cluster != cluster {
-		return Request{}, fmt.Errorf("its name %q is not that of an agent of cluster %q", parsed.Subject.CommonName, cluster)
+		return Request{}, fmt.Errorf(
+			"its name %q is not that of an agent of cluster %q", parsed.Subject.CommonName, cluster)
 	}
 	groups := parsed.Subject.Organization
 	if !slices.Contains(groups, id.Group()) || !sets.New(id.Group(), AgentsGroup).HasAll(groups...) {
@@ -184,8 +185,10 @@ func Verdict(csr *certificatesv1.CertificateSigningRequest) *certificatesv1.Cert
 	return approved
 }
 
-// WithVerdict returns a copy of csr, to be written to its approval subresource.
-func WithVerdict(csr *certificatesv1.CertificateSigningRequest, verdict certificatesv1.RequestConditionType, reason, message string) *certificatesv1.CertificateSigningRequest {
+// WithVerdict returns a copy of csr that is approved or denied, to be written to its approval subresource.
+func WithVerdict(
+	csr *certificatesv1.CertificateSigningRequest, verdict certificatesv1.RequestConditionType, reason, message string,
+) *certificatesv1.CertificateSigningRequest {
 	csr = csr.DeepCopy()
 	csr.Status.Conditions = append(csr.Status.Conditions, certificatesv1.CertificateSigningRequestCondition{
 		Type: verdict, Status: corev1.ConditionTrue, Reason: reason, Message: message,
@@ -195,7 +198,8 @@ func WithVerdict(csr *certificatesv1.CertificateSigningRequest, verdict certific
 
 // Unsigned explains a CSR that stays approved without a certificate.
 func Unsigned(name string) error {
-	return fmt.Errorf("CSR %s is approved, but the hub has not signed it: its controller manager must sign for %s, which some hosted control planes do not; enable that signer, or use another cluster as the hub",
+	return fmt.Errorf("CSR %s is approved, but the hub has not signed it: its controller manager must sign "+
+		"for %s, which some hosted control planes do not; enable that signer, or use another cluster as the hub",
 		name, certificatesv1.KubeAPIServerClientSignerName)
 }
 
@@ -205,7 +209,8 @@ func Refused(name string, verdict *certificatesv1.CertificateSigningRequestCondi
 	if verdict.Type == certificatesv1.CertificateFailed {
 		what = "could not sign"
 	}
-	return fmt.Errorf("the hub %s CSR %s (%s: %s): to ask again, run `kubectl delete csr %s` on the hub", what, name, verdict.Reason, verdict.Message, name)
+	return fmt.Errorf("the hub %s CSR %s (%s: %s): to ask again, run `kubectl delete csr %s` on the hub",
+		what, name, verdict.Reason, verdict.Message, name)
 }
 
 // ByAge orders requests, the oldest first.

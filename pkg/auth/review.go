@@ -20,10 +20,10 @@ import (
 )
 
 const (
-	// reviewLife is how long a token or a right may outlast its withdrawal.
+	// reviewLife is how long a success is cached, and so how long a revoked token or right may still work.
 	reviewLife  = 10 * time.Second
 	reviewsKept = 1024
-	// reviewsAtOnce keeps strangers' tokens from crowding out the client's other work.
+	// reviewsAtOnce keeps a flood of invalid tokens from using up the client's requests.
 	reviewsAtOnce = 8
 )
 
@@ -36,8 +36,8 @@ var (
 	}
 )
 
-// Reviewer leaves authentication and authorization to an API server. It
-// remembers a yes briefly and a no not at all, so a new right works at once.
+// Reviewer asks an API server to authenticate and authorize callers. It caches
+// a success briefly and never caches a failure, so a new right works at once.
 type Reviewer struct {
 	client         *kube.Client
 	slots          *semaphore.Weighted
@@ -58,7 +58,8 @@ func (r *Reviewer) AuthenticateToken(ctx context.Context, token string) (*authen
 	if known, ok := r.tokens.Get(key); ok {
 		return &authenticator.Response{User: known.(user.Info)}, true, nil
 	}
-	review, err := submit(ctx, r, tokenReviews, &authenticationv1.TokenReview{Spec: authenticationv1.TokenReviewSpec{Token: token}})
+	spec := authenticationv1.TokenReviewSpec{Token: token}
+	review, err := submit(ctx, r, tokenReviews, &authenticationv1.TokenReview{Spec: spec})
 	if err != nil {
 		return nil, false, err
 	}
@@ -66,7 +67,9 @@ func (r *Reviewer) AuthenticateToken(ctx context.Context, token string) (*authen
 		return nil, false, errors.New("the cluster rejects the token: " + review.Status.Error)
 	}
 	found := review.Status.User
-	caller := &user.DefaultInfo{Name: found.Username, UID: found.UID, Groups: found.Groups, Extra: convertExtra[[]string](found.Extra)}
+	caller := &user.DefaultInfo{
+		Name: found.Username, UID: found.UID, Groups: found.Groups, Extra: convertExtra[[]string](found.Extra),
+	}
 	r.tokens.Add(key, caller, reviewLife)
 	return &authenticator.Response{User: caller}, true, nil
 }
@@ -75,7 +78,8 @@ func (r *Reviewer) AuthenticateToken(ctx context.Context, token string) (*authen
 func (r *Reviewer) Authorize(ctx context.Context, a authorizer.Attributes) (authorizer.Decision, string, error) {
 	caller := a.GetUser()
 	spec := authorizationv1.SubjectAccessReviewSpec{
-		User: caller.GetName(), UID: caller.GetUID(), Groups: caller.GetGroups(), Extra: convertExtra[authorizationv1.ExtraValue](caller.GetExtra()),
+		User: caller.GetName(), UID: caller.GetUID(), Groups: caller.GetGroups(),
+		Extra: convertExtra[authorizationv1.ExtraValue](caller.GetExtra()),
 	}
 	if a.IsResourceRequest() {
 		spec.ResourceAttributes = &authorizationv1.ResourceAttributes{

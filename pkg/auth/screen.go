@@ -56,8 +56,8 @@ func Screen(csr *certificatesv1.CertificateSigningRequest) Screening {
 	default:
 		s.Request, fault = parseAgentRequest(csr)
 	}
-	// Whoever approves a request all the same does give the name away, so the hub must still know of it.
-	if verdict := Verdict(csr); fault != nil && (verdict == nil || verdict.Type != certificatesv1.CertificateApproved) {
+	// If someone approves a faulty request anyway, its user gets a certificate, so Holder must still see it.
+	if fault != nil && !(Request{CSR: csr}).IsApproved() {
 		s.Request = nil
 	}
 	if fault != nil && s.Submitter != "" {

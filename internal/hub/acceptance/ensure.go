@@ -20,8 +20,8 @@ type owned[T state.Object] struct {
 
 func exists[T state.Object](_, _ T) bool { return true }
 
-// ensure stores want or, unless present, removes it. It sends no request
-// where the cache shows that to be so already.
+// ensure creates or updates want if present is true, and deletes it otherwise.
+// It sends no request if the cache shows that there is nothing to do.
 func (o owned[T]) ensure(ctx context.Context, want T, present bool) error {
 	var none T
 	api, stored := o.api.In(want.GetNamespace()), o.cache.Get(want.GetNamespace(), want.GetName())
@@ -34,7 +34,8 @@ func (o owned[T]) ensure(ctx context.Context, want T, present bool) error {
 			written, err = api.Create(ctx, want)
 		}
 		if stored != none || apierrors.IsAlreadyExists(err) {
-			written, _, err = api.Apply(ctx, want.GetName(), want, kube.ApplyOptions{FieldManager: "spokelet-hub", Force: true})
+			options := kube.ApplyOptions{FieldManager: "spokelet-hub", Force: true}
+			written, _, err = api.Apply(ctx, want.GetName(), want, options)
 		}
 		if err != nil {
 			return fmt.Errorf("write %s %s: %w", api.Kind, want.GetName(), err)

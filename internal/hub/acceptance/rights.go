@@ -13,21 +13,30 @@ import (
 )
 
 var (
-	clusterRoles        = kube.Type[*rbacv1.ClusterRole]{Group: rbacv1.GroupName, Version: "v1", Kind: "ClusterRole", Resource: "clusterroles"}
-	clusterRoleBindings = kube.Type[*rbacv1.ClusterRoleBinding]{Group: rbacv1.GroupName, Version: "v1", Kind: "ClusterRoleBinding", Resource: "clusterrolebindings"}
-	roleBindings        = kube.Type[*rbacv1.RoleBinding]{Group: rbacv1.GroupName, Version: "v1", Kind: "RoleBinding", Resource: "rolebindings"}
+	clusterRoles = kube.Type[*rbacv1.ClusterRole]{
+		Group: rbacv1.GroupName, Version: "v1", Kind: "ClusterRole", Resource: "clusterroles",
+	}
+	clusterRoleBindings = kube.Type[*rbacv1.ClusterRoleBinding]{
+		Group: rbacv1.GroupName, Version: "v1", Kind: "ClusterRoleBinding", Resource: "clusterrolebindings",
+	}
+	roleBindings = kube.Type[*rbacv1.RoleBinding]{
+		Group: rbacv1.GroupName, Version: "v1", Kind: "RoleBinding", Resource: "rolebindings",
+	}
 )
 
 // objectMeta names one of a cluster's objects, with the label that the hub's watches select.
 func objectMeta(cluster, namespace, name string) metav1.ObjectMeta {
-	return metav1.ObjectMeta{Namespace: namespace, Name: name, Labels: map[string]string{clusterv1.ClusterNameLabelKey: cluster}}
+	labels := map[string]string{clusterv1.ClusterNameLabelKey: cluster}
+	return metav1.ObjectMeta{Namespace: namespace, Name: name, Labels: labels}
 }
 
-// clusterRole holds a cluster's rights outside its namespace. Unless it is
-// accepted, it may only watch for that to change.
+// clusterRole holds a cluster's rights outside its namespace. A cluster that is not accepted may only read its own
+// ManagedCluster, to learn when it is accepted again.
 func clusterRole(cluster string, accepted bool) *rbacv1.ClusterRole {
 	rule := func(group, resource string, names []string, verbs ...string) rbacv1.PolicyRule {
-		return rbacv1.PolicyRule{APIGroups: []string{group}, Resources: []string{resource}, ResourceNames: names, Verbs: verbs}
+		return rbacv1.PolicyRule{
+			APIGroups: []string{group}, Resources: []string{resource}, ResourceNames: names, Verbs: verbs,
+		}
 	}
 	own := []string{cluster}
 	role := &rbacv1.ClusterRole{
@@ -52,7 +61,9 @@ func clusterRole(cluster string, accepted bool) *rbacv1.ClusterRole {
 
 func clusterRoleBinding(cluster, user string) *rbacv1.ClusterRoleBinding {
 	name := ocm.ClusterRolePrefix + cluster
-	return &rbacv1.ClusterRoleBinding{ObjectMeta: objectMeta(cluster, "", name), RoleRef: roleRef(name), Subjects: subjects(user)}
+	return &rbacv1.ClusterRoleBinding{
+		ObjectMeta: objectMeta(cluster, "", name), RoleRef: roleRef(name), Subjects: subjects(user),
+	}
 }
 
 // namespaceBindings grant the shared roles within the cluster's namespace.

@@ -1,5 +1,7 @@
-// Package approval answers the CSRs that need no operator: it approves
-// renewals and requests for a key that the holder has, and denies requests for a retired identity.
+// Package approval answers the CSRs of users that the hub already knows. It approves the holder's renewals and its
+// requests for a key that it already has, and it denies the requests of retired users.
+//
+// It never gives a name to a new user. It acts only on the ClusterIdentity as the acceptance controller stored it.
 package approval
 
 import (
@@ -32,7 +34,8 @@ func decide(request auth.Request, cluster *clusterv1.ManagedCluster, identity *v
 	case slices.Contains(identity.Spec.Retired, request.User()):
 		return &verdict{
 			certificatesv1.CertificateDenied, v1alpha1.ReasonIdentityRetired,
-			fmt.Sprintf("Agent name %q was replaced or deleted, and is never valid again; join under a new one.", request.Agent),
+			fmt.Sprintf(
+				"Agent name %q was replaced or deleted, and is never valid again; join under a new one.", request.Agent),
 		}
 	case cluster == nil || cluster.DeletionTimestamp != nil || !cluster.Spec.HubAcceptsClient:
 		return nil
@@ -44,16 +47,20 @@ func decide(request auth.Request, cluster *clusterv1.ManagedCluster, identity *v
 			"The cluster's current agent renews its certificate.",
 		}
 	case slices.Contains(identity.Spec.Keys, request.Key):
-		// Whoever copies this request gets a certificate for a key that they lack.
-		return &verdict{certificatesv1.CertificateApproved, v1alpha1.ReasonKeyProven, "The cluster's current agent asks again for the key that it has."}
+		// This is safe even if someone copied the request, because they do not have the private key.
+		return &verdict{
+			certificatesv1.CertificateApproved, v1alpha1.ReasonKeyProven,
+			"The cluster's current agent asks again for the key that it has.",
+		}
 	}
 	return nil
 }
 
-// New returns the job's loop, keyed by cluster name.
+// New returns the controller's loop, keyed by cluster name.
 func New(hub *state.Hub) *reconcile.Loop {
 	requests, clusters, identities := hub.Requests(), hub.Clusters(), hub.Identities()
-	loop := reconcile.New(reconcile.Options{Name: "approval", Workers: 4, Log: hub.Log}, func(ctx context.Context, name string) (time.Duration, error) {
+	options := reconcile.Options{Name: "approval", Workers: 4, Log: hub.Log}
+	loop := reconcile.New(options, func(ctx context.Context, name string) (time.Duration, error) {
 		for _, request := range requests.Of(name) {
 			if auth.Verdict(request.CSR) != nil {
 				continue

@@ -63,7 +63,8 @@ func limit(submitter string, csrs []*state.CSR) (kept, excess []*state.CSR) {
 	return kept, excess
 }
 
-// decidesName reports whether a CSR has the verdict of an operator or an invitation on who gets a cluster's name.
+// decidesName reports whether a CSR records a decision on who gets a cluster's name, by an operator or by the
+// autoaccept controller. auth.Holder needs those CSRs, so they are never deleted.
 func decidesName(csr *state.CSR) bool {
 	verdict := auth.Verdict(&csr.CertificateSigningRequest)
 	return csr.Request != nil && verdict != nil && !slices.Contains(automatic, verdict.Reason)

@@ -26,7 +26,7 @@ import (
 const (
 	// batchDelay lets one pass serve many CSRs, as when a fleet joins with one token.
 	batchDelay = 100 * time.Millisecond
-	// workers and requestsPerWorker leave half of the client's requests in flight to the hub's other jobs.
+	// workers and requestsPerWorker leave half of the client's requests in flight to the hub's other controllers.
 	workers           = 4
 	requestsPerWorker = 4
 )
@@ -41,7 +41,7 @@ type controller struct {
 	registered map[*state.CSR]bool
 }
 
-// New returns the job's loop. It is keyed by submitter, so a flood occupies one worker only.
+// New returns the controller's loop. It is keyed by submitter, so a flood occupies one worker only.
 func New(hub *state.Hub) *reconcile.Loop {
 	c := &controller{hub: hub, bySubmitter: map[string]map[string]*state.CSR{}, registered: map[*state.CSR]bool{}}
 	loop := reconcile.New(reconcile.Options{Name: "screening", Workers: workers, Log: hub.Log}, c.reconcile)

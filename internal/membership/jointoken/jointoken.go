@@ -25,12 +25,12 @@ import (
 	"github.com/spokelet/spokelet/pkg/auth"
 )
 
-// MinLife is the shortest that Kubernetes issues a token for.
+// MinLife is the shortest lifetime that Kubernetes allows a token.
 const MinLife = 10 * time.Minute
 
 var tokenRequests = kube.Type[*authenticationv1.TokenRequest]{Version: "v1", Resource: "serviceaccounts"}
 
-// Terms say whom a token admits. With none, it can only ask to join.
+// Terms say which clusters a token accepts. A token with empty Terms can only ask to join.
 type Terms struct {
 	// ClusterName, if set, is the only name that the token may ask for.
 	ClusterName string `json:"clusterName,omitempty"`
@@ -59,11 +59,14 @@ func (t Terms) Validate() error {
 	return metavalidation.ValidateLabels(t.Labels, field.NewPath("labels")).ToAggregate()
 }
 
-// Create issues a token, which is returned here and kept nowhere. With an id,
-// it replaces any token of that id, so that a retry leaves only one.
-func Create(ctx context.Context, hub *kube.Client, id string, terms Terms, life time.Duration) (token string, record *Record, err error) {
+// Create issues a token, which it returns and does not store. If id is not empty,
+// it replaces any token with that id, so that a retry leaves only one.
+func Create(
+	ctx context.Context, hub *kube.Client, id string, terms Terms, life time.Duration,
+) (token string, record *Record, err error) {
 	if life < MinLife {
-		return "", nil, fmt.Errorf("a token's life of %s is too short: Kubernetes issues tokens for %s or more", life, MinLife)
+		return "", nil, fmt.Errorf(
+			"a token's life of %s is too short: Kubernetes issues tokens for %s or more", life, MinLife)
 	}
 	if err := terms.Validate(); err != nil {
 		return "", nil, err
@@ -75,20 +78,23 @@ func Create(ctx context.Context, hub *kube.Client, id string, terms Terms, life 
 	}
 	record = &Record{ID: id, Terms: terms, Expires: time.Now().Add(life).UTC().Truncate(time.Second)}
 	if record.stored, err = secrets(hub).Create(ctx, record.Secret()); err != nil {
-		return "", nil, explain(hub, err)
+		return "", nil, explainCreate(hub, err)
 	}
 	if token, err = record.issue(ctx, hub, life); err != nil {
-		return "", nil, errors.Join(explain(hub, err), Revoke(context.WithoutCancel(ctx), hub, id))
+		return "", nil, errors.Join(explainCreate(hub, err), Revoke(context.WithoutCancel(ctx), hub, id))
 	}
 	return token, record, nil
 }
 
 func (r *Record) issue(ctx context.Context, hub *kube.Client, life time.Duration) (string, error) {
-	issued, err := tokenRequests.On(hub).In(ocm.HubNamespace).CreateSubresource(ctx, ocm.BootstrapServiceAccount, "token", &authenticationv1.TokenRequest{
+	api := tokenRequests.On(hub).In(ocm.HubNamespace)
+	issued, err := api.CreateSubresource(ctx, ocm.BootstrapServiceAccount, "token", &authenticationv1.TokenRequest{
 		TypeMeta: metav1.TypeMeta{APIVersion: authenticationv1.SchemeGroupVersion.String(), Kind: "TokenRequest"},
 		Spec: authenticationv1.TokenRequestSpec{
 			ExpirationSeconds: new(int64(life.Seconds())),
-			BoundObjectRef:    &authenticationv1.BoundObjectReference{APIVersion: "v1", Kind: kube.Secrets.Kind, Name: r.stored.Name, UID: r.stored.UID},
+			BoundObjectRef: &authenticationv1.BoundObjectReference{
+				APIVersion: "v1", Kind: kube.Secrets.Kind, Name: r.stored.Name, UID: r.stored.UID,
+			},
 		},
 	})
 	if err != nil {
@@ -97,7 +103,8 @@ func (r *Record) issue(ctx context.Context, hub *kube.Client, life time.Duration
 	// The server may have shortened the life.
 	r.Expires, r.Credential = issued.Status.ExpirationTimestamp.UTC(), CredentialOfToken(issued.Status.Token)
 	if r.Credential == "" && (r.Uses > 0 || r.ClusterName != "") {
-		return "", errors.New("its tokens carry no id, by which the hub would know this one: enable the feature gate ServiceAccountTokenJTI")
+		return "", errors.New("its tokens carry no id, by which the hub would know this one: " +
+			"enable the feature gate ServiceAccountTokenJTI")
 	}
 	_, err = r.Save(ctx, hub)
 	return issued.Status.Token, err
@@ -110,15 +117,17 @@ func CredentialOfToken(token string) string {
 	}
 	_, rest, _ := strings.Cut(token, ".")
 	encoded, _, _ := strings.Cut(rest, ".")
-	if payload, err := base64.RawURLEncoding.DecodeString(encoded); err != nil || json.Unmarshal(payload, &claims) != nil || claims.ID == "" {
+	payload, err := base64.RawURLEncoding.DecodeString(encoded)
+	if err != nil || json.Unmarshal(payload, &claims) != nil || claims.ID == "" {
 		return ""
 	}
 	return "JTI=" + claims.ID
 }
 
-func explain(hub *kube.Client, err error) error {
+func explainCreate(hub *kube.Client, err error) error {
 	if apierrors.IsNotFound(err) {
-		return fmt.Errorf("%s is not a hub (it has no ServiceAccount %s/%s): run `spokectl init` on it, or check --kubeconfig and --context",
+		return fmt.Errorf("%s is not a hub (it has no ServiceAccount %s/%s): "+
+			"run `spokectl init` on it, or check --kubeconfig and --context",
 			hub.Host(), ocm.HubNamespace, ocm.BootstrapServiceAccount)
 	}
 	return fmt.Errorf("issue a token: %w", err)
