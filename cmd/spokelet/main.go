@@ -18,7 +18,8 @@ import (
 	"github.com/spokelet/spokelet/pkg/work"
 )
 
-type job = func(context.Context)
+// runFunc runs a part of the agent until its context ends.
+type runFunc = func(context.Context)
 
 type options struct {
 	daemon       daemon.Flags
@@ -37,15 +38,20 @@ func main() {
 	var o options
 	root := &cobra.Command{Use: "spokelet", Short: "Tie a Kubernetes cluster to a hub"}
 	root.AddCommand(
-		o.command("agent", ocm.AgentLock, "Register the cluster, apply its works and serve its proxy", o.agent, o.registrationFlags, o.workFlags, o.proxyFlags),
-		o.command("registration", ocm.RegistrationLock, "Only register the cluster", o.register, o.registrationFlags),
-		o.command("work", ocm.WorkLock, "Only apply works, with a given hub credential", o.deliver, o.workFlags, o.hubFlags, o.optionalProxyFlags),
-		o.command("proxy", ocm.ProxyLock, "Only serve the proxy, with a given hub credential", o.serve, o.proxyFlags, o.hubFlags),
+		o.command("agent", ocm.AgentLock, "Register the cluster, apply its works and serve its proxy", o.agent,
+			o.registrationFlags, o.workFlags, o.proxyFlags),
+		o.command("registration", ocm.RegistrationLock, "Only register the cluster", o.registrationOnly, o.registrationFlags),
+		o.command("work", ocm.WorkLock, "Only apply works, with a given hub credential",
+			o.workOnly, o.workFlags, o.hubFlags, o.optionalProxyFlags),
+		o.command("proxy", ocm.ProxyLock, "Only serve the proxy, with a given hub credential",
+			o.proxyOnly, o.proxyFlags, o.hubFlags),
 	)
 	daemon.Main(root)
 }
 
-func (o *options) command(name, lease, short string, setup func(daemon.Env) (job, error), binds ...func(*pflag.FlagSet)) *cobra.Command {
+func (o *options) command(
+	name, lease, short string, setup func(daemon.Env) (runFunc, error), binds ...func(*pflag.FlagSet),
+) *cobra.Command {
 	cmd := &cobra.Command{
 		Use: name, Short: short, Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
@@ -54,7 +60,9 @@ func (o *options) command(name, lease, short string, setup func(daemon.Env) (job
 				return err
 			}
 			o.registration.ClusterName = o.work.ClusterName
-			return o.daemon.Run(cmd.Context(), func(env daemon.Env) (job, error) { return env.Lead(o.work.Namespace, lease, setup) })
+			return o.daemon.Run(cmd.Context(), func(env daemon.Env) (runFunc, error) {
+				return env.Lead(o.work.Namespace, lease, setup)
+			})
 		},
 	}
 	flags := cmd.Flags()
@@ -86,27 +94,37 @@ func (o *options) findName(ctx context.Context) error {
 
 func (o *options) registrationFlags(flags *pflag.FlagSet) {
 	r := &o.registration
-	flags.StringVar(&r.BootstrapKubeconfig, "bootstrap-kubeconfig", "", "kubeconfig file with a join token (default: Secret "+ocm.BootstrapSecret+")")
-	flags.StringVar(&r.ClientID, "client-id", "", "become the cluster that the hub has under this id, which makes --cluster-name optional")
-	flags.DurationVar(&r.FailoverAfter, "hub-failover-after", registration.DefaultFailoverAfter, "try the hub's next address once it has been out of reach for this long")
+	flags.StringVar(&r.BootstrapKubeconfig, "bootstrap-kubeconfig", "",
+		"kubeconfig file with a join token (default: Secret "+ocm.BootstrapSecret+")")
+	flags.StringVar(&r.ClientID, "client-id", "",
+		"become the cluster that the hub has under this id, which makes --cluster-name optional")
+	flags.DurationVar(&r.FailoverAfter, "hub-failover-after", registration.DefaultFailoverAfter,
+		"try the hub's next address once it has been out of reach for this long")
 	flags.StringSliceVar(&r.ClusterURLs, "cluster-url", nil, "address of this cluster's API server, to show on the hub")
-	flags.DurationVar(&r.CertificateLifetime, "cert-lifetime", 0, "lifetime to ask for the client certificate (default: the hub's)")
-	flags.DurationVar(&r.RenewAfter, "cert-renew-after", 0, "renew the certificate after this long, if that is before 70-80% of its life")
+	flags.DurationVar(&r.CertificateLifetime, "cert-lifetime", 0,
+		"lifetime to ask for the client certificate (default: the hub's)")
+	flags.DurationVar(&r.RenewAfter, "cert-renew-after", 0,
+		"renew the certificate after this long, if that is before 70-80% of its life")
 }
 
 func (o *options) workFlags(flags *pflag.FlagSet) {
 	flags.StringVar(&o.work.AgentID, "agent-id", "", "marks this agent's AppliedManifestWorks (default: its namespace)")
-	flags.DurationVar(&o.work.EvictionGracePeriod, "eviction-grace-period", 0, "remove the objects of a work that has vanished after this long (default: never)")
+	flags.DurationVar(&o.work.EvictionGracePeriod, "eviction-grace-period", 0,
+		"remove the objects of a work that has vanished after this long (default: never)")
 }
 
 func (o *options) proxyFlags(flags *pflag.FlagSet) {
 	p := &o.proxy
 	flags.BoolVar(&p.Tunnel, "tunnel", true, "keep a tunnel open to the hub's gateway")
-	flags.DurationVar(&p.KeepAlive, "tunnel-keepalive", tunnel.DefaultKeepAlive, "time between the tunnel's pings, and the time that each may take")
+	flags.DurationVar(&p.KeepAlive, "tunnel-keepalive", tunnel.DefaultKeepAlive,
+		"time between the tunnel's pings, and the time that each may take")
 	flags.IntVar(&p.MaxStreams, "max-streams", proxy.DefaultMaxStreams, "most requests that the proxy serves at once")
-	flags.StringVar(&p.Addr, "proxy-addr", "", "also serve the proxy on this TLS port, such as :8443 (default: not served)")
-	flags.StringVar(&p.Advertise, "proxy-advertise", "", "IP address and port at which the hub can reach the TLS port (default: --proxy-addr)")
-	flags.StringVar(&p.CertFile, "proxy-cert-file", "", "certificate that the TLS port presents to all but the hub (default: the one from the hub)")
+	flags.StringVar(&p.Addr, "proxy-addr", "",
+		"also serve the proxy on this TLS port, such as :8443 (default: not served)")
+	flags.StringVar(&p.Advertise, "proxy-advertise", "",
+		"IP address and port at which the hub can reach the TLS port (default: --proxy-addr)")
+	flags.StringVar(&p.CertFile, "proxy-cert-file", "",
+		"certificate that the TLS port presents to all but the hub (default: the one from the hub)")
 	flags.StringVar(&p.KeyFile, "proxy-key-file", "", "key of --proxy-cert-file")
 }
 
@@ -117,6 +135,7 @@ func (o *options) optionalProxyFlags(flags *pflag.FlagSet) {
 
 func (o *options) hubFlags(flags *pflag.FlagSet) {
 	flags.StringVar(&o.hub.Kubeconfig, "hub-kubeconfig", "", "kubeconfig file of the hub")
-	flags.BoolVar(&o.hubSecret, "hub-secret", false, "instead, wait for and follow Secret "+ocm.HubSecret+" in --namespace")
+	flags.BoolVar(&o.hubSecret, "hub-secret", false,
+		"instead, wait for and follow Secret "+ocm.HubSecret+" in --namespace")
 	flags.StringVar(&o.hubSecretDir, "hub-secret-dir", "", "instead, follow that Secret where it is mounted")
 }

@@ -16,24 +16,26 @@ import (
 	"github.com/spokelet/spokelet/pkg/work"
 )
 
-// A link returns the job that runs tenants with a hub credential.
-type link func(daemon.Env, ...registration.Tenant) (job, error)
+// A connector returns the function that runs components on a hub connection.
+type connector func(daemon.Env, ...registration.Component) (runFunc, error)
 
-func (o *options) agent(env daemon.Env) (job, error) {
-	return o.besideProxy(env, o.ownCredential, o.worker(env))
+func (o *options) agent(env daemon.Env) (runFunc, error) {
+	return o.withProxyServer(env, o.ownCredential, o.workComponent(env))
 }
 
-func (o *options) register(env daemon.Env) (job, error) { return o.ownCredential(env) }
+func (o *options) registrationOnly(env daemon.Env) (runFunc, error) { return o.ownCredential(env) }
 
-func (o *options) deliver(env daemon.Env) (job, error) {
-	env.Health.Part("work") // so that /readyz fails until the tenant has started
+func (o *options) workOnly(env daemon.Env) (runFunc, error) {
+	env.Health.Part("work") // so that /readyz fails until the work agent has started
 	if o.withProxy {
-		return o.besideProxy(env, o.givenCredential, o.worker(env))
+		return o.withProxyServer(env, o.givenCredential, o.workComponent(env))
 	}
-	return o.givenCredential(env, o.worker(env))
+	return o.givenCredential(env, o.workComponent(env))
 }
 
-func (o *options) serve(env daemon.Env) (job, error) { return o.besideProxy(env, o.givenCredential) }
+func (o *options) proxyOnly(env daemon.Env) (runFunc, error) {
+	return o.withProxyServer(env, o.givenCredential)
+}
 
 // addFeature may be called again with the same feature, because the parts are set up for each term as leader.
 func (o *options) addFeature(feature agentinfo.Feature) {
@@ -42,7 +44,7 @@ func (o *options) addFeature(feature agentinfo.Feature) {
 	}
 }
 
-func (o *options) worker(env daemon.Env) registration.Tenant {
+func (o *options) workComponent(env daemon.Env) registration.Component {
 	o.addFeature(agentinfo.OrphanOnDelete)
 	return func(ctx context.Context, hub *kube.Client, accepted <-chan struct{}) {
 		opts := o.work
@@ -56,7 +58,9 @@ func (o *options) worker(env daemon.Env) registration.Tenant {
 	}
 }
 
-func (o *options) besideProxy(env daemon.Env, connect link, tenants ...registration.Tenant) (job, error) {
+func (o *options) withProxyServer(
+	env daemon.Env, connect connector, components ...registration.Component,
+) (runFunc, error) {
 	config, err := o.daemon.Config.Config()
 	if err != nil {
 		return nil, err
@@ -69,15 +73,16 @@ func (o *options) besideProxy(env daemon.Env, connect link, tenants ...registrat
 	if o.proxy.Tunnel {
 		o.addFeature(agentinfo.Tunnel)
 	}
-	run, err := connect(env, append(tenants, server.Attach)...)
+	run, err := connect(env, append(components, server.Attach)...)
 	return func(ctx context.Context) { reconcile.RunAll(ctx, run, server.Run) }, err
 }
 
-func (o *options) ownCredential(env daemon.Env, tenants ...registration.Tenant) (job, error) {
-	tenants = append(tenants, addon.Tenant(env, addon.Options{
+// ownCredential is the connector of a process that registers the cluster itself.
+func (o *options) ownCredential(env daemon.Env, components ...registration.Component) (runFunc, error) {
+	components = append(components, addon.Component(env, addon.Options{
 		CertificateLifetime: o.registration.CertificateLifetime, RenewAfter: o.registration.RenewAfter,
 	}))
-	o.registration.Tenants, o.registration.Features = tenants, o.process.Features
+	o.registration.Components, o.registration.Features = components, o.process.Features
 	agent, err := registration.New(env, o.registration)
 	if err != nil {
 		return nil, err
@@ -85,22 +90,23 @@ func (o *options) ownCredential(env daemon.Env, tenants ...registration.Tenant) 
 	return agent.Run, nil
 }
 
-func (o *options) givenCredential(env daemon.Env, tenants ...registration.Tenant) (job, error) {
+// givenCredential is the connector of a process that uses another one's credential, or a kubeconfig file.
+func (o *options) givenCredential(env daemon.Env, components ...registration.Component) (runFunc, error) {
 	switch file, dir := o.hub.Kubeconfig != "", o.hubSecretDir != ""; {
 	case o.hubSecret && !file && !dir:
-		return registration.Follow(env, o.process, o.work.ClusterName, o.work.Namespace, tenants...), nil
+		return registration.Follow(env, o.process, o.work.ClusterName, o.work.Namespace, components...), nil
 	case o.hubSecret || file == dir:
 		return nil, errors.New("--hub-kubeconfig is required, or else --hub-secret or --hub-secret-dir: give one of them")
 	case dir:
-		return registration.FollowMount(env, o.process, o.work.ClusterName, o.hubSecretDir, tenants...), nil
+		return registration.FollowMount(env, o.process, o.work.ClusterName, o.hubSecretDir, components...), nil
 	}
 	hub, err := o.hub.Client(kube.Options{})
 	if err != nil {
 		return nil, fmt.Errorf("--hub-kubeconfig: %w", err)
 	}
-	var jobs []job
-	for _, tenant := range tenants {
-		jobs = append(jobs, func(ctx context.Context) { tenant(ctx, hub, nil) })
+	var runs []runFunc
+	for _, component := range components {
+		runs = append(runs, func(ctx context.Context) { component(ctx, hub, nil) })
 	}
-	return func(ctx context.Context) { reconcile.RunAll(ctx, jobs...) }, nil
+	return func(ctx context.Context) { reconcile.RunAll(ctx, runs...) }, nil
 }

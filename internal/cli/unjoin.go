@@ -62,7 +62,7 @@ func unjoinCommand(t *target) *cobra.Command {
 }
 
 // credential returns nil if the agent has none that is of use.
-func (o *unjoinOptions) credential(ctx context.Context, c call) (*registration.Borrowed, error) {
+func (o *unjoinOptions) credential(ctx context.Context, c call) (*registration.AgentCredential, error) {
 	secret, err := kube.Secrets.On(c.client).In(o.namespace).Get(ctx, ocm.HubSecret)
 	if err != nil {
 		if apierrors.IsNotFound(err) {
@@ -70,7 +70,7 @@ func (o *unjoinOptions) credential(ctx context.Context, c call) (*registration.B
 		}
 		return nil, err
 	}
-	credential, _ := registration.Borrow(secret) // a broken Secret must not keep a cluster from leaving
+	credential, _ := registration.ReadAgentCredential(secret) // a broken Secret must not keep a cluster from leaving
 	if credential != nil {
 		o.cleanup.HubHash = inventory.HubHash(credential.Hub.Host())
 	}

@@ -83,7 +83,7 @@ func (o *unjoinOptions) askAgent(ctx context.Context, c call) error {
 }
 
 // reportedAsCloned is false if the hub does not answer, which must not keep a cluster from leaving.
-func reportedAsCloned(ctx context.Context, c *registration.Borrowed) bool {
+func reportedAsCloned(ctx context.Context, c *registration.AgentCredential) bool {
 	ctx, cancel := context.WithTimeout(ctx, unjoinAgentWait)
 	defer cancel()
 	cluster, err := kube.ManagedClusters.On(c.Hub).Get(ctx, c.Cluster)
@@ -92,7 +92,7 @@ func reportedAsCloned(ctx context.Context, c *registration.Borrowed) bool {
 
 // tellHub reports the cluster as gone, and returns what came of that. No
 // answer of the hub's keeps a cluster from leaving.
-func tellHub(ctx context.Context, c *registration.Borrowed) string {
+func tellHub(ctx context.Context, c *registration.AgentCredential) string {
 	if c == nil {
 		return "No hub was told, for lack of a certificate. If one still lists this cluster, run `spokectl detach` against it."
 	}

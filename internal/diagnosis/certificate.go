@@ -38,12 +38,12 @@ func RotationOf(cluster *clusterv1.ManagedCluster) (r Rotation) {
 	return r
 }
 
-// Expires is when the agent's certificate does, or zero if that is not known.
+// Expires returns when the agent's certificate expires, or zero if that is not known.
 func (s *Snapshot) Expires() (expires time.Time) {
 	if s.Cluster.Value == nil {
 		return expires
 	}
-	// After a replacement, the condition is the old agent's until the new one reports.
+	// After a replacement, the status describes the old agent until the new one reports.
 	if expires = RotationOf(s.Cluster.Value).Expires; expires.After(s.Now) {
 		return expires
 	}
@@ -56,14 +56,15 @@ func (s *Snapshot) Expires() (expires time.Time) {
 	return expires
 }
 
-// approved returns the requests of the name's holder, or of anyone where the hub knows of none.
+// approved returns the approved CSRs of the name's holder, or everyone's if the hub knows of no holder.
 func (s *Snapshot) approved() []auth.Request {
 	identity := s.Identity.Value
 	return s.requests(func(r auth.Request) bool {
 		if verdict := auth.Verdict(r.CSR); verdict == nil || verdict.Type == certificatesv1.CertificateDenied {
 			return false
 		}
-		return identity == nil || r.User() == identity.Spec.User || identity.Spec.User == "" && !slices.Contains(identity.Spec.Retired, r.User())
+		return identity == nil || r.User() == identity.Spec.User ||
+			identity.Spec.User == "" && !slices.Contains(identity.Spec.Retired, r.User())
 	})
 }
 
@@ -81,15 +82,18 @@ func (s *Snapshot) certificate() Finding {
 		return s.invite(found(Broken, "it expired %s ago, at %s", s.age(expires), expires.UTC().Format(time.RFC3339)))
 	case rotation.Failing:
 		failing := found(Broken, "the agent cannot renew it").with(rotation.message)
-		if renewals := s.requests(func(r auth.Request) bool { return byAgent(r) && auth.Verdict(r.CSR) == nil && s.holds(r) }); len(renewals) > 0 {
+		renewals := s.requests(func(r auth.Request) bool { return byAgent(r) && auth.Verdict(r.CSR) == nil && s.holds(r) })
+		if len(renewals) > 0 {
 			last := renewals[len(renewals)-1]
-			return failing.fix(checkHub+"; if it does, it found the renewal irregular, so read that before you approve it", "kubectl describe csr "+csrWord(last))
+			return failing.fix(checkHub+"; if it does, it found the renewal irregular, so read that before you approve it",
+				"kubectl describe csr "+csrWord(last))
 		}
 		return failing.fix("read the cause in the agent's log or /readyz", "")
 	case expires.IsZero():
 		return found(OK, "it has one, but its agent does not report until when")
 	}
-	return found(OK, "it is valid for %s more, until %s", duration.HumanDuration(expires.Sub(s.Now)), expires.UTC().Format(time.RFC3339))
+	return found(OK, "it is valid for %s more, until %s",
+		duration.HumanDuration(expires.Sub(s.Now)), expires.UTC().Format(time.RFC3339))
 }
 
 func (s *Snapshot) holds(request auth.Request) bool {
@@ -103,11 +107,13 @@ func (s *Snapshot) unissued() Finding {
 		if len(last.CSR.Status.Certificate) > 0 {
 			return found(Broken, "it is issued, but the hub has not bound the cluster's rights to it").fix(checkHub, "")
 		}
-		return found(Broken, "it has none yet").with(auth.Unsigned(last.CSR.Name).Error()).fix("check the hub's signer", "kubectl describe csr "+csrWord(last))
+		return found(Broken, "it has none yet").with(auth.Unsigned(last.CSR.Name).Error()).
+			fix("check the hub's signer", "kubectl describe csr "+csrWord(last))
 	}
 	switch identity := s.Identity.Value; {
 	case identity != nil && len(identity.Spec.Retired) > 0:
-		return s.invite(found(Broken, "its agent's certificate was retired when the cluster was deleted or replaced, and gets no rights again"))
+		return s.invite(found(Broken,
+			"its agent's certificate was retired when the cluster was deleted or replaced, and gets no rights again"))
 	case s.CSRs.Forbidden:
 		return unread("its requests")
 	}

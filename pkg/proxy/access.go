@@ -16,8 +16,8 @@ import (
 	"github.com/spokelet/spokelet/pkg/proxy/proxyapi"
 )
 
-// hubCaller is someone whom the hub vouches for, under the name that they
-// have on this cluster. No other kind of caller is ever impersonated.
+// hubCaller is a user whom the hub has authenticated, with the prefixed name and groups that
+// they have on this cluster. No other kind of caller is ever impersonated.
 type hubCaller struct {
 	user.DefaultInfo
 	// authorized says that the gateway has checked this request against the hub's RBAC.
@@ -40,7 +40,7 @@ func fromGateway(header http.Header) user.Info {
 	return nil
 }
 
-// tunnelCallers needs no certificate: only the gateway can open a stream.
+// tunnelCallers trusts the headers without a certificate, because only the gateway can open a stream in the tunnel.
 var tunnelCallers = authenticator.RequestFunc(func(r *http.Request) (*authenticator.Response, bool, error) {
 	caller := fromGateway(r.Header)
 	return &authenticator.Response{User: caller}, caller != nil, nil
@@ -62,7 +62,7 @@ func (p *Proxy) portCallers() authenticator.Request {
 	return union.New(gateway, others, bearertoken.New(p.reviewer))
 }
 
-// handler is the one server behind both listeners, which differ only in how they know a caller.
+// handler serves both the tunnel and the TLS port, which differ only in how they authenticate a caller.
 func (p *Proxy) handler(callers authenticator.Request) http.Handler {
 	return auth.Filter{
 		Authenticator: callers, Attributes: attributes{}, Authorizer: authorizer.AuthorizerFunc(p.authorize),
@@ -82,7 +82,7 @@ func routeOf(path string) string {
 	return "other"
 }
 
-// attributes asks for a log what the API server would, and for all else by path.
+// attributes describes a request for authorization: a log as the resource pods/log, and all else by its path.
 type attributes struct{}
 
 func (attributes) GetRequestAttributes(caller user.Info, r *http.Request) authorizer.Attributes {
@@ -98,7 +98,8 @@ func (p *Proxy) authorize(ctx context.Context, a authorizer.Attributes) (authori
 	caller, fromHub := a.GetUser().(*hubCaller)
 	switch api := routeOf(a.GetPath()) == proxyapi.Proxy; {
 	case api && !fromHub:
-		return authorizer.DecisionDeny, "this route is for the hub's users; take a token of this cluster to its API server", nil
+		return authorizer.DecisionDeny,
+			"this route is for the hub's users; take a token of this cluster to its API server", nil
 	case api:
 		return authorizer.DecisionAllow, "", nil // the API server decides, for the impersonated caller
 	case fromHub && caller.authorized:

@@ -27,9 +27,11 @@ const (
 	idClaim   = "id.k8s.io"
 )
 
-var clusterClaims = kube.Type[*claim]{Group: clusterv1.GroupName, Version: "v1alpha1", Kind: "ClusterClaim", Resource: "clusterclaims"}
+var clusterClaims = kube.Type[*clusterClaim]{
+	Group: clusterv1.GroupName, Version: "v1alpha1", Kind: "ClusterClaim", Resource: "clusterclaims",
+}
 
-type claim struct {
+type clusterClaim struct {
 	kube.Meta `json:"metadata"`
 
 	Spec struct {
@@ -37,25 +39,25 @@ type claim struct {
 	} `json:"spec"`
 }
 
-// server is what changes only when the API server restarts.
-type server struct {
+// serverInfo is what changes only when the API server restarts.
+type serverInfo struct {
 	version string
 	groups  []string
 	// uid is that of the namespace kube-system.
 	uid string
 }
 
-// facts follows the cluster, from the first time that anyone asks about it.
+// facts watches what describes the cluster. To save memory, it starts only when it is first asked.
 type facts struct {
 	client *kube.Client
 	nodes  *kube.Cache[*node]
-	claims *kube.Cache[*claim]
+	claims *kube.Cache[*clusterClaim]
 	prober *reconcile.Loop
 
 	wanted, probed   chan struct{}
 	want, noteProbed func()
 
-	server   atomic.Pointer[server]
+	server   atomic.Pointer[serverInfo]
 	failure  atomic.Pointer[error]
 	listener atomic.Pointer[func()]
 	// size is the number of nodes at the last reading.
@@ -80,9 +82,9 @@ func newFacts(client *kube.Client) *facts {
 			}
 		},
 	})
-	f.claims = kube.NewCache(clusterClaims.On(client), kube.CacheOptions[*claim]{
+	f.claims = kube.NewCache(clusterClaims.On(client), kube.CacheOptions[*clusterClaim]{
 		Selector: kube.Selector{Labels: "!open-cluster-management.io/spoke-only"},
-		OnChange: func(kube.Change[*claim]) { f.changed() },
+		OnChange: func(kube.Change[*clusterClaim]) { f.changed() },
 	})
 	return f
 }
@@ -113,7 +115,7 @@ func (f *facts) probe(ctx context.Context, _ string) (time.Duration, error) {
 		f.failure.Store(&err)
 		return 0, err
 	}
-	found := &server{version: build.GitVersion, uid: string(system.UID)}
+	found := &serverInfo{version: build.GitVersion, uid: string(system.UID)}
 	for _, group := range groups.Groups {
 		found.groups = append(found.groups, group.Name)
 	}
@@ -126,10 +128,10 @@ func (f *facts) probe(ctx context.Context, _ string) (time.Duration, error) {
 // even while the API server is down.
 func (f *facts) get(ctx context.Context) (infov1beta1.Facts, error) {
 	f.want()
-	if err := filled(ctx, f.nodes); err != nil {
+	if err := waitForFirstList(ctx, f.nodes); err != nil {
 		return infov1beta1.Facts{}, fmt.Errorf("list nodes: %w", err)
 	}
-	if err := filled(ctx, f.claims); err != nil && !explain.Unserved(err) {
+	if err := waitForFirstList(ctx, f.claims); err != nil && !explain.Unserved(err) {
 		return infov1beta1.Facts{}, fmt.Errorf("list ClusterClaims: %w", err)
 	}
 	select {
@@ -146,7 +148,7 @@ func (f *facts) get(ctx context.Context) (infov1beta1.Facts, error) {
 	return described, nil
 }
 
-func filled[T kube.Object](ctx context.Context, cache *kube.Cache[T]) error {
+func waitForFirstList[T kube.Object](ctx context.Context, cache *kube.Cache[T]) error {
 	err := cache.Wait(ctx)
 	select {
 	case <-cache.Synced():
@@ -156,10 +158,12 @@ func filled[T kube.Object](ctx context.Context, cache *kube.Cache[T]) error {
 	}
 }
 
-func describe(known server, nodes []*node, claims []*claim) infov1beta1.Facts {
+func describe(known serverInfo, nodes []*node, claims []*clusterClaim) infov1beta1.Facts {
 	slices.SortFunc(nodes, func(a, b *node) int { return cmp.Compare(a.Name, b.Name) })
-	slices.SortFunc(claims, func(a, b *claim) int { return cmp.Compare(a.Name, b.Name) })
-	facts := infov1beta1.Facts{ClusterID: known.uid, Version: known.version, AgentVersion: version.String(), NodeCount: int32(len(nodes))}
+	slices.SortFunc(claims, func(a, b *clusterClaim) int { return cmp.Compare(a.Name, b.Name) })
+	facts := infov1beta1.Facts{
+		ClusterID: known.uid, Version: known.version, AgentVersion: version.String(), NodeCount: int32(len(nodes)),
+	}
 	facts.KubeVendor, facts.CloudVendor = vendors(known, nodes)
 
 	var ready []infov1beta1.Node

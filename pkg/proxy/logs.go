@@ -68,8 +68,8 @@ func logQuery(raw string) (url.Values, error) {
 	return query, nil
 }
 
-// serveLogs reads under the agent's own identity, so nothing of the caller's
-// reaches the API server but checked names and options.
+// serveLogs reads the log with the agent's own rights. So it passes on nothing from the
+// caller's request except names and options that it has validated.
 func (p *Proxy) serveLogs(r *restful.Request, w *restful.Response) {
 	query, err := logQuery(r.Request.URL.RawQuery)
 	for part, name := range r.PathParameters() {
@@ -81,7 +81,8 @@ func (p *Proxy) serveLogs(r *restful.Request, w *restful.Response) {
 		auth.Refuse(w, http.StatusBadRequest, "%v", err)
 		return
 	}
-	ctx, namespace, name, container := r.Request.Context(), r.PathParameter("namespace"), r.PathParameter("pod"), r.PathParameter("container")
+	ctx := r.Request.Context()
+	namespace, name, container := r.PathParameter("namespace"), r.PathParameter("pod"), r.PathParameter("container")
 	if container == "" {
 		if container, err = p.defaultContainer(ctx, namespace, name); err != nil {
 			p.failed(w, err)
@@ -110,7 +111,7 @@ type podMeta struct {
 	Annotations map[string]string `json:"annotations"`
 }
 
-// defaultContainer chooses as kubectl does.
+// defaultContainer chooses a pod's container as kubectl does.
 func (p *Proxy) defaultContainer(ctx context.Context, namespace, name string) (string, error) {
 	found, err := kube.Type[*pod]{Version: "v1", Resource: "pods"}.On(p.local).In(namespace).Get(ctx, name)
 	if err != nil || len(found.Spec.Containers) == 0 {

@@ -16,9 +16,12 @@ const (
 	other    = "Other"
 )
 
-var keptLabels = []string{corev1.LabelArchStable, corev1.LabelInstanceTypeStable, corev1.LabelTopologyRegion, corev1.LabelTopologyZone, aksLabel}
+var keptLabels = []string{
+	corev1.LabelArchStable, corev1.LabelInstanceTypeStable, corev1.LabelTopologyRegion,
+	corev1.LabelTopologyZone, aksLabel,
+}
 
-// node is the little of a Node that is read.
+// node has the few fields of a Node that are read.
 type node struct {
 	nodeMeta `json:"metadata"`
 
@@ -73,11 +76,12 @@ var distributions = []struct{ name, group, version, label, cloud string }{
 
 // clouds are keyed by the scheme of a node's provider ID.
 var clouds = map[string]string{
-	"aws": "Amazon", "azure": "Azure", "gce": "Google", "harvester": "Harvester", "ibm": "IBM", "openstack": "OpenStack", "vsphere": "VSphere",
+	"aws": "Amazon", "azure": "Azure", "gce": "Google", "harvester": "Harvester",
+	"ibm": "IBM", "openstack": "OpenStack", "vsphere": "VSphere",
 }
 
 // vendors names the cluster's distribution, and the cloud that it runs on.
-func vendors(known server, nodes []*node) (distribution, cloud string) {
+func vendors(known serverInfo, nodes []*node) (distribution, cloud string) {
 	for _, n := range nodes {
 		scheme, _, _ := strings.Cut(n.Spec.ProviderID, ":")
 		cloud = cmp.Or(cloud, clouds[scheme])

@@ -26,7 +26,7 @@ func (p *Proxy) listen() (net.Listener, error) {
 	return listener, nil
 }
 
-// certificate is looked up at each handshake, so both kinds can be renewed.
+// certificate is looked up at each handshake, so that a renewal of either certificate needs no restart.
 func (p *Proxy) certificate(hello *tls.ClientHelloInfo) (*tls.Certificate, error) {
 	if p.opts.CertFile != "" && hello.ServerName != proxyapi.AgentServerName {
 		pair, err := tls.LoadX509KeyPair(p.opts.CertFile, p.opts.KeyFile)

@@ -1,6 +1,9 @@
-// Package proxy serves a cluster's facts, logs and Kubernetes API to the hub:
-// over a tunnel that the agent opens and, if asked, on a TLS port. It also
-// keeps the cluster's ManagedClusterInfo current.
+// Package proxy lets the hub's users read a cluster's description and logs, and call its
+// Kubernetes API. It serves them over a tunnel that the agent opens and, if asked, on a TLS port.
+// It also keeps the cluster's ManagedClusterInfo on the hub current.
+//
+// Every request is authenticated and authorized first. A caller's request to the Kubernetes API is
+// always impersonated, under a prefixed name, so it never has the agent's own rights.
 package proxy
 
 import (
@@ -121,16 +124,17 @@ func New(env daemon.Env, config *rest.Config, opts Options) (p *Proxy, err error
 		p.port, err = p.listen()
 	}
 	if p.port != nil && env.Elects() {
-		// That showed the flags to be good. A standby must refuse connections, not leave them waiting.
+		// Listening has validated the flags. Close the port until this replica leads, because
+		// a standby must refuse connections and not leave them waiting.
 		err, p.port = p.port.Close(), nil
 	}
 	return p, err
 }
 
-// Run does what needs no hub, until ctx ends.
+// Run runs the parts of the proxy that need no hub, until ctx ends.
 func (p *Proxy) Run(ctx context.Context) { reconcile.RunAll(ctx, p.facts.run, p.servePort) }
 
-// Attach serves one hub until ctx ends. It is a registration.Tenant.
+// Attach serves one hub until ctx ends. It is a registration.Component.
 func (p *Proxy) Attach(ctx context.Context, hub *kube.Client, accepted <-chan struct{}) {
 	p.hub.Store(hub)
 	defer p.hub.Store(nil)
@@ -139,5 +143,5 @@ func (p *Proxy) Attach(ctx context.Context, hub *kube.Client, accepted <-chan st
 	defer p.clones.Store(nil)
 	defer p.loggingCA.Clear()
 	defer p.gatewayCA.Clear()
-	newLink(p, hub, clones).run(ctx, accepted)
+	newHubSession(p, hub, clones).run(ctx, accepted)
 }

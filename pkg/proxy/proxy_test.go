@@ -105,7 +105,7 @@ func TestVendors(t *testing.T) {
 		{"v1.31.2", "project.openshift.io", "", "vsphere://a", "OpenShift on VSphere"},
 		{"v1.31.2", "project.openshift.io managed.openshift.io", "", "aws:///a", "OpenShiftDedicated on Amazon"},
 	} {
-		distribution, cloud := vendors(server{version: c.version, groups: strings.Fields(c.groups)}, []*node{nodeFrom(t, "a", c.labels, c.providerID, "True")})
+		distribution, cloud := vendors(serverInfo{version: c.version, groups: strings.Fields(c.groups)}, []*node{nodeFrom(t, "a", c.labels, c.providerID, "True")})
 		assert.Equal(t, c.want, distribution+" on "+cloud, c)
 	}
 }
@@ -116,13 +116,13 @@ func TestStatusIsBounded(t *testing.T) {
 		labels := `"node-role.kubernetes.io/worker": "", "topology.kubernetes.io/zone": "eu-west-1a", "team": "dropped"`
 		nodes = append(nodes, nodeFrom(t, fmt.Sprintf("%s-%04d", strings.Repeat("n", 240), i), labels, "", map[bool]string{true: "True", false: "Unknown"}[i != 4999]))
 	}
-	id := &claim{}
+	id := &clusterClaim{}
 	id.Name, id.Spec.Value = idClaim, "claimed"
-	facts := describe(server{uid: "uid"}, nodes, []*claim{id})
+	facts := describe(serverInfo{uid: "uid"}, nodes, []*clusterClaim{id})
 	assert.Equal(t, "claimed", facts.ClusterID)
 	assert.Len(t, facts.NodeList, 5000)
 
-	facts.NodeList = fitting(facts.NodeList)
+	facts.NodeList = nodesThatFit(facts.NodeList)
 	encoded, err := json.Marshal(facts)
 	require.NoError(t, err)
 	assert.InDelta(t, maxNodeBytes, len(encoded), 1000)

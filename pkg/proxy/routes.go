@@ -41,7 +41,8 @@ func (p *Proxy) container() *restful.Container {
 		service.Route(route)
 	}
 	for _, method := range []string{
-		http.MethodGet, http.MethodHead, http.MethodPost, http.MethodPut, http.MethodPatch, http.MethodDelete, http.MethodOptions,
+		http.MethodGet, http.MethodHead, http.MethodPost, http.MethodPut,
+		http.MethodPatch, http.MethodDelete, http.MethodOptions,
 	} {
 		service.Route(service.Method(method).Path("/" + proxyapi.AgentAPI + "/{path:*}").To(p.serveAPI))
 	}
@@ -53,7 +54,7 @@ func (p *Proxy) container() *restful.Container {
 	return container.Add(service)
 }
 
-// serveStream serves a request within the cluster's limit.
+// serveStream serves a request, unless the cluster has a clone or is at its limit of streams.
 func (p *Proxy) serveStream(w http.ResponseWriter, r *http.Request) {
 	// The hub's callers asked for a cluster by name, and cannot know which of two clusters answers.
 	_, fromHub := auth.Caller(r.Context()).(*hubCaller)
@@ -70,7 +71,8 @@ func (p *Proxy) serveStream(w http.ResponseWriter, r *http.Request) {
 		}()
 	default:
 		auth.Refuse(w, http.StatusTooManyRequests,
-			"cluster %s is serving its limit of %d streams: end a watch, log or exec, or raise the agent's --max-streams", p.opts.ClusterName, cap(p.streams))
+			"cluster %s is serving its limit of %d streams: end a watch, log or exec, or raise the agent's --max-streams",
+			p.opts.ClusterName, cap(p.streams))
 		return
 	}
 	// A tunnel's stream does not fail a blocked write when its reader has left.
@@ -83,7 +85,8 @@ func (p *Proxy) serveInfo(r *restful.Request, w *restful.Response) {
 	defer cancel()
 	facts, err := p.facts.get(ctx)
 	if err != nil {
-		auth.Refuse(w, http.StatusServiceUnavailable, "the agent has not been able to read cluster %s: %v", p.opts.ClusterName, err)
+		auth.Refuse(w, http.StatusServiceUnavailable,
+			"the agent has not been able to read cluster %s: %v", p.opts.ClusterName, err)
 		return
 	}
 	auth.WriteJSON(w, http.StatusOK, facts)
@@ -101,7 +104,9 @@ func (p *Proxy) serveAPI(r *restful.Request, w *restful.Response) {
 	target.RawQuery = r.Request.URL.RawQuery
 	relay.Hop{
 		Transport: p.api, URL: target, Failed: func(err error) { p.failed(w, err) },
-		Identity: http.Header{transport.ImpersonateUserHeader: {caller.Name}, transport.ImpersonateGroupHeader: caller.Groups},
+		Identity: http.Header{
+			transport.ImpersonateUserHeader: {caller.Name}, transport.ImpersonateGroupHeader: caller.Groups,
+		},
 	}.Serve(w.ResponseWriter, r.Request)
 }
 
@@ -113,5 +118,6 @@ func (p *Proxy) failed(w http.ResponseWriter, err error) {
 		auth.WriteJSON(w, int(status.Code), status)
 		return
 	}
-	auth.Refuse(w, http.StatusBadGateway, "the agent of cluster %s cannot reach its API server: %v", p.opts.ClusterName, err)
+	auth.Refuse(w, http.StatusBadGateway,
+		"the agent of cluster %s cannot reach its API server: %v", p.opts.ClusterName, err)
 }

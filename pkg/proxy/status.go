@@ -21,41 +21,41 @@ import (
 const (
 	// maxNodeBytes keeps the status at a third of what etcd stores by default.
 	maxNodeBytes = 512 << 10
-	// A change waits for others, and the longer the more there is to write.
+	// A change is written after a delay, to merge it with others. The delay grows with the size of the status.
 	statusDelay        = time.Second
 	statusDelayPerNode = 5 * time.Millisecond
 )
 
 type info = *infov1beta1.ManagedClusterInfo
 
-func (l *link) keepInfo(ctx context.Context) {
-	l.persist(ctx, kube.APIPath(infov1beta1.Group, infov1beta1.Version), l.tryInfo, l.followInfo, func(error) {})
+func (s *hubSession) keepInfo(ctx context.Context) {
+	s.retryForever(ctx, kube.APIPath(infov1beta1.Group, infov1beta1.Version), s.tryInfo, s.followInfo, func(error) {})
 }
 
 // followInfo reads the spec and writes the status, until the watch fails. A
 // cache left to itself would ask a hub without this resource every few seconds.
-func (l *link) followInfo(ctx context.Context) error {
+func (s *hubSession) followInfo(ctx context.Context) error {
 	ctx, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
-	w := &statusWriter{link: l, api: kube.ClusterInfos.On(l.client).In(l.opts.ClusterName)}
-	loop := reconcile.New(reconcile.Options{Name: "clusterinfo", MaxBackoff: time.Minute, Log: l.log}, w.write)
-	changed := func() { loop.AddAfter("", statusDelay+time.Duration(l.facts.size.Load())*statusDelayPerNode) }
-	l.facts.listener.Store(&changed)
-	defer l.facts.listener.Store(nil)
-	defer l.clones.Notify(func(registration.CloneState) { changed() })()
+	w := &statusWriter{hubSession: s, api: kube.ClusterInfos.On(s.client).In(s.opts.ClusterName)}
+	loop := reconcile.New(reconcile.Options{Name: "clusterinfo", MaxBackoff: time.Minute, Log: s.log}, w.write)
+	changed := func() { loop.AddAfter("", statusDelay+time.Duration(s.facts.size.Load())*statusDelayPerNode) }
+	s.facts.listener.Store(&changed)
+	defer s.facts.listener.Store(nil)
+	defer s.clones.Notify(func(registration.CloneState) { changed() })()
 
 	w.cache = kube.NewCache(w.api, kube.CacheOptions[info]{
-		Selector: kube.Named(l.opts.ClusterName),
+		Selector: kube.Named(s.opts.ClusterName),
 		Trim:     kube.WithoutManagedFields[info],
 		OnChange: func(change kube.Change[info]) {
 			if change.Old == nil || !bytes.Equal(change.Old.Spec.LoggingCA, change.New.Spec.LoggingCA) {
-				l.trust(change.New.Spec.LoggingCA)
+				s.setCAs(change.New.Spec.LoggingCA)
 			}
 			if change.Old != nil {
 				changed()
 				return
 			}
-			l.tryTunnel.Notify() // a gateway has made it
+			s.tryTunnel.Notify() // the gateway creates this object, so a tunnel may work now
 			loop.Add("")
 		},
 		OnSync: func(err error) {
@@ -68,18 +68,18 @@ func (l *link) followInfo(ctx context.Context) error {
 	return context.Cause(ctx)
 }
 
-func (l *link) trust(bundle []byte) {
-	err := l.loggingCA.Set(bundle)
+func (s *hubSession) setCAs(bundle []byte) {
+	err := s.loggingCA.Set(bundle)
 	if first, _ := pem.Decode(bundle); err == nil {
-		err = l.gatewayCA.Set(pem.EncodeToMemory(first))
+		err = s.gatewayCA.Set(pem.EncodeToMemory(first))
 	}
-	if err != nil && l.opts.Addr != "" {
-		l.log.Warn("spec.loggingCA of the ManagedClusterInfo is not usable, so the last good one stays", zap.Error(err))
+	if err != nil && s.opts.Addr != "" {
+		s.log.Warn("spec.loggingCA of the ManagedClusterInfo is not usable, so the last good one stays", zap.Error(err))
 	}
 }
 
 type statusWriter struct {
-	*link
+	*hubSession
 	api   kube.Resource[info]
 	cache *kube.Cache[info]
 }
@@ -93,12 +93,13 @@ func (w *statusWriter) write(ctx context.Context, _ string) (time.Duration, erro
 	if err != nil {
 		return 0, fmt.Errorf("read the cluster: %w", err)
 	}
-	facts.NodeList = fitting(facts.NodeList)
+	facts.NodeList = nodesThatFit(facts.NodeList)
 	status := infov1beta1.Status{Facts: facts, Endpoint: w.endpoint}
 	if equality.Semantic.DeepEqual(status, stored.Status) {
 		return 0, nil
 	}
-	written, err := w.api.Patch(ctx, stored.Name, types.JSONPatchType, []kube.Operation{{Op: "add", Path: "/status", Value: status}}, "status")
+	patch := []kube.Operation{{Op: "add", Path: "/status", Value: status}}
+	written, err := w.api.Patch(ctx, stored.Name, types.JSONPatchType, patch, "status")
 	if err != nil {
 		return 0, fmt.Errorf("write ManagedClusterInfo: %w", err)
 	}
@@ -106,8 +107,8 @@ func (w *statusWriter) write(ctx context.Context, _ string) (time.Duration, erro
 	return 0, nil
 }
 
-// fitting returns as many of the first nodes as a status has room for.
-func fitting(nodes []infov1beta1.Node) []infov1beta1.Node {
+// nodesThatFit returns as many nodes, from the start of the list, as the status has room for.
+func nodesThatFit(nodes []infov1beta1.Node) []infov1beta1.Node {
 	room := maxNodeBytes
 	for i, n := range nodes {
 		encoded, _ := json.Marshal(n) // it holds only strings

@@ -12,7 +12,7 @@ import (
 	"github.com/spokelet/spokelet/pkg/apis/ocm"
 )
 
-// hubAddress is where a hub is and how it is verified: a kubeconfig's cluster entry.
+// hubAddress is a hub's URL and the CAs that verify it, as in the cluster entry of a kubeconfig.
 type hubAddress struct {
 	name string
 	*clientcmdapi.Cluster
@@ -26,12 +26,13 @@ func addressOf(config *clientcmdapi.Config) (hubAddress, error) {
 	}
 	address := hubAddress{name: current.Cluster, Cluster: config.Clusters[current.Cluster]}
 	if address.InsecureSkipTLSVerify {
-		return hubAddress{}, errors.New("it sets insecure-skip-tls-verify, so anyone could pose as the hub: give the hub's CA instead")
+		return hubAddress{}, errors.New("it sets insecure-skip-tls-verify, so anyone could pose as the hub: " +
+			"give the hub's CA instead")
 	}
 	return address, explain.HubURL(address.Server)
 }
 
-// addressIn is addressOf the kubeconfig in a Secret.
+// addressIn returns the hub's address from the kubeconfig in a Secret.
 func addressIn(secret *corev1.Secret) (hubAddress, error) {
 	config, err := clientcmd.Load(secret.Data[ocm.KeyKubeconfig])
 	if err != nil {

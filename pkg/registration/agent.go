@@ -1,6 +1,14 @@
-// Package registration ties a cluster to its hub: it turns a bootstrap token
-// into a client certificate, renews that, and keeps the hub told that the
-// cluster is alive and what it has.
+// Package registration joins a cluster to its hub and keeps it there. It exchanges a join token for a client
+// certificate, renews the certificate, sends the heartbeat and reports the cluster's status.
+//
+// Agent runs one loop that looks after the credential, which is stored in the Secret hub-kubeconfig-secret.
+// For that credential it runs a hubConnection, which has a loop of its own for the heartbeat and the status.
+// The other parts of the agent are Components, which share that connection. A process that does not register
+// the cluster uses Follow to run its components on the same Secret.
+//
+// These always hold. A private key never leaves the cluster, and is stored before the hub hears of it. The
+// stored credential is replaced only by one that the hub has issued or accepted. An agent that the hub has
+// shut out does not join again until someone gives it a new bootstrap kubeconfig.
 package registration
 
 import (
@@ -24,11 +32,11 @@ import (
 )
 
 const (
-	// minLifetime is the shortest that Kubernetes signs for.
+	// minLifetime is the shortest lifetime for which Kubernetes signs a certificate.
 	minLifetime = 10 * time.Minute
-	// clockCheck bounds a sleep, because timers stand still while a machine is suspended.
+	// clockCheck is the longest sleep, because timers stand still while a machine is suspended.
 	clockCheck = time.Minute
-	// DefaultFailoverAfter outlasts a restart of the hub's API server.
+	// DefaultFailoverAfter is longer than a restart of the hub's API server takes.
 	DefaultFailoverAfter = 2 * time.Minute
 )
 
@@ -39,30 +47,32 @@ type Options struct {
 	Namespace string
 	// BootstrapKubeconfig is a file to use instead of the bootstrap Secret.
 	BootstrapKubeconfig string
-	// ClientID takes the place of the one in the bootstrap Secret.
+	// ClientID, if set, is used instead of the client id in the bootstrap Secret.
 	ClientID string
 	// FailoverAfter is how long a hub may be out of reach before its next address is tried.
 	FailoverAfter time.Duration
-	// ClusterURLs are shown on the hub as the cluster's addresses. The default is the one that it knows itself by.
+	// ClusterURLs are shown on the hub as the cluster's addresses. By default the agent finds the address itself.
 	ClusterURLs []string
-	// CertificateLifetime is asked of the signer. Zero leaves it to the hub.
+	// CertificateLifetime is the lifetime to ask for in a CSR. Zero leaves it to the hub.
 	CertificateLifetime time.Duration
 	// RenewAfter, if set, brings renewal forward to that long after the
 	// certificate was issued or the agent started.
 	RenewAfter time.Duration
-	// Tenants run for as long as the agent has one identity on one hub.
-	Tenants []Tenant
+	// Components are stopped and started again when the agent's identity or hub changes.
+	Components []Component
 	// Features are published on the hub. They must be true of what runs in this process.
 	Features []agentinfo.Feature
 }
 
-// Tenant is a job that uses the agent's link to the hub, until ctx ends. The
-// client follows renewals. accepted signals when rights have just been granted.
-type Tenant func(ctx context.Context, hub *kube.Client, accepted <-chan struct{})
+// Component is a part of the agent that uses the hub connection, such as the work agent or the proxy. It runs until
+// ctx ends. The client hub keeps working when the certificate is renewed. The channel accepted receives a value when
+// the hub has just granted the cluster's rights, so that a refused request is worth trying again.
+type Component func(ctx context.Context, hub *kube.Client, accepted <-chan struct{})
 
 func (o Options) validate() error {
 	if lifetime := o.CertificateLifetime; lifetime != 0 && (lifetime < minLifetime || lifetime.Seconds() > math.MaxInt32) {
-		return fmt.Errorf("a certificate lifetime of %s is out of range: Kubernetes signs for 10 minutes to 68 years", lifetime)
+		return fmt.Errorf("a certificate lifetime of %s is out of range: "+
+			"Kubernetes signs for 10 minutes to 68 years", lifetime)
 	}
 	if o.RenewAfter != 0 && o.RenewAfter < time.Second {
 		return fmt.Errorf("renewing after %s is too soon: use 1s or more", o.RenewAfter)
@@ -82,7 +92,7 @@ func (o Options) validate() error {
 type Agent struct {
 	opts    Options
 	log     *zap.Logger
-	board   *readiness.Board
+	health  *readiness.Board
 	report  func(error)
 	local   *kube.Client
 	loop    *reconcile.Loop
@@ -92,25 +102,25 @@ type Agent struct {
 	facts   *facts
 	process Process
 
-	// Only the loop touches these.
-	link    *link
+	// Only the agent's loop uses the fields below, so they need no lock.
+	conn    *hubConnection
 	request *request
 	// obtained is when this process last got a certificate.
 	obtained time.Time
-	// shown is when this process last tried to show its certificate to a hub that does not admit it.
-	shown time.Time
-	// tidy says that no pending key is left from an earlier request.
-	tidy bool
-	// retired is a user that the hub has said it will never admit again.
+	// certificateShownAt is when showCertificate last made an attempt.
+	certificateShownAt time.Time
+	// pendingKeyRemoved says that the pending Secret of an earlier request has been deleted.
+	pendingKeyRemoved bool
+	// retired is a certificate user that the hub has retired, and so will never authorize again.
 	retired string
-	// detour counts the entrances that a request has given up on.
-	detour int
+	// failedEndpoints counts the endpoints at which the current request was given up. It selects the next one.
+	failedEndpoints int
 	// reissues counts the certificates obtained since the hub was last out of reach or changed its CAs.
 	reissues int
-	// regains counts the certificates regained since the hub last admitted the agent.
+	// regains counts the certificates with the purpose regain since the hub last authorized the agent.
 	regains int
-	// leftWith is the digest of the bootstrap kubeconfig that the agent had when it left.
-	leftWith string
+	// unjoinedWith is the digest of the bootstrap kubeconfig that the agent had when the cluster unjoined.
+	unjoinedWith string
 }
 
 // New returns an agent for the cluster that env.Client reaches.
@@ -120,7 +130,7 @@ func New(env daemon.Env, opts Options) (*Agent, error) {
 		return nil, err
 	}
 	a := &Agent{
-		opts: opts, log: env.Log, board: env.Health, report: env.Health.Part("registration"), local: env.Client,
+		opts: opts, log: env.Log, health: env.Health, report: env.Health.Part("registration"), local: env.Client,
 		secrets: kube.Secrets.On(env.Client).In(opts.Namespace), facts: newFacts(env.Client),
 		process: Process{Name: agentinfo.Registration, Features: opts.Features},
 	}
@@ -130,12 +140,12 @@ func New(env daemon.Env, opts Options) (*Agent, error) {
 	return a, nil
 }
 
-// Run works until ctx ends.
+// Run registers the cluster and runs the components until ctx ends.
 func (a *Agent) Run(ctx context.Context) {
 	reconcile.RunAll(ctx, a.stored.Run, a.source.Run, a.facts.run, func(ctx context.Context) { a.loop.Run(ctx) })
 	a.endRequest()
-	if a.link != nil {
-		a.link.stop()
+	if a.conn != nil {
+		a.conn.stop()
 	}
 }
 
@@ -155,12 +165,12 @@ func (a *Agent) reconcile(ctx context.Context, _ string) (time.Duration, error) 
 	if ctx.Err() != nil {
 		return 0, ctx.Err()
 	}
-	if errors.Is(err, errPatient) {
+	if errors.Is(err, errInProgress) {
 		return time.Second, nil
 	}
 	a.report(err)
-	if a.link != nil {
-		a.link.setRenewalFails(err != nil && a.request != nil && a.request.why == renew)
+	if a.conn != nil {
+		a.conn.setRenewalFails(err != nil && a.request != nil && a.request.purpose == renew)
 	}
 	if _, waiting := errors.AsType[readiness.Waiting](err); waiting {
 		return again, nil
@@ -168,31 +178,33 @@ func (a *Agent) reconcile(ctx context.Context, _ string) (time.Duration, error) 
 	return again, err
 }
 
-// step uses the stored credential, and pursues another if it must.
+// step connects with the stored credential, and then replaces or renews the credential if that is
+// needed. It returns when it must run again, or zero if only an event calls for that.
 func (a *Agent) step(ctx context.Context) (again time.Duration, err error) {
 	if err := a.stored.Wait(ctx); err != nil {
 		return 0, fmt.Errorf("read Secret %s/%s on this cluster: %w", a.opts.Namespace, ocm.HubSecret, err)
 	}
 	current := a.current()
-	offered, unusable := a.source.read(ctx)
-	if err := a.leave(ctx, current, offered); err != nil {
+	bootstrap, unusable := a.source.read(ctx)
+	if err := a.stopIfUnjoining(ctx, current, bootstrap); err != nil {
 		return 0, err
 	}
 	if err := a.connect(ctx, current, a.wake); err != nil {
 		return 0, err
 	}
-	if need := remedyFor(current, offered, a.link.trouble(a.opts.FailoverAfter), time.Now()); need.reason != "" {
-		if offered == nil {
+	problem := a.conn.lastingProblem(a.opts.FailoverAfter)
+	if need := recoveryFor(current, bootstrap, problem, time.Now()); need.reason != "" {
+		if bootstrap == nil {
 			a.endRequest()
 			return 0, fmt.Errorf("%s, and cannot ask for one: %w", need.reason, unusable)
 		}
-		return 0, a.mend(ctx, need, offered, current)
+		return 0, a.recoverAccess(ctx, need, bootstrap, current)
 	}
 	if changed, err := a.followCAs(ctx, current); changed || err != nil {
-		return 0, cmp.Or(err, errPatient)
+		return 0, cmp.Or(err, errInProgress)
 	}
 	if wait := time.Until(a.renewalTime(current)); wait > 0 {
-		return min(wait, clockCheck), a.settle(ctx, current, offered)
+		return min(wait, clockCheck), a.cleanUp(ctx, current, bootstrap)
 	}
 	return time.Until(current.certificate.Leaf.NotAfter), a.renew(ctx, current)
 }
@@ -214,32 +226,32 @@ func (a *Agent) current() *credential {
 func (a *Agent) renewalTime(current *credential) time.Time {
 	due := RenewalTime(current.certificate.Leaf, a.obtained)
 	for _, after := range []time.Duration{a.opts.RenewAfter, reissueAfter(current, a.reissues)} {
-		if early := a.link.since.Add(after); after > 0 && early.Before(due) {
+		if early := a.conn.since.Add(after); after > 0 && early.Before(due) {
 			due = early
 		}
 	}
 	return due
 }
 
-// connect puts the link on the given credential. An old link, and with it
-// the tenants, lasts until there is a new one.
+// connect makes the hub connection use the given credential. If the credential is
+// nil, the old connection and its components keep running.
 func (a *Agent) connect(ctx context.Context, current *credential, changed func()) error {
 	if current == nil {
 		return nil
 	}
-	if a.link != nil && a.link.credential.Load().sameLink(current) {
-		a.link.rotate(current)
+	if a.conn != nil && a.conn.credential.Load().sameConnection(current) {
+		a.conn.rotate(current)
 		return nil
 	}
-	next, err := newLink(current, a.process, a.facts, changed)
+	next, err := newHubConnection(current, a.process, a.facts, changed)
 	if err != nil {
 		return fmt.Errorf("use Secret %s: %w", ocm.HubSecret, err)
 	}
-	if a.link != nil {
+	if a.conn != nil {
 		a.endRequest()
-		a.link.stop()
+		a.conn.stop()
 	}
-	a.link = next
-	next.start(ctx, a.board.Part("hub"), a.opts.Tenants)
+	a.conn = next
+	next.start(ctx, a.health.Part("hub"), a.opts.Components)
 	return nil
 }

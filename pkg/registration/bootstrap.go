@@ -23,27 +23,27 @@ import (
 	"github.com/spokelet/spokelet/pkg/apis/v1alpha1"
 )
 
-// entrance is one way to a hub, with the token for it.
-type entrance struct {
+// endpoint is one address of a hub, with the client settings and join token to use there.
+type endpoint struct {
 	hub    hubAddress
 	config *rest.Config
 }
 
-// bootstrap is a usable bootstrap kubeconfig.
-type bootstrap struct {
-	// entrances are the current context's, and then the fallbacks.
-	entrances []entrance
+// bootstrapConfig is a parsed bootstrap kubeconfig: the kubeconfig with a join token that the agent is given.
+type bootstrapConfig struct {
+	// endpoints has the current context first, and then the contexts fallback-1, fallback-2 and so on.
+	endpoints []endpoint
 	clientID  string
-	// digest tells one bootstrap credential from the next.
+	// digest changes whenever an endpoint, a token or the client id does.
 	digest string
 }
 
-func parseBootstrap(config *clientcmdapi.Config, clientID string) (*bootstrap, error) {
-	parsed, sum := &bootstrap{clientID: strings.TrimSpace(clientID)}, sha256.New()
-	for context := config.CurrentContext; len(parsed.entrances) == 0 || config.Contexts[context] != nil; {
+func parseBootstrap(config *clientcmdapi.Config, clientID string) (*bootstrapConfig, error) {
+	parsed, sum := &bootstrapConfig{clientID: strings.TrimSpace(clientID)}, sha256.New()
+	for context := config.CurrentContext; len(parsed.endpoints) == 0 || config.Contexts[context] != nil; {
 		one := config.DeepCopy()
 		one.CurrentContext = context
-		next, err := parseEntrance(one)
+		next, err := parseEndpoint(one)
 		if err != nil {
 			return nil, err
 		}
@@ -52,16 +52,16 @@ func parseBootstrap(config *clientcmdapi.Config, clientID string) (*bootstrap, e
 			return nil, err
 		}
 		sum.Write(flat)
-		parsed.entrances = append(parsed.entrances, next)
-		context = fmt.Sprint(v1alpha1.FallbackContext, len(parsed.entrances))
+		parsed.endpoints = append(parsed.endpoints, next)
+		context = fmt.Sprint(v1alpha1.FallbackContext, len(parsed.endpoints))
 	}
 	sum.Write([]byte(parsed.clientID))
 	parsed.digest = hex.EncodeToString(sum.Sum(nil)[:16])
 	return parsed, nil
 }
 
-// parseEntrance reduces config to its current context.
-func parseEntrance(config *clientcmdapi.Config) (e entrance, err error) {
+// parseEndpoint returns the endpoint of the current context, and removes all other contexts from config.
+func parseEndpoint(config *clientcmdapi.Config) (e endpoint, err error) {
 	if e.hub, err = addressOf(config); err != nil {
 		return e, err
 	}
@@ -75,46 +75,48 @@ func parseEntrance(config *clientcmdapi.Config) (e entrance, err error) {
 	return e, err
 }
 
-// index returns which entrance has the given route, or -1.
-func (b *bootstrap) index(hub hubAddress) int {
-	return slices.IndexFunc(b.entrances, func(e entrance) bool { return e.hub.sameRoute(hub) })
+// index returns the position of the endpoint that has the given address, or -1.
+func (b *bootstrapConfig) index(hub hubAddress) int {
+	return slices.IndexFunc(b.endpoints, func(e endpoint) bool { return e.hub.sameRoute(hub) })
 }
 
-// isNew reports whether someone has given the agent this since it got current.
-func (b *bootstrap) isNew(current *credential) bool {
-	return b != nil && (current == nil || b.digest != current.bootstrap)
+// isNew reports whether this bootstrap kubeconfig differs from the last one that was recorded in the credential.
+func (b *bootstrapConfig) isNew(current *credential) bool {
+	return b != nil && (current == nil || b.digest != current.bootstrapDigest)
 }
 
-// from returns the entrances, beginning with the one in use. Those that were
-// given the same CA as that one get what the agent has since learned of it.
-func (b *bootstrap) from(current *credential) []entrance {
+// from returns the endpoints, beginning with the one in use. The agent may have learned newer CAs from the hub since
+// it was given the kubeconfig. Each endpoint that had the same CAs as the one in use gets those too.
+func (b *bootstrapConfig) from(current *credential) []endpoint {
 	if current == nil {
-		return b.entrances
+		return b.endpoints
 	}
 	i := max(b.index(current.hub), 0)
-	entrances := slices.Concat(b.entrances[i:], b.entrances[:i])
-	for j, e := range entrances {
-		if !b.isNew(current) && bytes.Equal(e.hub.CertificateAuthorityData, b.entrances[i].hub.CertificateAuthorityData) {
+	endpoints := slices.Concat(b.endpoints[i:], b.endpoints[:i])
+	for j, e := range endpoints {
+		if !b.isNew(current) && bytes.Equal(e.hub.CertificateAuthorityData, b.endpoints[i].hub.CertificateAuthorityData) {
 			e.hub, e.config = e.hub.trusting(current.hub.CertificateAuthorityData), rest.CopyConfig(e.config)
 			e.config.CAData = e.hub.CertificateAuthorityData
-			entrances[j] = e
+			endpoints[j] = e
 		}
 	}
-	return entrances
+	return endpoints
 }
 
 // bootstrapSource is where the bootstrap kubeconfig is kept. It calls its
 // listener when that changes, so a corrected one needs no restart.
 type bootstrapSource interface {
 	Run(ctx context.Context)
-	read(ctx context.Context) (*bootstrap, error)
+	read(ctx context.Context) (*bootstrapConfig, error)
 }
 
 func sourceOf(secrets kube.Resource[*corev1.Secret], opts Options, changed func()) bootstrapSource {
 	if opts.BootstrapKubeconfig != "" {
 		return bootstrapFile{path: opts.BootstrapKubeconfig, clientID: opts.ClientID, changed: changed}
 	}
-	return bootstrapSecret{Cache: watchNamed(secrets, ocm.BootstrapSecret, changed), namespace: opts.Namespace, clientID: opts.ClientID}
+	return bootstrapSecret{
+		Cache: watchNamed(secrets, ocm.BootstrapSecret, changed), namespace: opts.Namespace, clientID: opts.ClientID,
+	}
 }
 
 type bootstrapFile struct {
@@ -133,7 +135,7 @@ func (f bootstrapFile) Run(ctx context.Context) {
 	}
 }
 
-func (f bootstrapFile) read(context.Context) (parsed *bootstrap, err error) {
+func (f bootstrapFile) read(context.Context) (parsed *bootstrapConfig, err error) {
 	config, err := clientcmd.LoadFromFile(f.path)
 	if err == nil {
 		parsed, err = parseBootstrap(config, f.clientID)
@@ -149,7 +151,7 @@ type bootstrapSecret struct {
 	namespace, clientID string
 }
 
-func (s bootstrapSecret) read(ctx context.Context) (parsed *bootstrap, err error) {
+func (s bootstrapSecret) read(ctx context.Context) (parsed *bootstrapConfig, err error) {
 	where := "Secret " + s.namespace + "/" + ocm.BootstrapSecret
 	if err := s.Wait(ctx); err != nil {
 		return nil, fmt.Errorf("read %s: %w", where, err)

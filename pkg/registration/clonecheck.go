@@ -23,54 +23,54 @@ type clusterWatch struct {
 	breakExpected bool
 }
 
-func (l *link) expectWatchBreak() {
-	l.watch.mu.Lock()
-	defer l.watch.mu.Unlock()
-	l.watch.breakExpected = true
+func (h *hubConnection) expectWatchBreak() {
+	h.watch.mu.Lock()
+	defer h.watch.mu.Unlock()
+	h.watch.breakExpected = true
 }
 
 // watchBroke takes effect at once, because the watch of the works may come back
 // before this one does, and bring a deletion that must not be finished yet.
-func (l *link) watchBroke() {
-	l.watch.mu.Lock()
-	defer l.watch.mu.Unlock()
-	l.watch.broken = true
-	if l.clones.State() == Alone {
-		l.clones.set(Unconfirmed)
+func (h *hubConnection) watchBroke() {
+	h.watch.mu.Lock()
+	defer h.watch.mu.Unlock()
+	h.watch.broken = true
+	if h.clones.State() == Alone {
+		h.clones.set(Unconfirmed)
 	}
 }
 
 // watchListed is called after each attempt to list the cluster.
-func (l *link) watchListed(err error) {
-	l.watch.mu.Lock()
-	defer l.watch.mu.Unlock()
-	l.watch.interrupted = l.watch.interrupted || err != nil || !l.watch.breakExpected
-	l.watch.broken, l.watch.breakExpected = err != nil, false
+func (h *hubConnection) watchListed(err error) {
+	h.watch.mu.Lock()
+	defer h.watch.mu.Unlock()
+	h.watch.interrupted = h.watch.interrupted || err != nil || !h.watch.breakExpected
+	h.watch.broken, h.watch.breakExpected = err != nil, false
 }
 
 // checkForClones updates the CloneState, and returns what to do about the instance claim.
 // cluster is nil unless the hub accepts the agent.
-func (l *link) checkForClones(cluster *clusterv1.ManagedCluster) (d decision) {
-	l.watch.mu.Lock()
-	defer l.watch.mu.Unlock()
-	if l.watch.interrupted {
-		l.watch.interrupted = false
-		l.instance.interrupt()
+func (h *hubConnection) checkForClones(cluster *clusterv1.ManagedCluster) (d decision) {
+	h.watch.mu.Lock()
+	defer h.watch.mu.Unlock()
+	if h.watch.interrupted {
+		h.watch.interrupted = false
+		h.instance.interrupt()
 	}
 	switch {
 	case cluster == nil:
-		l.instance.interrupt()
+		h.instance.interrupt()
 		d.state = Unconfirmed
-	case !l.registers() && !agentinfo.Of(cluster).Published():
+	case !h.registers() && !agentinfo.Of(cluster).Published():
 		// The registering process may be a stock agent, which would drop this one's claims again and again.
-		l.instance.interrupt()
+		h.instance.interrupt()
 		d.state = Alone
 	default:
-		d = l.instance.decide(cluster, time.Now())
+		d = h.instance.decide(cluster, time.Now())
 	}
-	if l.watch.broken && d.state == Alone {
+	if h.watch.broken && d.state == Alone {
 		d.state = Unconfirmed
 	}
-	l.clones.set(d.state)
+	h.clones.set(d.state)
 	return d
 }

@@ -10,16 +10,16 @@ type CloneState int
 
 // The states of a CloneWatch.
 const (
-	// Alone means that no other agent has answered this one.
+	// Alone means that this agent has checked, and found no other with the same credential.
 	Alone CloneState = iota
-	// Unconfirmed means that another agent may still answer. It lasts a moment
-	// after a start, and for as long as the hub is out of reach.
+	// Unconfirmed means that the check is not complete. This lasts a moment after a start or a
+	// reconnection, and for as long as the agent is not watching its ManagedCluster.
 	Unconfirmed
 	// Cloned means that another agent is running with the same credential.
 	Cloned
 )
 
-// CloneWatch tells tenants the CloneState of their link. The zero value says Alone.
+// CloneWatch tells components the CloneState of their hub connection. The zero value says Alone.
 type CloneWatch struct {
 	mu        sync.Mutex
 	state     CloneState
@@ -28,7 +28,7 @@ type CloneWatch struct {
 
 type cloneWatchKey struct{}
 
-// Clones returns the watch that a tenant's context belongs to. In any other context the state is always Alone.
+// Clones returns the CloneWatch from a component's context. In any other context the state is always Alone.
 func Clones(ctx context.Context) *CloneWatch {
 	if watch, ok := ctx.Value(cloneWatchKey{}).(*CloneWatch); ok {
 		return watch

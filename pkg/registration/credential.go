@@ -27,17 +27,17 @@ type credential struct {
 	hub             hubAddress
 	certPEM, keyPEM []byte
 	certificate     tls.Certificate
-	bootstrap       string
+	bootstrapDigest string
 	published       []string
 	// leaving is the value of v1alpha1.AnnotationLeaving.
 	leaving string
-	// uid and version are those of the Secret that it was read from, so that a
-	// change to it undoes nobody else's. A certificate just issued has none.
+	// uid and version identify the state of the Secret that the credential was read from, so that writing it back
+	// cannot undo someone else's change. They are empty for a certificate that was just issued.
 	uid     types.UID
 	version string
 }
 
-func newCredential(hub hubAddress, certPEM, keyPEM []byte, bootstrap string) (*credential, error) {
+func newCredential(hub hubAddress, certPEM, keyPEM []byte, bootstrapDigest string) (*credential, error) {
 	certificate, err := tls.X509KeyPair(certPEM, keyPEM)
 	if err != nil {
 		return nil, fmt.Errorf("certificate and key: %w", err)
@@ -46,7 +46,9 @@ func newCredential(hub hubAddress, certPEM, keyPEM []byte, bootstrap string) (*c
 	if !ok {
 		return nil, fmt.Errorf("the certificate's name %q is not an agent's", certificate.Leaf.Subject.CommonName)
 	}
-	return &credential{Identity: id, hub: hub, certPEM: certPEM, keyPEM: keyPEM, certificate: certificate, bootstrap: bootstrap}, nil
+	return &credential{
+		Identity: id, hub: hub, certPEM: certPEM, keyPEM: keyPEM, certificate: certificate, bootstrapDigest: bootstrapDigest,
+	}, nil
 }
 
 func parseCredential(secret *corev1.Secret) (*credential, error) {
@@ -54,25 +56,31 @@ func parseCredential(secret *corev1.Secret) (*credential, error) {
 	if err != nil {
 		return nil, err
 	}
-	c, err := newCredential(hub, secret.Data[corev1.TLSCertKey], secret.Data[corev1.TLSPrivateKeyKey], secret.Annotations[v1alpha1.AnnotationBootstrap])
+	c, err := newCredential(hub, secret.Data[corev1.TLSCertKey], secret.Data[corev1.TLSPrivateKeyKey],
+		secret.Annotations[v1alpha1.AnnotationBootstrap])
 	if err != nil {
 		return nil, err
 	}
-	c.published, c.leaving = strings.Fields(secret.Annotations[annotationPublished]), secret.Annotations[v1alpha1.AnnotationLeaving]
+	c.published = strings.Fields(secret.Annotations[annotationPublished])
+	c.leaving = secret.Annotations[v1alpha1.AnnotationLeaving]
 	c.uid, c.version = secret.UID, secret.ResourceVersion
 	return c, nil
 }
 
-// secret returns the credential in the stock layout.
+// secret returns the credential as a Secret with the same keys that a stock agent uses.
 func (c *credential) secret() (*corev1.Secret, error) {
-	kubeconfig, err := clientcmd.Write(c.presence().Kubeconfig(&clientcmdapi.AuthInfo{ClientCertificate: corev1.TLSCertKey, ClientKey: corev1.TLSPrivateKeyKey}))
+	user := &clientcmdapi.AuthInfo{ClientCertificate: corev1.TLSCertKey, ClientKey: corev1.TLSPrivateKeyKey}
+	kubeconfig, err := clientcmd.Write(c.hubInfo().Kubeconfig(user))
 	if err != nil {
 		return nil, fmt.Errorf("write hub kubeconfig: %w", err)
 	}
 	return &corev1.Secret{
-		ObjectMeta: metav1.ObjectMeta{Name: ocm.HubSecret, UID: c.uid, ResourceVersion: c.version, Annotations: map[string]string{
-			v1alpha1.AnnotationBootstrap: c.bootstrap, annotationPublished: strings.Join(c.published, " "),
-		}},
+		ObjectMeta: metav1.ObjectMeta{
+			Name: ocm.HubSecret, UID: c.uid, ResourceVersion: c.version,
+			Annotations: map[string]string{
+				v1alpha1.AnnotationBootstrap: c.bootstrapDigest, annotationPublished: strings.Join(c.published, " "),
+			},
+		},
 		Data: map[string][]byte{
 			ocm.KeyKubeconfig: kubeconfig, ocm.KeyClusterName: []byte(c.Cluster), ocm.KeyAgentName: []byte(c.Agent),
 			corev1.TLSCertKey: c.certPEM, corev1.TLSPrivateKeyKey: c.keyPEM,
@@ -83,10 +91,10 @@ func (c *credential) secret() (*corev1.Secret, error) {
 // anonymous returns the hub's settings without the certificate, which is
 // supplied per connection so that it can change.
 func (c *credential) anonymous() (*rest.Config, error) {
-	return clientcmd.NewDefaultClientConfig(c.presence().Kubeconfig(&clientcmdapi.AuthInfo{}), nil).ClientConfig()
+	return clientcmd.NewDefaultClientConfig(c.hubInfo().Kubeconfig(&clientcmdapi.AuthInfo{}), nil).ClientConfig()
 }
 
-// dial returns a client with connections of its own, for this very certificate.
+// dial returns a client that has its own connections and always uses this certificate.
 func (c *credential) dial() (*kube.Client, error) {
 	config, err := c.anonymous()
 	if err != nil {
@@ -96,8 +104,8 @@ func (c *credential) dial() (*kube.Client, error) {
 	return kube.New(config, kube.Options{})
 }
 
-func (c *credential) presence() Presence {
-	return Presence{Identity: c.Identity, Name: c.hub.name, Cluster: &clientcmdapi.Cluster{
+func (c *credential) hubInfo() HubInfo {
+	return HubInfo{Identity: c.Identity, Name: c.hub.name, Cluster: &clientcmdapi.Cluster{
 		Server: c.hub.Server, CertificateAuthorityData: c.hub.CertificateAuthorityData,
 		ProxyURL: c.hub.ProxyURL, TLSServerName: c.hub.TLSServerName,
 	}}
@@ -110,8 +118,8 @@ func (c *credential) at(hub hubAddress) *credential {
 	return &moved
 }
 
-// sameLink reports whether other differs at most in its certificate and key.
-func (c *credential) sameLink(other *credential) bool {
+// sameConnection reports whether other has the same identity, address and CAs, so that it needs no new connection.
+func (c *credential) sameConnection(other *credential) bool {
 	return c.Identity == other.Identity && c.hub.sameRoute(other.hub) &&
 		string(c.hub.CertificateAuthorityData) == string(other.hub.CertificateAuthorityData)
 }

@@ -19,21 +19,24 @@ import (
 const (
 	probePeriod  = time.Minute
 	probeTimeout = 10 * time.Second
-	// unavailableAfter lets an API server restart without a taint.
+	// unavailableAfter is long enough for the API server to restart without the cluster getting a taint.
 	unavailableAfter = 20 * time.Second
 	// factsDelay merges a burst of changes, such as a node pool growing.
 	factsDelay = 200 * time.Millisecond
 )
 
-var clusterClaims = kube.Type[*claim]{Group: clusterv1.GroupName, Version: "v1alpha1", Kind: "ClusterClaim", Resource: "clusterclaims"}
+var clusterClaims = kube.Type[*clusterClaim]{
+	Group: clusterv1.GroupName, Version: "v1alpha1", Kind: "ClusterClaim", Resource: "clusterclaims",
+}
 
-// facts follows what the hub is told about the cluster.
+// facts watches what the cluster's status reports: its nodes, its
+// ClusterClaims, and its API server's version and health.
 type facts struct {
 	client   *kube.Client
 	nodes    *kube.Cache[*node]
-	claims   *kube.Cache[*claim]
+	claims   *kube.Cache[*clusterClaim]
 	prober   *reconcile.Loop
-	listener atomic.Pointer[link]
+	listener atomic.Pointer[hubConnection]
 
 	mu        sync.Mutex
 	version   string
@@ -46,16 +49,17 @@ func newFacts(client *kube.Client) *facts {
 	f.prober = reconcile.New(reconcile.Options{Name: "probe"}, f.probe)
 	f.nodes = kube.NewCache(kube.As[*node](kube.Nodes).On(client), kube.CacheOptions[*node]{
 		OnChange: func(c kube.Change[*node]) {
-			if c.Deleted || c.Old == nil || c.Old.Spec != c.New.Spec || !equality.Semantic.DeepEqual(c.Old.Status, c.New.Status) {
+			if c.Deleted || c.Old == nil || c.Old.Spec != c.New.Spec ||
+				!equality.Semantic.DeepEqual(c.Old.Status, c.New.Status) {
 				f.changed()
 			}
 		},
 		// A watch breaks when the API server fails or is upgraded.
 		OnSync: func(error) { f.prober.Add("") },
 	})
-	f.claims = kube.NewCache(clusterClaims.On(client), kube.CacheOptions[*claim]{
+	f.claims = kube.NewCache(clusterClaims.On(client), kube.CacheOptions[*clusterClaim]{
 		Selector: kube.Selector{Labels: "!open-cluster-management.io/spoke-only"},
-		OnChange: func(kube.Change[*claim]) { f.changed() },
+		OnChange: func(kube.Change[*clusterClaim]) { f.changed() },
 		OnSync:   func(error) { f.changed() },
 	})
 	return f
@@ -66,8 +70,8 @@ func (f *facts) run(ctx context.Context) {
 }
 
 func (f *facts) changed() {
-	if l := f.listener.Load(); l != nil {
-		l.loop.AddAfter("", factsDelay)
+	if h := f.listener.Load(); h != nil {
+		h.loop.AddAfter("", factsDelay)
 	}
 }
 

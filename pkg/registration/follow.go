@@ -19,19 +19,18 @@ import (
 	"github.com/spokelet/spokelet/pkg/apis/ocm"
 )
 
-// source is where another process keeps hub-kubeconfig-secret.
+// source is where a process reads the hub Secret that the registering process writes.
 type source struct {
 	name string
-	// next returns once it is worth reading again, with false if ctx has ended.
+	// next waits until the Secret may have changed. It returns false if ctx has ended.
 	next func(context.Context) bool
-	// read returns nil while there is none.
+	// read returns nil while the Secret does not exist.
 	read func(context.Context) (*corev1.Secret, error)
 }
 
-// Follow returns a job that runs tenants on the credential that another
-// process keeps in a namespace's hub-kubeconfig-secret. It follows renewals,
-// and starts the tenants anew for a new identity or hub.
-func Follow(env daemon.Env, process Process, cluster, namespace string, tenants ...Tenant) func(context.Context) {
+// Follow returns a function that runs components with the credential that another process keeps in a namespace's
+// hub-kubeconfig-secret. It picks up renewals, and restarts the components when the identity or hub changes.
+func Follow(env daemon.Env, process Process, cluster, namespace string, components ...Component) func(context.Context) {
 	changed := reconcile.NewSignal()
 	stored := watchNamed(kube.Secrets.On(env.Client).In(namespace), ocm.HubSecret, changed.Notify)
 	follow := source{
@@ -47,12 +46,12 @@ func Follow(env daemon.Env, process Process, cluster, namespace string, tenants 
 			err := stored.Wait(ctx)
 			return stored.Get(namespace, ocm.HubSecret), err
 		},
-	}.follow(env, process, cluster, tenants)
+	}.follow(env, process, cluster, components)
 	return func(ctx context.Context) { reconcile.RunAll(ctx, stored.Run, follow) }
 }
 
 // FollowMount is Follow for a Secret that is mounted at dir.
-func FollowMount(env daemon.Env, process Process, cluster, dir string, tenants ...Tenant) func(context.Context) {
+func FollowMount(env daemon.Env, process Process, cluster, dir string, components ...Component) func(context.Context) {
 	return source{
 		name: dir,
 		next: func(ctx context.Context) bool { return retry.Sleep(ctx, time.Second) },
@@ -69,13 +68,14 @@ func FollowMount(env daemon.Env, process Process, cluster, dir string, tenants .
 			}
 			return secret, nil
 		},
-	}.follow(env, process, cluster, tenants)
+	}.follow(env, process, cluster, components)
 }
 
-func (s source) follow(env daemon.Env, process Process, cluster string, tenants []Tenant) func(context.Context) {
+func (s source) follow(env daemon.Env, process Process, cluster string, components []Component) func(context.Context) {
 	report := env.Health.Part("credential")
-	// With no facts, its link leaves heartbeat and status to the other process.
-	a := &Agent{opts: Options{Tenants: tenants}, board: env.Health, process: process}
+	// This Agent has no facts, so its connection leaves the heartbeat and the
+	// cluster's description to the registering process.
+	a := &Agent{opts: Options{Components: components}, health: env.Health, process: process}
 	return func(ctx context.Context) {
 		for ok := true; ok; ok = s.next(ctx) {
 			current, err := s.credential(ctx, cluster)
@@ -86,8 +86,8 @@ func (s source) follow(env daemon.Env, process Process, cluster string, tenants 
 				report(err)
 			}
 		}
-		if a.link != nil {
-			a.link.stop()
+		if a.conn != nil {
+			a.conn.stop()
 		}
 	}
 }
@@ -105,7 +105,8 @@ func (s source) credential(ctx context.Context, cluster string) (*credential, er
 		return nil, fmt.Errorf("the credential in %s: %w", s.name, err)
 	}
 	if current.Cluster != cluster {
-		return nil, readiness.Waiting(fmt.Sprintf("the credential in %s is of cluster %s, not %s", s.name, current.Cluster, cluster))
+		return nil, readiness.Waiting(fmt.Sprintf(
+			"the credential in %s is of cluster %s, not %s", s.name, current.Cluster, cluster))
 	}
 	return current, nil
 }

@@ -15,16 +15,15 @@ import (
 )
 
 const (
-	// answerWait is the time that another agent gets to answer a new value.
+	// answerWait is how long another agent has to replace a new value before this one counts as alone.
 	answerWait = 2 * time.Second
 	// cloneAfter is how often the value must be replaced in a row to prove a
 	// clone. Once is not enough, because a restored hub brings back an older value.
 	cloneAfter = 2
-	// The quick times apply until a clone is reported, and the slow ones from
-	// then on. A pace is the least time between two answers of one process. A
-	// lapse is the silence after which the other agent counts as gone.
-	quickPace, quickLapse = 500 * time.Millisecond, 5 * time.Second
-	slowPace, slowLapse   = 5 * time.Second, 15 * time.Second
+	// The quick times apply until a clone is reported, and the slow ones from then on. An interval is the least time
+	// between two answers of one process. After a timeout with no answer, the other agent counts as gone.
+	quickInterval, quickTimeout = 500 * time.Millisecond, 5 * time.Second
+	slowInterval, slowTimeout   = 5 * time.Second, 15 * time.Second
 )
 
 // instance finds out whether another process acts as the same cluster.
@@ -39,7 +38,7 @@ type instance struct {
 	current string
 	// next is the value that it is trying to store. The reply to that write may get lost.
 	next string
-	// renew asks for a new value although the current one is still stored.
+	// renew asks for a new value even if the current one is still stored.
 	renew bool
 	// replaced counts how often in a row another writer has replaced the value.
 	replaced int
@@ -91,9 +90,9 @@ func (i *instance) observe(cluster *clusterv1.ManagedCluster, now time.Time) {
 // decide observes the cluster, and returns what follows from all that was observed.
 func (i *instance) decide(cluster *clusterv1.ManagedCluster, now time.Time) (d decision) {
 	i.observe(cluster, now)
-	reported, pace, lapse := v1alpha1.IsCloned(cluster), quickPace, quickLapse
+	reported, interval, timeout := v1alpha1.IsCloned(cluster), quickInterval, quickTimeout
 	if reported {
-		pace, lapse = slowPace, slowLapse
+		interval, timeout = slowInterval, slowTimeout
 	}
 	// pending reports whether a time lies ahead, and asks to be called again by then.
 	pending := func(at time.Time) bool {
@@ -105,7 +104,7 @@ func (i *instance) decide(cluster *clusterv1.ManagedCluster, now time.Time) (d d
 	}
 
 	settled := i.holdsClaim() && !i.renew
-	if settled && (reported || i.replaced > 0) && !pending(i.changedAt.Add(lapse)) {
+	if settled && (reported || i.replaced > 0) && !pending(i.changedAt.Add(timeout)) {
 		reported, i.replaced = false, 0
 	}
 	switch {
@@ -120,7 +119,7 @@ func (i *instance) decide(cluster *clusterv1.ManagedCluster, now time.Time) (d d
 	switch {
 	case settled:
 		d.value = i.current
-	case i.renew, !reported && i.replaced < cloneAfter, !pending(i.storedAt.Add(pace)):
+	case i.renew, !reported && i.replaced < cloneAfter, !pending(i.storedAt.Add(interval)):
 		if i.next == "" {
 			i.next = rand.Text()
 		}

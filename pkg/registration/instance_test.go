@@ -131,7 +131,7 @@ func TestOneAgentIsNeverTakenForAClone(t *testing.T) {
 			s.start(registrationClaim)
 			s.run(time.Minute)
 			events(s)
-			s.run(quickLapse + time.Second)
+			s.run(quickTimeout + time.Second)
 			assert.False(t, s.everCloned)
 			for _, p := range s.running {
 				assert.Equal(t, Alone, p.state)
@@ -191,10 +191,10 @@ func TestAClone(t *testing.T) {
 				s.run(100 * time.Millisecond)
 			}
 			assert.False(t, copied.everAlone, "the clone was free to finish a deletion")
-			assert.LessOrEqual(t, s.writes-writes, len(s.running)*int(time.Minute/slowPace+1))
+			assert.LessOrEqual(t, s.writes-writes, len(s.running)*int(time.Minute/slowInterval+1))
 
 			s.keepOnly(original)
-			s.run(slowPace + slowLapse + time.Second)
+			s.run(slowInterval + slowTimeout + time.Second)
 			assert.False(t, v1alpha1.IsCloned(s.cluster))
 			assert.Equal(t, Alone, original.state)
 		})

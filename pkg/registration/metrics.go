@@ -10,7 +10,8 @@ var (
 		Name: "spokelet_registration_joined", Help: "1 while the hub accepts the cluster and takes its heartbeat.",
 	})
 	certificateExpiry = promauto.NewGauge(prometheus.GaugeOpts{
-		Name: "spokelet_registration_certificate_expiry_timestamp_seconds", Help: "When the client certificate expires; 0 without one.",
+		Name: "spokelet_registration_certificate_expiry_timestamp_seconds",
+		Help: "When the client certificate expires; 0 without one.",
 	})
 	certificates = promauto.NewCounterVec(prometheus.CounterOpts{
 		Name: "spokelet_registration_certificates_total", Help: "Certificates obtained, by purpose: join or renew.",

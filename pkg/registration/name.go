@@ -28,16 +28,16 @@ func FindName(ctx context.Context, local *kube.Client, opts Options) (string, er
 	}
 	source := sourceOf(secrets, opts, func() {})
 	defer reconcile.Start(ctx, source.Run)()
-	offered, err := source.read(ctx)
+	bootstrap, err := source.read(ctx)
 	if err != nil {
 		return "", err
 	}
-	first := offered.entrances[0]
+	first := bootstrap.endpoints[0]
 	hub, err := kube.New(first.config, kube.Options{})
 	if err != nil {
 		return "", err
 	}
 	defer hub.Reconnect()
-	name, err := auth.ClusterFor(ctx, hub, offered.clientID)
+	name, err := auth.ClusterFor(ctx, hub, bootstrap.clientID)
 	return name, explain.Bootstrap(first.hub.Server, err)
 }

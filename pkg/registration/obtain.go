@@ -14,38 +14,45 @@ import (
 	"github.com/spokelet/spokelet/pkg/apis/ocm"
 )
 
-// ask pursues a certificate with the token, at the given entrance.
-func (a *Agent) ask(ctx context.Context, need remedy, offered *bootstrap, at entrance, current *credential) error {
-	why := need.ask
-	if why == regain && a.retired == current.User() {
-		if !offered.isNew(current) {
+// requestWithToken starts or continues a request for a certificate, using the join token at the given endpoint.
+func (a *Agent) requestWithToken(
+	ctx context.Context, need recovery, bootstrap *bootstrapConfig, at endpoint, current *credential,
+) error {
+	purpose := need.request
+	if purpose == regain && a.retired == current.User() {
+		if !bootstrap.isNew(current) {
 			return fmt.Errorf("%s, and %w: to join anew, run `spokectl join` with a new token", need.reason, errRetired)
 		}
-		why = join
+		purpose = join
 	}
-	if r := a.request; r == nil || r.why != why || r.via != offered.digest || !r.hub.sameRoute(at.hub) {
+	r := a.request
+	if r == nil || r.purpose != purpose || r.bootstrapDigest != bootstrap.digest || !r.hub.sameRoute(at.hub) {
 		a.endRequest()
 		client, err := kube.New(at.config, kube.Options{})
 		if err != nil {
 			return fmt.Errorf("bootstrap kubeconfig: %w", err)
 		}
-		if err := a.start(ctx, &request{why: why, via: offered.digest, hub: at.hub, client: client, clientID: offered.clientID}, current); err != nil {
+		r = &request{
+			purpose: purpose, bootstrapDigest: bootstrap.digest, hub: at.hub, client: client, clientID: bootstrap.clientID,
+		}
+		if err := a.start(ctx, r, current); err != nil {
 			return err
 		}
 		a.log.Info("joining the hub", zap.String("hub", at.hub.Server), zap.String("because", need.reason))
 	}
 	err := a.finish(ctx, current)
-	if err != nil && why == regain {
+	if err != nil && purpose == regain {
 		return fmt.Errorf("%s: %w", need.reason, err)
 	}
 	return err
 }
 
-// renew pursues a certificate for a new key, under the same name.
+// renew starts or continues a request for a certificate with a new key and the same agent name.
 func (a *Agent) renew(ctx context.Context, current *credential) error {
-	if r := a.request; r == nil || r.why != renew {
+	if r := a.request; r == nil || r.purpose != renew {
 		a.endRequest()
-		if err := a.start(ctx, &request{why: renew, via: current.bootstrap, hub: current.hub, client: a.link.client}, current); err != nil {
+		renewal := &request{purpose: renew, bootstrapDigest: current.bootstrapDigest, hub: current.hub, client: a.conn.client}
+		if err := a.start(ctx, renewal, current); err != nil {
 			return err
 		}
 	}
@@ -55,24 +62,25 @@ func (a *Agent) renew(ctx context.Context, current *credential) error {
 // finish stores the certificate of the current request, once there is one.
 func (a *Agent) finish(ctx context.Context, current *credential) error {
 	r := a.request
-	a.tidy = false
+	a.pendingKeyRemoved = false
 	certPEM, err := a.advance(ctx, r)
 	if errors.Is(err, errRetired) {
 		a.endRequest()
-		if r.why == regain {
+		if r.purpose == regain {
 			a.retired = r.User()
 		}
 		a.wake()
-		return cmp.Or(a.dropPending(ctx), errPatient)
+		return cmp.Or(a.dropPending(ctx), errInProgress)
 	} else if err != nil {
 		return err
 	}
-	issued, err := newCredential(r.hub, certPEM, r.keyPEM, r.via)
+	issued, err := newCredential(r.hub, certPEM, r.keyPEM, r.bootstrapDigest)
 	if err == nil && issued.Identity != r.Identity {
 		err = fmt.Errorf("it is for %s", issued.User())
 	}
 	if err != nil {
-		return fmt.Errorf("the certificate in CSR %s is not usable (%w): delete that CSR on the hub to ask again", r.csr.Name, err)
+		return fmt.Errorf("the certificate in CSR %s is not usable (%w): delete that CSR on the hub to ask again",
+			r.csr.Name, err)
 	}
 	if current != nil && current.hub.sameRoute(issued.hub) {
 		issued.published = current.published
@@ -81,43 +89,44 @@ func (a *Agent) finish(ctx context.Context, current *credential) error {
 		return err
 	}
 	a.endRequest()
-	a.obtained, a.detour = time.Now(), 0
+	a.obtained, a.failedEndpoints = time.Now(), 0
 	a.reissues++
-	if r.why == regain {
+	if r.purpose == regain {
 		a.regains++
 	}
-	certificates.WithLabelValues(string(r.why)).Inc()
-	a.log.Info("obtained a certificate", zap.String("purpose", string(r.why)), zap.String("user", issued.User()),
+	certificates.WithLabelValues(string(r.purpose)).Inc()
+	a.log.Info("obtained a certificate", zap.String("purpose", string(r.purpose)), zap.String("user", issued.User()),
 		zap.String("expires", issued.certificate.Leaf.NotAfter.Format(time.RFC3339)))
 	a.wake()
 	return a.connect(ctx, issued, a.wake)
 }
 
-// settle clears up after a request, or a bootstrap kubeconfig, that is not needed.
-func (a *Agent) settle(ctx context.Context, current *credential, offered *bootstrap) (err error) {
+// cleanUp runs while the credential needs nothing. It removes what an earlier
+// request left, and records a new bootstrap kubeconfig as seen.
+func (a *Agent) cleanUp(ctx context.Context, current *credential, bootstrap *bootstrapConfig) (err error) {
 	a.endRequest()
-	// Until the hub has answered, a pending join may still be wanted.
-	if !a.link.admitted() {
+	// The pending key may still be needed until the hub has authorized the agent.
+	if !a.conn.authorized() {
 		return a.showCertificate(ctx, current)
 	}
 	a.regains = 0
-	if !a.tidy {
+	if !a.pendingKeyRemoved {
 		if err := a.dropPending(ctx); err != nil {
 			return err
 		}
-		a.tidy = true
+		a.pendingKeyRemoved = true
 	}
-	if !offered.isNew(current) {
+	if !bootstrap.isNew(current) {
 		return nil
 	}
-	if stands, err := a.link.stands(ctx); !stands {
+	if stillAuthorized, err := a.conn.stillAuthorized(ctx); !stillAuthorized {
 		return err
 	}
-	if current, err = withGivenCAs(ctx, current, offered); err != nil {
+	if current, err = withGivenCAs(ctx, current, bootstrap); err != nil {
 		return err
 	}
-	// Noted as seen, so that it cannot undo a later removal of the cluster.
-	current.bootstrap = offered.digest
+	// Once it is recorded, the kubeconfig is no longer new, so the agent will not use it to rejoin after a detach.
+	current.bootstrapDigest = bootstrap.digest
 	defer a.wake()
 	return a.store(ctx, current)
 }
@@ -129,7 +138,7 @@ func (a *Agent) store(ctx context.Context, c *credential) error {
 	}
 	secret, _, err = a.secrets.Apply(ctx, secret.Name, secret, kube.ApplyOptions{FieldManager: "spokelet", Force: true})
 	if apierrors.IsConflict(err) && c.version != "" {
-		return errPatient // the newer version is on its way through the watch
+		return errInProgress // the newer version is on its way through the watch
 	} else if err != nil {
 		return fmt.Errorf("write Secret %s: %w", ocm.HubSecret, err)
 	}

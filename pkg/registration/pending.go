@@ -19,21 +19,22 @@ import (
 
 const (
 	keyPurpose = "purpose"
-	// Long enough that a retired name is not drawn again by chance.
+	// agentNameLength is long enough that a random name will not match a retired one.
 	agentNameLength = 10
 )
 
-type purpose string
+// csrPurpose says why the agent asks for a certificate.
+type csrPurpose string
 
 const (
-	join  purpose = "join"
-	renew purpose = "renew"
-	// regain asks, with the token, for the name and key that the agent already
-	// has. Only the key's holder can use the certificate, which is the proof.
-	regain purpose = "regain"
+	join  csrPurpose = "join"
+	renew csrPurpose = "renew"
+	// regain uses the join token to ask for a certificate with the name and key that the agent already has, for example
+	// after an expiry. The hub can approve that safely, because only the key's owner can use the result.
+	regain csrPurpose = "regain"
 )
 
-// pending is a name and key that await a certificate.
+// pending is an agent name and a private key for which no certificate has been issued yet.
 type pending struct {
 	auth.Identity
 	keyPEM []byte
@@ -42,16 +43,18 @@ type pending struct {
 
 // parsePending returns what the Secret holds, if that serves the purpose. A
 // renewal keeps the agent's name and a join takes a new one; both take a new key.
-func parsePending(secret *corev1.Secret, why purpose, cluster string, current *credential) *pending {
+func parsePending(secret *corev1.Secret, purpose csrPurpose, cluster string, current *credential) *pending {
 	p := &pending{
-		Identity: auth.Identity{Cluster: string(secret.Data[ocm.KeyClusterName]), Agent: string(secret.Data[ocm.KeyAgentName])},
-		keyPEM:   secret.Data[corev1.TLSPrivateKeyKey],
+		Identity: auth.Identity{
+			Cluster: string(secret.Data[ocm.KeyClusterName]), Agent: string(secret.Data[ocm.KeyAgentName]),
+		},
+		keyPEM: secret.Data[corev1.TLSPrivateKeyKey],
 	}
 	p.key = signerOf(p.keyPEM)
-	if p.key == nil || p.Agent == "" || p.Cluster != cluster || purpose(secret.Data[keyPurpose]) != why {
+	if p.key == nil || p.Agent == "" || p.Cluster != cluster || csrPurpose(secret.Data[keyPurpose]) != purpose {
 		return nil
 	}
-	if current != nil && (bytes.Equal(p.keyPEM, current.keyPEM) || (p.Agent == current.Agent) != (why == renew)) {
+	if current != nil && (bytes.Equal(p.keyPEM, current.keyPEM) || (p.Agent == current.Agent) != (purpose == renew)) {
 		return nil
 	}
 	return p
@@ -65,13 +68,13 @@ func signerOf(keyPEM []byte) crypto.Signer {
 
 // loadPending returns the stored name and key, or stores new ones. They are
 // stored before the hub hears of them, so a restart repeats the same request.
-func (a *Agent) loadPending(ctx context.Context, why purpose, current *credential) (*pending, error) {
-	if why == regain {
+func (a *Agent) loadPending(ctx context.Context, purpose csrPurpose, current *credential) (*pending, error) {
+	if purpose == regain {
 		return &pending{Identity: current.Identity, keyPEM: current.keyPEM, key: signerOf(current.keyPEM)}, nil
 	}
 	stored, err := a.secrets.Get(ctx, v1alpha1.PendingSecret)
 	if err == nil {
-		if p := parsePending(stored, why, a.opts.ClusterName, current); p != nil {
+		if p := parsePending(stored, purpose, a.opts.ClusterName, current); p != nil {
 			return p, nil
 		}
 		err = a.dropPending(ctx)
@@ -81,7 +84,7 @@ func (a *Agent) loadPending(ctx context.Context, why purpose, current *credentia
 	}
 
 	name := rand.String(agentNameLength)
-	if why == renew {
+	if purpose == renew {
 		name = current.Agent
 	}
 	keyPEM, err := keyutil.MakeEllipticPrivateKeyPEM()
@@ -90,12 +93,12 @@ func (a *Agent) loadPending(ctx context.Context, why purpose, current *credentia
 	}
 	secret := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Name: v1alpha1.PendingSecret}, Data: map[string][]byte{
 		ocm.KeyClusterName: []byte(a.opts.ClusterName), ocm.KeyAgentName: []byte(name),
-		corev1.TLSPrivateKeyKey: keyPEM, keyPurpose: []byte(why),
+		corev1.TLSPrivateKeyKey: keyPEM, keyPurpose: []byte(purpose),
 	}}
 	if _, err = a.secrets.CreateWithNamespace(ctx, secret); err != nil {
 		return nil, fmt.Errorf("store the new key in Secret %s: %w", v1alpha1.PendingSecret, err)
 	}
-	return parsePending(secret, why, a.opts.ClusterName, current), nil
+	return parsePending(secret, purpose, a.opts.ClusterName, current), nil
 }
 
 func (a *Agent) dropPending(ctx context.Context) error {

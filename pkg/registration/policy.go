@@ -9,12 +9,12 @@ import (
 	"time"
 )
 
-// RenewalTime is a point at 70-80% of the certificate's life. It follows from
-// the certificate, so a fleet spreads out and a restart does not draw again.
+// RenewalTime returns a time at 70-80% of the certificate's life. It is derived from a hash of the
+// certificate, so a fleet's renewals are spread out and a restart does not change the time.
 //
-// obtained is when this process got the certificate, or zero. Signers backdate,
-// so a very short life or a fast clock can make it due on arrival; it is then
-// kept for half of what is left, instead of renewed without pause.
+// obtained is when this process got the certificate, or zero. Signers backdate certificates, so with a
+// very short life or a fast clock one can be due as soon as it arrives. It is then kept for half of
+// its remaining life, so that the agent does not renew without pause.
 func RenewalTime(certificate *x509.Certificate, obtained time.Time) time.Time {
 	sum := sha256.Sum256(certificate.Raw)
 	share := 0.7 + 0.1*float64(binary.BigEndian.Uint32(sum[:]))/math.MaxUint32
@@ -25,7 +25,8 @@ func RenewalTime(certificate *x509.Certificate, obtained time.Time) time.Time {
 	return due
 }
 
-// regainPause keeps a fleet from flooding a hub that refuses each certificate that it issues.
+// regainPause is the wait before the next regain. It keeps a fleet from
+// flooding a hub that refuses each certificate that it issues.
 func regainPause(regains int) time.Duration {
 	if regains == 0 {
 		return 0
@@ -33,51 +34,54 @@ func regainPause(regains int) time.Duration {
 	return min(rejectionDelay<<min(regains, 6), 5*time.Minute)
 }
 
-// trouble is what has kept the agent from its hub for long enough to act on.
-type trouble int
+// accessProblem is why the agent cannot read its ManagedCluster on the hub.
+type accessProblem int
 
 const (
-	untroubled trouble = iota
-	// forbidden: the hub knows the certificate, and grants it nothing.
+	noProblem accessProblem = iota
+	// forbidden means that the hub authenticates the certificate, but grants it no rights.
 	forbidden
-	// unknown: the hub does not know the certificate's CA.
-	unknown
-	// untrusted: the agent does not know the hub's.
-	untrusted
-	// lost: the hub has been out of reach for the failover time.
-	lost
+	// unauthenticated means that the hub does not trust the CA of the agent's certificate.
+	unauthenticated
+	// hubUntrusted means that the agent does not trust the CA of the hub's certificate.
+	hubUntrusted
+	// unreachable means that the hub does not answer.
+	unreachable
 )
 
-// remedy is what the agent does when its credential does not stand.
-type remedy struct {
-	// move first tries the certificate at the other entrances.
-	move bool
-	// ask is the request to make with the token, if any.
-	ask    purpose
-	reason string
+// recovery is what the agent does when it has no credential that works.
+type recovery struct {
+	// tryOtherEndpoints says to first try the present certificate at the other endpoints.
+	tryOtherEndpoints bool
+	// request is the purpose of the CSR to submit with the join token, or empty for none.
+	request csrPurpose
+	reason  string
 }
 
-// remedyFor returns the zero remedy if the credential stands. current and offered may be nil.
+// recoveryFor returns the zero recovery if the credential is to stay in use. current and bootstrap may be nil.
 //
-// A hub that forbids the agent may mean to. So that alone is no reason to take
-// a new name: someone must also have given the agent a new bootstrap credential.
-func remedyFor(current *credential, offered *bootstrap, t trouble, now time.Time) remedy {
-	fresh := offered.isNew(current)
+// A hub may forbid the agent on purpose, as after a detach. So the agent joins under a new
+// name only if someone has also given it a new bootstrap kubeconfig.
+func recoveryFor(current *credential, bootstrap *bootstrapConfig, t accessProblem, now time.Time) recovery {
+	fresh := bootstrap.isNew(current)
 	switch {
 	case current == nil:
-		return remedy{ask: join, reason: "the agent has no certificate"}
+		return recovery{request: join, reason: "the agent has no certificate"}
 	case !now.Before(current.certificate.Leaf.NotAfter):
-		return remedy{ask: regain, reason: "the certificate expired at " + current.certificate.Leaf.NotAfter.Format(time.RFC3339)}
-	case offered == nil:
-		return remedy{}
-	case fresh && offered.index(current.hub) < 0:
-		return remedy{move: true, ask: regain, reason: fmt.Sprintf("the bootstrap kubeconfig leads to %s, not %s", offered.entrances[0].hub.Server, current.hub.Server)}
+		expiry := current.certificate.Leaf.NotAfter.Format(time.RFC3339)
+		return recovery{request: regain, reason: "the certificate expired at " + expiry}
+	case bootstrap == nil:
+		return recovery{}
+	case fresh && bootstrap.index(current.hub) < 0:
+		reason := fmt.Sprintf("the bootstrap kubeconfig leads to %s, not %s",
+			bootstrap.endpoints[0].hub.Server, current.hub.Server)
+		return recovery{tryOtherEndpoints: true, request: regain, reason: reason}
 	case fresh && t == forbidden:
-		return remedy{ask: join, reason: "the hub rejects the agent, and there is a new bootstrap kubeconfig"}
-	case t == unknown:
-		return remedy{ask: regain, reason: "the hub no longer knows the certificate's CA"}
-	case fresh && (t == untrusted || t == lost), t == lost && len(offered.entrances) > 1:
-		return remedy{move: true, reason: current.hub.Server + " is out of reach"}
+		return recovery{request: join, reason: "the hub rejects the agent, and there is a new bootstrap kubeconfig"}
+	case t == unauthenticated:
+		return recovery{request: regain, reason: "the hub no longer knows the certificate's CA"}
+	case fresh && (t == hubUntrusted || t == unreachable), t == unreachable && len(bootstrap.endpoints) > 1:
+		return recovery{tryOtherEndpoints: true, reason: current.hub.Server + " is out of reach"}
 	}
-	return remedy{}
+	return recovery{}
 }

@@ -44,38 +44,38 @@ func TestRenewalsOfAFleetSpreadOut(t *testing.T) {
 	assert.Len(t, hours, 10)
 }
 
-func TestRemedy(t *testing.T) {
+func TestRecovery(t *testing.T) {
 	until := func(end time.Time) *credential {
-		return &credential{hub: at("https://a"), bootstrap: "used", certificate: tls.Certificate{Leaf: &x509.Certificate{NotAfter: end}}}
+		return &credential{hub: at("https://a"), bootstrapDigest: "used", certificate: tls.Certificate{Leaf: &x509.Certificate{NotAfter: end}}}
 	}
 	valid := until(epoch.Add(time.Second))
 	used, fresh := offering("used", "https://a"), offering("fresh", "https://a")
 	for name, test := range map[string]struct {
-		current *credential
-		offered *bootstrap
-		trouble trouble
-		move    bool
-		ask     purpose
+		current           *credential
+		bootstrap         *bootstrapConfig
+		accessProblem     accessProblem
+		tryOtherEndpoints bool
+		request           csrPurpose
 	}{
-		"no certificate":           {nil, used, untroubled, false, join},
-		"expired":                  {until(epoch), nil, unknown, false, regain},
-		"in good standing":         {valid, used, untroubled, false, ""},
-		"a new token alone":        {valid, fresh, untroubled, false, ""},
+		"no certificate":           {nil, used, noProblem, false, join},
+		"expired":                  {until(epoch), nil, unauthenticated, false, regain},
+		"in good standing":         {valid, used, noProblem, false, ""},
+		"a new token alone":        {valid, fresh, noProblem, false, ""},
 		"forbidden, no token":      {valid, nil, forbidden, false, ""},
 		"forbidden, the old token": {valid, used, forbidden, false, ""},
 		"forbidden, a list":        {valid, offering("used", "https://a", "https://b"), forbidden, false, ""},
 		"forbidden, a new token":   {valid, fresh, forbidden, false, join},
-		"its CA is gone":           {valid, used, unknown, false, regain},
-		"a strange hub":            {valid, used, untrusted, false, ""},
-		"a strange hub, a new CA":  {valid, fresh, untrusted, true, ""},
-		"lost":                     {valid, used, lost, false, ""},
-		"lost, a list":             {valid, offering("used", "https://b", "https://a"), lost, true, ""},
-		"a list that has this hub": {valid, offering("fresh", "https://b", "https://a"), untroubled, false, ""},
-		"another hub":              {valid, offering("fresh", "https://b"), untroubled, true, regain},
+		"its CA is gone":           {valid, used, unauthenticated, false, regain},
+		"a strange hub":            {valid, used, hubUntrusted, false, ""},
+		"a strange hub, a new CA":  {valid, fresh, hubUntrusted, true, ""},
+		"lost":                     {valid, used, unreachable, false, ""},
+		"lost, a list":             {valid, offering("used", "https://b", "https://a"), unreachable, true, ""},
+		"a list that has this hub": {valid, offering("fresh", "https://b", "https://a"), noProblem, false, ""},
+		"another hub":              {valid, offering("fresh", "https://b"), noProblem, true, regain},
 	} {
-		got := remedyFor(test.current, test.offered, test.trouble, epoch)
-		assert.Equal(t, remedy{move: test.move, ask: test.ask, reason: got.reason}, got, name)
-		assert.Equal(t, test.move || test.ask != "", got.reason != "", name)
+		got := recoveryFor(test.current, test.bootstrap, test.accessProblem, epoch)
+		assert.Equal(t, recovery{tryOtherEndpoints: test.tryOtherEndpoints, request: test.request, reason: got.reason}, got, name)
+		assert.Equal(t, test.tryOtherEndpoints || test.request != "", got.reason != "", name)
 	}
 }
 
@@ -83,26 +83,26 @@ func at(server string) hubAddress {
 	return hubAddress{Cluster: &clientcmdapi.Cluster{Server: server, CertificateAuthorityData: []byte("given")}}
 }
 
-func offering(digest string, servers ...string) *bootstrap {
-	offered := &bootstrap{digest: digest}
+func offering(digest string, servers ...string) *bootstrapConfig {
+	bootstrap := &bootstrapConfig{digest: digest}
 	for _, server := range servers {
-		offered.entrances = append(offered.entrances, entrance{hub: at(server), config: &rest.Config{}})
+		bootstrap.endpoints = append(bootstrap.endpoints, endpoint{hub: at(server), config: &rest.Config{}})
 	}
-	return offered
+	return bootstrap
 }
 
-func TestEntrancesFollowTheLearnedCA(t *testing.T) {
-	offered := offering("used", "https://a", "https://b", "https://c")
-	offered.entrances[2].hub.CertificateAuthorityData = []byte("its own")
-	current := &credential{hub: at("https://b").trusting([]byte("learned")), bootstrap: "used"}
+func TestEndpointsFollowTheLearnedCA(t *testing.T) {
+	bootstrap := offering("used", "https://a", "https://b", "https://c")
+	bootstrap.endpoints[2].hub.CertificateAuthorityData = []byte("its own")
+	current := &credential{hub: at("https://b").trusting([]byte("learned")), bootstrapDigest: "used"}
 	describe := func() (lines []string) {
-		for _, e := range offered.from(current) {
+		for _, e := range bootstrap.from(current) {
 			lines = append(lines, e.hub.Server+" "+string(e.hub.CertificateAuthorityData))
 		}
 		return lines
 	}
 	assert.Equal(t, []string{"https://b learned", "https://c its own", "https://a learned"}, describe())
-	offered.digest = "fresh"
+	bootstrap.digest = "fresh"
 	assert.Equal(t, []string{"https://b given", "https://c its own", "https://a given"}, describe())
 }
 
@@ -115,7 +115,7 @@ func TestParsePending(t *testing.T) {
 	for name, test := range map[string]struct {
 		cluster, agent string
 		key            []byte
-		stored, wanted purpose
+		stored, wanted csrPurpose
 		current        *credential
 		usable         bool
 	}{

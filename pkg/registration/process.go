@@ -16,19 +16,19 @@ type Process struct {
 }
 
 // publishInfo writes this process's description into status, which is to replace the status of cluster.
-func (l *link) publishInfo(status *clusterv1.ManagedClusterStatus, cluster *clusterv1.ManagedCluster) error {
-	info := agentinfo.Info{Version: version.String(), Features: l.process.Features, FieldManager: kube.DefaultManager()}
+func (h *hubConnection) publishInfo(status *clusterv1.ManagedClusterStatus, cluster *clusterv1.ManagedCluster) error {
+	info := agentinfo.Info{Version: version.String(), Features: h.process.Features, FieldManager: kube.DefaultManager()}
 	others := agentinfo.Claims(cluster)
-	if l.registers() {
-		info.CertificateExpires = l.credential.Load().certificate.Leaf.NotAfter.UTC()
+	if h.registers() {
+		info.CertificateExpires = h.credential.Load().certificate.Leaf.NotAfter.UTC()
 		// Unless this process wrote the status, the other descriptions are from before a restart or from a
 		// backup of the hub, and their processes may be gone. Those that still run will publish again.
-		if !l.instance.holdsClaim() {
+		if !h.instance.holdsClaim() {
 			others = nil
 		}
 	}
-	return agentinfo.Publish(status, l.process.Name, info, others)
+	return agentinfo.Publish(status, h.process.Name, info, others)
 }
 
 // registers reports whether this is the process that sends the heartbeat and describes the cluster.
-func (l *link) registers() bool { return l.facts != nil }
+func (h *hubConnection) registers() bool { return h.facts != nil }

@@ -21,25 +21,26 @@ import (
 )
 
 const (
-	// patience is how long an automatic step may take before it is reported:
+	// reportAfter is how long an automatic step may take before it is reported:
 	// the signing of a CSR, or the approval of a renewal.
-	patience = 10 * time.Second
+	reportAfter = 10 * time.Second
 	// submitTimeout keeps a silent hub from delaying a corrected address.
 	submitTimeout = 15 * time.Second
-	// announceDelay lets the hub deny a retired agent before that brings its deleted cluster back.
-	announceDelay = 2 * time.Second
+	// createClusterDelay gives the hub time to deny a retired agent's CSR
+	// before that agent recreates its deleted cluster.
+	createClusterDelay = 2 * time.Second
 )
 
 var errRetired = errors.New("the hub has retired this agent name, because the cluster was deleted or replaced")
 
-// request is one CSR, followed until it yields a certificate.
+// request is one CSR, which the agent watches until a certificate is issued.
 type request struct {
-	why purpose
-	// via is the digest of the bootstrap kubeconfig that the credential will have answered for.
-	via    string
-	hub    hubAddress
-	client *kube.Client
-	// clientID, if the agent has one, is proven in the CSR.
+	purpose csrPurpose
+	// bootstrapDigest is the digest of the bootstrap kubeconfig to record in the new credential.
+	bootstrapDigest string
+	hub             hubAddress
+	client          *kube.Client
+	// clientID may be empty. Otherwise the CSR carries a proof that the agent knows it.
 	clientID string
 	*pending
 
@@ -47,25 +48,25 @@ type request struct {
 	watch   *kube.Cache[*certificatesv1.CertificateSigningRequest]
 	stop    func()
 	started time.Time
-	// announced says that the hub has had the ManagedCluster of a join.
-	announced bool
+	// clusterCreated says that the ManagedCluster has been created or found during this request.
+	clusterCreated bool
 	// approved is when this process first saw the approval.
 	approved time.Time
 	// reached is when the hub last answered, or the request started.
 	reached time.Time
 }
 
-// start begins to follow the request's CSR, which may not exist yet.
+// start begins to watch the request's CSR, which may not exist yet.
 func (a *Agent) start(ctx context.Context, r *request, current *credential) (err error) {
-	if r.pending, err = a.loadPending(ctx, r.why, current); err != nil {
+	if r.pending, err = a.loadPending(ctx, r.purpose, current); err != nil {
 		return err
 	}
-	// The hub judges a request by its token, so another token makes another request.
-	occasion := []string{r.via}
-	if r.why == regain {
-		occasion = append(occasion, string(current.certPEM))
+	// The hub judges a CSR by the token that submitted it, so another token must give the CSR another name.
+	nameInputs := []string{r.bootstrapDigest}
+	if r.purpose == regain {
+		nameInputs = append(nameInputs, string(current.certPEM))
 	}
-	if r.csr, err = auth.NewCSR(r.Identity, r.key, occasion...); err != nil {
+	if r.csr, err = auth.NewCSR(r.Identity, r.key, nameInputs...); err != nil {
 		return err
 	}
 	if r.clientID != "" {
@@ -85,7 +86,7 @@ func (a *Agent) start(ctx context.Context, r *request, current *credential) (err
 func (a *Agent) endRequest() {
 	if r := a.request; r != nil {
 		r.stop()
-		if r.why != renew {
+		if r.purpose != renew {
 			r.client.Reconnect() // nothing uses the token any more
 		}
 		a.request = nil
@@ -102,17 +103,17 @@ func (a *Agent) advance(ctx context.Context, r *request) (certPEM []byte, err er
 	}
 	r.reached = time.Now()
 	csr := r.watch.Get("", r.csr.Name)
-	if r.mustAnnounce(csr) {
-		cluster, err := a.announce(ctx, r.client)
+	if r.mayLackCluster(csr) {
+		cluster, err := a.ensureManagedCluster(ctx, r.client)
 		if err == nil && csr != nil && auth.Verdict(csr) == nil && csr.CreationTimestamp.Before(&cluster.CreationTimestamp) {
-			err = r.repeat(ctx, cluster)
+			err = r.resubmit(ctx, cluster)
 		}
 		if err != nil {
 			return nil, r.explain(err)
 		}
-		// The hub may yet delete the cluster that left.
-		if r.announced = !managedcluster.HasUnjoined(cluster); !r.announced {
-			a.loop.AddAfter("", announceDelay)
+		// A ManagedCluster that has unjoined is about to be deleted, and must then be created again.
+		if r.clusterCreated = !managedcluster.HasUnjoined(cluster); !r.clusterCreated {
+			a.loop.AddAfter("", createClusterDelay)
 		}
 	}
 	if csr == nil {
@@ -122,13 +123,17 @@ func (a *Agent) advance(ctx context.Context, r *request) (certPEM []byte, err er
 	}
 	verdict := auth.Verdict(csr)
 	switch {
-	case verdict == nil && r.why == join:
-		return nil, readiness.Waiting(fmt.Sprintf("CSR %s awaits approval: run `spokectl accept --clusters %s` on the hub", csr.Name, r.Cluster))
-	case verdict == nil && r.why == regain:
-		return nil, after(r.started, fmt.Errorf("the hub has no record of this agent's key, or does not accept the cluster, so CSR %s awaits approval: run `spokectl accept --clusters %s` on the hub", csr.Name, r.Cluster))
+	case verdict == nil && r.purpose == join:
+		return nil, readiness.Waiting(fmt.Sprintf(
+			"CSR %s awaits approval: run `spokectl accept --clusters %s` on the hub", csr.Name, r.Cluster))
+	case verdict == nil && r.purpose == regain:
+		return nil, inProgressOr(r.started, fmt.Errorf(
+			"the hub has no record of this agent's key, or does not accept the cluster, "+
+				"so CSR %s awaits approval: run `spokectl accept --clusters %s` on the hub", csr.Name, r.Cluster))
 	case verdict == nil:
-		return nil, after(r.started, fmt.Errorf("the hub has not approved renewal CSR %s: check that spokelet-hub is running, or run `kubectl certificate approve %s`", csr.Name, csr.Name))
-	case verdict.Reason == v1alpha1.ReasonIdentityRetired && r.why != renew:
+		return nil, inProgressOr(r.started, fmt.Errorf("the hub has not approved renewal CSR %s: "+
+			"check that spokelet-hub is running, or run `kubectl certificate approve %s`", csr.Name, csr.Name))
+	case verdict.Reason == v1alpha1.ReasonIdentityRetired && r.purpose != renew:
 		return nil, errRetired
 	case verdict.Reason == v1alpha1.ReasonNotInvited:
 		return nil, fmt.Errorf("the hub denied CSR %s: %s", csr.Name, verdict.Message)
@@ -138,23 +143,24 @@ func (a *Agent) advance(ctx context.Context, r *request) (certPEM []byte, err er
 		if r.approved.IsZero() {
 			r.approved = time.Now()
 		}
-		return nil, after(r.approved, auth.Unsigned(csr.Name))
+		return nil, inProgressOr(r.approved, auth.Unsigned(csr.Name))
 	}
 	return csr.Status.Certificate, nil
 }
 
-// mustAnnounce reports whether the hub may lack the ManagedCluster. csr is nil until it is submitted.
-func (r *request) mustAnnounce(csr *certificatesv1.CertificateSigningRequest) bool {
-	if r.why == join {
-		// Also where the CSR is from an earlier try: the cluster may have been deleted since.
-		return csr == nil || !r.announced
+// mayLackCluster reports whether the hub may lack the ManagedCluster. csr is nil until it is submitted.
+func (r *request) mayLackCluster(csr *certificatesv1.CertificateSigningRequest) bool {
+	if r.purpose == join {
+		// This holds for a CSR from an earlier attempt too, because the cluster may have been deleted since.
+		return csr == nil || !r.clusterCreated
 	}
-	return r.why == regain && !r.announced && csr != nil && auth.Verdict(csr) == nil && time.Since(r.started) >= announceDelay
+	return r.purpose == regain && !r.clusterCreated && csr != nil && auth.Verdict(csr) == nil &&
+		time.Since(r.started) >= createClusterDelay
 }
 
-// repeat submits the request once more, because no token admits one that is
-// older than its cluster. The hub then approves the first too, for its key.
-func (r *request) repeat(ctx context.Context, cluster *clusterv1.ManagedCluster) error {
+// resubmit submits the CSR again under another name, because the hub approves no CSR automatically that is older
+// than its ManagedCluster. The hub then approves the first CSR too, since it has the same key.
+func (r *request) resubmit(ctx context.Context, cluster *clusterv1.ManagedCluster) error {
 	again := r.csr.DeepCopy()
 	again.Name += fmt.Sprintf("-%.5s", cluster.UID)
 	if _, err := kube.CSRs.On(r.client).Create(ctx, again); err != nil && !apierrors.IsAlreadyExists(err) {
@@ -163,12 +169,13 @@ func (r *request) repeat(ctx context.Context, cluster *clusterv1.ManagedCluster)
 	return nil
 }
 
-// errPatient stands for a step that is slow, but not yet worth reporting.
-var errPatient = errors.New("waiting")
+// errInProgress means that a step has not finished, and has not yet taken long enough to be reported.
+var errInProgress = errors.New("waiting")
 
-func after(since time.Time, err error) error {
-	if time.Since(since) < patience {
-		return errPatient
+// inProgressOr returns errInProgress for a step that began only recently, and err after that.
+func inProgressOr(since time.Time, err error) error {
+	if time.Since(since) < reportAfter {
+		return errInProgress
 	}
 	return err
 }
@@ -182,12 +189,13 @@ func (a *Agent) submit(ctx context.Context, r *request) (*certificatesv1.Certifi
 	}
 	r.watch.Store(csr)
 	r.started, r.approved = time.Now(), time.Time{}
-	a.log.Info("submitted CSR", zap.String("csr", csr.Name), zap.String("purpose", string(r.why)), zap.String("user", r.User()))
+	a.log.Info("submitted CSR", zap.String("csr", csr.Name),
+		zap.String("purpose", string(r.purpose)), zap.String("user", r.User()))
 	return csr, nil
 }
 
 func (r *request) explain(err error) error {
-	if r.why != renew {
+	if r.purpose != renew {
 		return explain.Bootstrap(r.hub.Server, err)
 	}
 	return fmt.Errorf("renew the certificate: %w", explain.Hub(r.hub.Server, err))

@@ -14,9 +14,11 @@ import (
 const maxCustomClaims = 20
 
 // nodeResources are those that every node has.
-var nodeResources = []clusterv1.ResourceName{clusterv1.ResourceCPU, clusterv1.ResourceMemory, "pods", "ephemeral-storage"}
+var nodeResources = []clusterv1.ResourceName{
+	clusterv1.ResourceCPU, clusterv1.ResourceMemory, "pods", "ephemeral-storage",
+}
 
-// node is the little of a Node that is read: the whole has its list of images.
+// node has the few fields of a Node that are read. A whole Node is large, because it lists its images.
 type node struct {
 	kube.Meta `json:"metadata"`
 
@@ -29,16 +31,18 @@ type node struct {
 	} `json:"status"`
 }
 
-type claim struct {
+type clusterClaim struct {
 	kube.Meta `json:"metadata"`
 
 	Spec clusterv1alpha1.ClusterClaimSpec `json:"spec"`
 }
 
-// sumResources totals capacity over all nodes, and allocatable over those that
-// take pods. Other tools add keys to capacity, so those are kept that cannot
-// have come from a node: what was once allocatable did.
-func sumResources(nodes []*node, oldCapacity, oldAllocatable clusterv1.ResourceList) (capacity, allocatable clusterv1.ResourceList) {
+// sumResources totals capacity over all nodes, and allocatable over the schedulable ones.
+// Other tools add keys to the cluster's capacity, and those are kept. A key counts as theirs
+// unless every node has it or it was also in allocatable.
+func sumResources(
+	nodes []*node, oldCapacity, oldAllocatable clusterv1.ResourceList,
+) (capacity, allocatable clusterv1.ResourceList) {
 	add := func(total, part clusterv1.ResourceList) {
 		for name, quantity := range part {
 			sum := total[name]
@@ -64,8 +68,8 @@ func sumResources(nodes []*node, oldCapacity, oldAllocatable clusterv1.ResourceL
 }
 
 // exposedClaims puts the reserved claims first, and bounds the number of others.
-func exposedClaims(claims []*claim) []clusterv1.ManagedClusterClaim {
-	slices.SortFunc(claims, func(a, b *claim) int { return cmp.Compare(a.GetName(), b.GetName()) })
+func exposedClaims(claims []*clusterClaim) []clusterv1.ManagedClusterClaim {
+	slices.SortFunc(claims, func(a, b *clusterClaim) int { return cmp.Compare(a.GetName(), b.GetName()) })
 	var reserved, custom []clusterv1.ManagedClusterClaim
 	for _, c := range claims {
 		exposed := clusterv1.ManagedClusterClaim{Name: c.GetName(), Value: c.Spec.Value}

@@ -35,8 +35,10 @@ func TestSumResources(t *testing.T) {
 }
 
 func TestExposedClaims(t *testing.T) {
-	named := func(name string) *claim { return decode[*claim](t, `{metadata: {name: `+name+`}, spec: {value: v}}`) }
-	claims := []*claim{named("product.open-cluster-management.io"), named("id.k8s.io")}
+	named := func(name string) *clusterClaim {
+		return decode[*clusterClaim](t, `{metadata: {name: `+name+`}, spec: {value: v}}`)
+	}
+	claims := []*clusterClaim{named("product.open-cluster-management.io"), named("id.k8s.io")}
 	for i := 25; i > 0; i-- {
 		claims = append(claims, named(fmt.Sprintf("c%02d", i)))
 	}

@@ -50,14 +50,16 @@ func (as authorities) names() (names []string) {
 // onlyCAs keeps the other ConfigMaps of kube-public out of the agent's memory.
 func onlyCAs(configMap *corev1.ConfigMap) *corev1.ConfigMap {
 	return &corev1.ConfigMap{
-		ObjectMeta: metav1.ObjectMeta{Namespace: configMap.Namespace, Name: configMap.Name, ResourceVersion: configMap.ResourceVersion},
-		Data:       map[string]string{v1alpha1.KeyCA: configMap.Data[v1alpha1.KeyCA]},
+		ObjectMeta: metav1.ObjectMeta{
+			Namespace: configMap.Namespace, Name: configMap.Name, ResourceVersion: configMap.ResourceVersion,
+		},
+		Data: map[string]string{v1alpha1.KeyCA: configMap.Data[v1alpha1.KeyCA]},
 	}
 }
 
-// nextTrust returns the bundles to trust, best first, or none if the published
-// one is not for this address. Each has the new CAs. The first also lacks those
-// that the hub has withdrawn; a CA that it never published is the user's to drop.
+// nextTrust returns the CA bundles to try, best first, or none if the published CAs do not apply to this
+// address. Each bundle includes the new CAs. The first also omits those that the hub has stopped publishing.
+// A CA that the hub never published came from the user, and is always kept.
 func nextTrust(trusted, published authorities, source string, publishedBefore []string) []authorities {
 	// Behind a load balancer, the cluster's own CA has nothing to do with the address.
 	if len(published) == 0 || source == v1alpha1.RootCAConfigMap && !slices.ContainsFunc(published, trusted.has) {
@@ -73,15 +75,16 @@ func nextTrust(trusted, published authorities, source string, publishedBefore []
 	return []authorities{kept, all}
 }
 
-// followCAs takes up the CAs that the hub publishes, and reports whether it
-// stored a change. A bundle is stored only once it has verified the hub.
+// followCAs starts to trust the CAs that the hub publishes, and reports whether it stored a
+// change. It stores a bundle only after it has verified the hub with that bundle.
 func (a *Agent) followCAs(ctx context.Context, current *credential) (changed bool, err error) {
-	if !a.link.admitted() {
+	if !a.conn.authorized() {
 		a.reissues = 0 // the hub may come back with another signer
 		return false, nil
 	}
 	trusted := current.trusted()
-	published, source := auth.PublishedCAs(func(name string) *corev1.ConfigMap { return a.link.public.Get(metav1.NamespacePublic, name) })
+	publicConfigMap := func(name string) *corev1.ConfigMap { return a.conn.public.Get(metav1.NamespacePublic, name) }
+	published, source := auth.PublishedCAs(publicConfigMap)
 	for _, bundle := range nextTrust(trusted, published, source, current.published) {
 		next := current.at(current.hub)
 		next.published = bundle.where(func(ca *x509.Certificate) bool {
@@ -96,7 +99,7 @@ func (a *Agent) followCAs(ctx context.Context, current *credential) (changed boo
 			if err != nil {
 				return false, err
 			}
-			if next.hub = next.hub.trusting(encoded); try(ctx, next) != untroubled {
+			if next.hub = next.hub.trusting(encoded); tryCredential(ctx, next) != noProblem {
 				continue
 			}
 			a.log.Info("trusting the CAs that the hub publishes", zap.Strings("cas", bundle.names()))
@@ -108,12 +111,12 @@ func (a *Agent) followCAs(ctx context.Context, current *credential) (changed boo
 	return false, nil
 }
 
-// withGivenCAs adds those of a new bootstrap kubeconfig, which may have the
-// hub's next CA. A bundle that does not verify the hub is out of date, and adds none.
-func withGivenCAs(ctx context.Context, current *credential, offered *bootstrap) (*credential, error) {
-	given, trusted := current.at(offered.from(current)[0].hub), current.trusted()
+// withGivenCAs adds the CAs of a new bootstrap kubeconfig, which may include the hub's next CA.
+// If they do not verify the hub, they are out of date and none is added.
+func withGivenCAs(ctx context.Context, current *credential, bootstrap *bootstrapConfig) (*credential, error) {
+	given, trusted := current.at(bootstrap.from(current)[0].hub), current.trusted()
 	all := trusted.and(given.trusted())
-	if len(all) == len(trusted) || try(ctx, given) != untroubled {
+	if len(all) == len(trusted) || tryCredential(ctx, given) != noProblem {
 		return current, nil
 	}
 	encoded, err := cert.EncodeCertificates(all...)
@@ -132,22 +135,23 @@ func (c *credential) issuer() (published authorities, issuer *x509.Certificate) 
 	return published, issuer
 }
 
-// reissueAfter is how long to keep a certificate whose CA has a successor, or
-// zero for any other. Nothing shows when the hub's signer changes over, so the
-// agent asks, ever less often. The serial number spreads a fleet out.
+// reissueAfter returns how long to keep a certificate when the hub publishes a newer CA than its issuer, or
+// else zero. The agent cannot see when the hub starts to sign with the new CA, so it renews at growing
+// intervals. The serial number adds jitter, to spread out a fleet's renewals.
 func reissueAfter(c *credential, reissues int) time.Duration {
 	if len(c.published) < 2 {
 		return 0
 	}
 	published, issuer := c.issuer()
-	if issuer == nil || !slices.ContainsFunc(published, func(ca *x509.Certificate) bool { return ca.NotBefore.After(issuer.NotBefore) }) {
+	isNewer := func(ca *x509.Certificate) bool { return ca.NotBefore.After(issuer.NotBefore) }
+	if issuer == nil || !slices.ContainsFunc(published, isNewer) {
 		return 0
 	}
 	wait := min(firstReissue<<(2*min(reissues, 8)), lastReissue)
 	return wait + wait*time.Duration(c.certificate.Leaf.SerialNumber.Uint64()%100)/100
 }
 
-// withCAClaims shows the hub how far this agent has come in a change of CAs.
+// withCAClaims adds the claims that show the hub how far this agent has come in a CA rollover.
 func withCAClaims(claims []clusterv1.ManagedClusterClaim, c *credential) []clusterv1.ManagedClusterClaim {
 	claims = slices.DeleteFunc(claims, func(claim clusterv1.ManagedClusterClaim) bool {
 		return claim.Name == v1alpha1.ClaimTrustedCAs || claim.Name == v1alpha1.ClaimIssuer
@@ -155,7 +159,8 @@ func withCAClaims(claims []clusterv1.ManagedClusterClaim, c *credential) []clust
 	if len(c.published) < 2 {
 		return claims
 	}
-	claims = append(claims, clusterv1.ManagedClusterClaim{Name: v1alpha1.ClaimTrustedCAs, Value: strings.Join(c.published, " ")})
+	names := strings.Join(c.published, " ")
+	claims = append(claims, clusterv1.ManagedClusterClaim{Name: v1alpha1.ClaimTrustedCAs, Value: names})
 	if _, issuer := c.issuer(); issuer != nil {
 		claims = append(claims, clusterv1.ManagedClusterClaim{Name: v1alpha1.ClaimIssuer, Value: auth.CAName(issuer)})
 	}

@@ -18,6 +18,7 @@ import (
 	"github.com/spokelet/spokelet/internal/platform/readiness"
 	"github.com/spokelet/spokelet/internal/platform/reconcile"
 	"github.com/spokelet/spokelet/internal/platform/retry"
+	"github.com/spokelet/spokelet/pkg/agentinfo"
 	"github.com/spokelet/spokelet/pkg/apis/ocm"
 	"github.com/spokelet/spokelet/pkg/proxy"
 	"github.com/spokelet/spokelet/pkg/proxy/tunnel"
@@ -68,17 +69,21 @@ func newAgent(ctx context.Context, name, bootstrapFile string, tunnels bool, log
 		return nil, err
 	}
 	env := daemon.Env{Log: log, Health: readiness.NewBoard(log), Client: local}
-	tenants := []registration.Tenant{addon.Tenant(env, addon.Options{}), func(ctx context.Context, hub *kube.Client, accepted <-chan struct{}) {
+	components := []registration.Component{addon.Component(env, addon.Options{}), func(ctx context.Context, hub *kube.Client, accepted <-chan struct{}) {
 		work.New(env, hub, work.Options{ClusterName: name, Namespace: ocm.AgentNamespace}).Run(ctx, accepted)
 	}}
+	features := []agentinfo.Feature{agentinfo.OrphanOnDelete}
 	if tunnels {
+		features = append(features, agentinfo.Tunnel)
 		server, err := proxy.New(env, config, proxy.Options{ClusterName: name, Tunnel: true, KeepAlive: tunnel.DefaultKeepAlive, MaxStreams: proxy.DefaultMaxStreams})
 		if err != nil {
 			return nil, err
 		}
-		tenants, jobs = append(tenants, server.Attach), append(jobs, server.Run)
+		components, jobs = append(components, server.Attach), append(jobs, server.Run)
 	}
-	agent, err := registration.New(env, registration.Options{ClusterName: name, Namespace: ocm.AgentNamespace, Tenants: tenants})
+	agent, err := registration.New(env, registration.Options{
+		ClusterName: name, Namespace: ocm.AgentNamespace, Components: components, Features: features,
+	})
 	if err != nil {
 		return nil, err
 	}

@@ -20,7 +20,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	clusterv1 "open-cluster-management.io/api/cluster/v1"
 
-	"github.com/spokelet/spokelet/internal/hub/departure"
+	"github.com/spokelet/spokelet/internal/hub/detachcontroller"
 	"github.com/spokelet/spokelet/internal/hub/state"
 	"github.com/spokelet/spokelet/internal/platform/kube"
 	"github.com/spokelet/spokelet/internal/platform/reconcile"
@@ -36,7 +36,7 @@ type controller struct {
 	clusters   *state.Shared[*clusterv1.ManagedCluster]
 	identities *state.Shared[*v1alpha1.ClusterIdentity]
 	requests   *state.Requests
-	departures *departure.Desk
+	detach     *detachcontroller.Controller
 	uid        atomic.Pointer[types.UID]
 
 	namespaces      owned[*corev1.Namespace]
@@ -51,7 +51,7 @@ func New(hub *state.Hub) *reconcile.Loop {
 	c := &controller{hub: hub, clusters: hub.Clusters(), identities: hub.Identities(), requests: hub.Requests()}
 	loop := reconcile.New(reconcile.Options{Name: "acceptance", Workers: 16, Log: hub.Log}, c.reconcile)
 
-	c.departures = departure.New(hub, loop.Add)
+	c.detach = detachcontroller.New(hub, loop.Add)
 	c.namespaces = own(hub, loop, kube.Namespaces, exists)
 	c.roles = own(hub, loop, clusterRoles, func(a, b *rbacv1.ClusterRole) bool { return equality.Semantic.DeepEqual(a.Rules, b.Rules) })
 	c.clusterBindings = own(hub, loop, clusterRoleBindings, func(a, b *rbacv1.ClusterRoleBinding) bool { return slices.Equal(a.Subjects, b.Subjects) })
@@ -84,7 +84,7 @@ func (c *controller) reconcile(ctx context.Context, name string) (time.Duration,
 		return 0, err
 	}
 	// The agent keeps its rights while it lets go of its works.
-	if wait, err := c.departures.Drain(ctx, name, cluster); wait > 0 {
+	if wait, err := c.detach.Drain(ctx, name, cluster); wait > 0 {
 		return wait, err
 	}
 	user, cluster, unbound := c.recordHolder(ctx, name, cluster)
@@ -102,11 +102,11 @@ func (c *controller) reconcile(ctx context.Context, name string) (time.Duration,
 	failure := c.grant(ctx, name, user, accepted)
 	cluster, err := c.report(ctx, cluster, failure)
 	if err = errors.Join(unbound, failure, err, c.markTerminating(ctx, name)); err == nil && cluster != nil && cluster.DeletionTimestamp != nil {
-		if cluster, err = c.departures.Sweep(ctx, cluster); err == nil {
+		if cluster, err = c.detach.Sweep(ctx, cluster); err == nil {
 			_, err = c.setFinalizer(ctx, cluster, false)
 		}
 	} else if err == nil && accepted {
-		err = c.departures.DeleteIfLeft(ctx, cluster)
+		err = c.detach.DeleteIfUnjoined(ctx, cluster)
 	}
 	return 0, err
 }

@@ -13,9 +13,9 @@ import (
 	"github.com/spokelet/spokelet/pkg/apis/v1alpha1"
 )
 
-// cloneLapse is how long the condition Cloned outlives the last change of an
-// instance claim. It is twice what a surviving agent takes to remove the condition itself.
-const cloneLapse = 30 * time.Second
+// cloneTimeout is how long the condition Cloned stays after the last change of an instance claim.
+// It is twice what a surviving agent takes to remove the condition itself.
+const cloneTimeout = 30 * time.Second
 
 // noteClone records when the agents of a cloned cluster last showed that they are running.
 func (c *controller) noteClone(change kube.Change[*clusterv1.ManagedCluster]) {
@@ -35,8 +35,8 @@ func (c *controller) noteClone(change kube.Change[*clusterv1.ManagedCluster]) {
 func (c *controller) cloneSilence(name string) time.Duration {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if last, ok := c.clones[name]; ok && !c.blind {
-		return min(time.Since(last), time.Since(c.watching))
+	if last, ok := c.clones[name]; ok && !c.watchDown {
+		return min(time.Since(last), time.Since(c.watchStart))
 	}
 	return 0
 }
@@ -44,7 +44,7 @@ func (c *controller) cloneSilence(name string) time.Duration {
 // expireClone removes a condition Cloned that no agent is left to remove, because
 // both have stopped, or because the survivor is of a kind that does not know it.
 func (c *controller) expireClone(ctx context.Context, cluster *clusterv1.ManagedCluster) (time.Duration, error) {
-	if left := cloneLapse - c.cloneSilence(cluster.Name); left > 0 {
+	if left := cloneTimeout - c.cloneSilence(cluster.Name); left > 0 {
 		return left, nil
 	}
 	cluster = cluster.DeepCopy()

@@ -1,9 +1,8 @@
-// Package liveness marks a cluster Unknown when its heartbeat stops, and keeps
-// the taints that follow from its availability. It also removes a report of a
-// clone that no agent keeps up any more.
+// Package liveness sets a cluster's condition Available to Unknown when its heartbeat stops, and keeps the taints that
+// follow from that condition. It also removes the condition Cloned when no agent is left to do so.
 //
-// Time is only ever the hub's own: what counts is when this process saw the
-// Lease change, so an agent's clock can be as wrong as it likes.
+// It uses only the hub's clock. What counts is when this process saw a Lease change, so a wrong clock on the
+// agent has no effect. Time in which the hub was not watching never counts against a cluster.
 package liveness
 
 import (
@@ -30,46 +29,46 @@ import (
 	"github.com/spokelet/spokelet/pkg/apis/v1alpha1"
 )
 
-// returnLull is the longest wait for the next cluster of a fleet that is coming back to a restarted hub.
-const returnLull = 30 * time.Second
+// reconnectWait is how long to wait for the next cluster while a fleet is reconnecting to a restarted hub.
+const reconnectWait = 30 * time.Second
 
-// signs are when a cluster's grace last began, for whatever reason, and when its Lease last changed.
-type signs struct{ seen, beat time.Time }
+// contact has when a cluster's grace period last began, for whatever reason, and when its Lease last changed.
+type contact struct{ graceStart, heartbeat time.Time }
 
 type controller struct {
 	hub      *state.Hub
 	clusters *state.Shared[*clusterv1.ManagedCluster]
 	leases   *state.Shared[*coordinationv1.Lease]
 
-	mu       sync.Mutex
-	signs    map[string]signs
-	clones   map[string]time.Time // when each cloned cluster's instance claims last changed
-	watching time.Time            // since when no heartbeat can have been missed
-	returned time.Time            // when a cluster was last heard for the first time since then, and late
-	blind    bool                 // the watch is down, so the silence is the hub's own
+	mu            sync.Mutex
+	contacts      map[string]contact
+	clones        map[string]time.Time // when each cloned cluster's instance claims last changed
+	watchStart    time.Time            // when the present watch of Leases began
+	lastReconnect time.Time            // when a cluster last sent its first heartbeat since then, and sent it late
+	watchDown     bool                 // the hub cannot see heartbeats at present
 }
 
-// New returns the job's loop, keyed by cluster name.
+// New returns the controller's loop, keyed by cluster name.
 func New(hub *state.Hub) *reconcile.Loop {
 	c := &controller{
 		hub: hub, clusters: hub.Clusters(), leases: hub.Leases(),
-		signs: map[string]signs{}, clones: map[string]time.Time{},
+		contacts: map[string]contact{}, clones: map[string]time.Time{},
 	}
 	loop := reconcile.New(reconcile.Options{Name: "liveness", Workers: 8, Log: hub.Log}, c.reconcile)
 
 	c.leases.OnSync(func(err error) {
 		c.mu.Lock()
 		defer c.mu.Unlock()
-		c.watching, c.blind = time.Now(), err != nil
+		c.watchStart, c.watchDown = time.Now(), err != nil
 	})
 	c.leases.OnChange(func(change kube.Change[*coordinationv1.Lease]) {
 		if !change.Deleted && (change.Old == nil || !change.Old.Spec.RenewTime.Equal(change.New.Spec.RenewTime)) {
-			c.heard(change.New.Namespace, c.clusters.Get("", change.New.Namespace))
+			c.noteHeartbeat(change.New.Namespace, c.clusters.Get("", change.New.Namespace))
 		}
 	})
 	c.clusters.OnChange(func(change kube.Change[*clusterv1.ManagedCluster]) {
 		if change.Deleted || change.Old == nil || restartsGrace(change.Old, change.New) {
-			c.saw(change.New.Name, !change.Deleted)
+			c.restartGrace(change.New.Name, !change.Deleted)
 		}
 		c.noteClone(change)
 		loop.Add(change.New.Name)
@@ -77,54 +76,58 @@ func New(hub *state.Hub) *reconcile.Loop {
 	return loop
 }
 
-// restartsGrace reports a change after which the agent needs time to be heard.
+// restartsGrace reports whether a change means that the agent needs a new grace period to send a heartbeat.
 func restartsGrace(old, cluster *clusterv1.ManagedCluster) bool {
 	return cluster.Spec.HubAcceptsClient && !old.Spec.HubAcceptsClient || granted(cluster) && !granted(old) ||
 		cluster.Spec.LeaseDurationSeconds != old.Spec.LeaseDurationSeconds ||
 		availability(old) == metav1.ConditionUnknown && availability(cluster) != metav1.ConditionUnknown
 }
 
-// granted reports whether the hub has given the cluster its rights. Until then the silence is the hub's doing.
+// granted reports whether the hub has given the cluster its rights, without which it cannot send a heartbeat.
 func granted(cluster *clusterv1.ManagedCluster) bool {
 	return meta.IsStatusConditionTrue(cluster.Status.Conditions, clusterv1.ManagedClusterConditionHubAccepted)
 }
 
-// heard notes a heartbeat. cluster is nil if the hub has yet to list it.
-func (c *controller) heard(name string, cluster *clusterv1.ManagedCluster) {
+// noteHeartbeat records a heartbeat. cluster is nil if the hub has not listed it yet.
+func (c *controller) noteHeartbeat(name string, cluster *clusterv1.ManagedCluster) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	now, last := time.Now(), c.signs[name].beat
-	if cluster != nil && !last.IsZero() && !last.After(c.watching) && now.Sub(c.watching) > managedcluster.LeasePeriod(cluster)*3/2 {
-		c.returned = now
+	now, last := time.Now(), c.contacts[name].heartbeat
+	firstSinceWatch := !last.IsZero() && !last.After(c.watchStart)
+	if cluster != nil && firstSinceWatch && now.Sub(c.watchStart) > managedcluster.LeasePeriod(cluster)*3/2 {
+		c.lastReconnect = now
 	}
-	c.signs[name] = signs{seen: now, beat: now}
+	c.contacts[name] = contact{graceStart: now, heartbeat: now}
 }
 
-// reprieve is how much longer to wait for a cluster that may still be on its way back.
-func (c *controller) reprieve(name string, grace time.Duration) time.Duration {
+// extraGrace returns how much longer to wait for a cluster that has sent no heartbeat since the hub's watch
+// began. While other clusters are still reconnecting late, this one may be about to as well.
+func (c *controller) extraGrace(name string, grace time.Duration) time.Duration {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.signs[name].beat.After(c.watching) {
+	if c.contacts[name].heartbeat.After(c.watchStart) {
 		return 0
 	}
-	return max(0, min(grace, returnLull)-time.Since(c.returned))
+	return max(0, min(grace, reconnectWait)-time.Since(c.lastReconnect))
 }
 
-func (c *controller) saw(name string, exists bool) {
+// restartGrace begins a new grace period for a cluster, or forgets a cluster that no longer exists.
+func (c *controller) restartGrace(name string, exists bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if exists {
-		c.signs[name] = signs{seen: time.Now(), beat: c.signs[name].beat}
+		c.contacts[name] = contact{graceStart: time.Now(), heartbeat: c.contacts[name].heartbeat}
 	} else {
-		delete(c.signs, name)
+		delete(c.contacts, name)
 	}
 }
 
+// silence returns how much of a cluster's grace period has passed while the hub was watching.
 func (c *controller) silence(name string) time.Duration {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if last, ok := c.signs[name]; ok && !c.blind {
-		return min(time.Since(last.seen), time.Since(c.watching))
+	if last, ok := c.contacts[name]; ok && !c.watchDown {
+		return min(time.Since(last.graceStart), time.Since(c.watchStart))
 	}
 	return 0
 }
@@ -136,7 +139,7 @@ func (c *controller) reconcile(ctx context.Context, name string) (again time.Dur
 	}
 	if available := availability(cluster); available != metav1.ConditionUnknown && (available != "" || granted(cluster)) {
 		grace := graceOf(cluster)
-		if again = max(grace-c.silence(name), c.reprieve(name, grace)); again <= 0 {
+		if again = max(grace-c.silence(name), c.extraGrace(name, grace)); again <= 0 {
 			cluster, err = c.hub.SetCondition(ctx, cluster, metav1.Condition{
 				Type: clusterv1.ManagedClusterConditionAvailable, Status: metav1.ConditionUnknown,
 				Reason: "ManagedClusterLeaseUpdateStopped", Message: fmt.Sprintf("The hub has seen no heartbeat for %s.", grace),
@@ -161,20 +164,22 @@ func (c *controller) reconcile(ctx context.Context, name string) (again time.Dur
 	return again, nil
 }
 
-// graceOf is the silence that makes a cluster Unknown. The largest lease duration would overflow it.
+// graceOf returns how long a cluster may go without a heartbeat. It caps the lease duration to avoid an overflow.
 func graceOf(cluster *clusterv1.ManagedCluster) time.Duration {
 	return ocm.LeaseGraceFactor * min(managedcluster.LeasePeriod(cluster), math.MaxInt64/ocm.LeaseGraceFactor)
 }
 
 // availability is "" for a cluster that has never reported.
 func availability(cluster *clusterv1.ManagedCluster) metav1.ConditionStatus {
-	if condition := meta.FindStatusCondition(cluster.Status.Conditions, clusterv1.ManagedClusterConditionAvailable); condition != nil {
+	condition := meta.FindStatusCondition(cluster.Status.Conditions, clusterv1.ManagedClusterConditionAvailable)
+	if condition != nil {
 		return condition.Status
 	}
 	return ""
 }
 
-// taints returns the cluster's taints with the right one of ours, or neither.
+// taints returns the cluster's taints, with the taint unreachable or
+// unavailable added or removed to match its status.
 func taints(cluster *clusterv1.ManagedCluster, now metav1.Time) (next []clusterv1.Taint, changed bool) {
 	var want string
 	switch cmp.Or(availability(cluster), metav1.ConditionUnknown) {
@@ -185,9 +190,10 @@ func taints(cluster *clusterv1.ManagedCluster, now metav1.Time) (next []clusterv
 	case metav1.ConditionTrue:
 	}
 	next = slices.DeleteFunc(append([]clusterv1.Taint{}, cluster.Spec.Taints...), func(t clusterv1.Taint) bool {
-		return t.Key != want && (t.Key == clusterv1.ManagedClusterTaintUnreachable || t.Key == clusterv1.ManagedClusterTaintUnavailable)
+		ours := t.Key == clusterv1.ManagedClusterTaintUnreachable || t.Key == clusterv1.ManagedClusterTaintUnavailable
+		return ours && t.Key != want
 	})
-	// A stock hub's webhook stamps the taints that users add; an admission policy cannot.
+	// On a stock hub a webhook sets timeAdded on the taints that users add. Our admission policy cannot do that.
 	for i := range next {
 		if next[i].TimeAdded.IsZero() {
 			next[i].TimeAdded, changed = now, true

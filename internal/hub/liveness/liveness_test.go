@@ -67,12 +67,12 @@ func TestRestartsGrace(t *testing.T) {
 
 func TestSilenceIsOnlyWhatTheHubCouldHear(t *testing.T) {
 	ago := func(d time.Duration) time.Time { return time.Now().Add(-d) }
-	c := &controller{signs: map[string]signs{"east": {seen: ago(3 * time.Hour)}}, watching: ago(5 * time.Hour)}
+	c := &controller{contacts: map[string]contact{"east": {graceStart: ago(3 * time.Hour)}}, watchStart: ago(5 * time.Hour)}
 	assert.Equal(t, 3*time.Hour, c.silence("east").Round(time.Hour))
 	assert.Zero(t, c.silence("west"))
-	c.watching = ago(time.Hour)
+	c.watchStart = ago(time.Hour)
 	assert.Equal(t, time.Hour, c.silence("east").Round(time.Hour))
-	c.blind = true
+	c.watchDown = true
 	assert.Zero(t, c.silence("east"))
 }
 
@@ -88,22 +88,22 @@ func TestGraceStartsWithTheRights(t *testing.T) {
 func TestReprieveWhileAFleetReturns(t *testing.T) {
 	const grace = 5 * time.Minute
 	restart, usual := time.Now().Add(-grace), cluster("True")
-	listed := signs{restart, restart}
-	c := &controller{watching: restart, signs: map[string]signs{"late": listed, "slow": listed, "missing": listed, "died": {beat: restart.Add(time.Second)}}}
+	listed := contact{restart, restart}
+	c := &controller{watchStart: restart, contacts: map[string]contact{"late": listed, "slow": listed, "missing": listed, "died": {heartbeat: restart.Add(time.Second)}}}
 	// The list of clusters may arrive after that of the Leases.
-	c.saw("late", true)
-	c.saw("missing", true)
-	c.heard("new", usual)
-	c.heard("slow", &clusterv1.ManagedCluster{Spec: clusterv1.ManagedClusterSpec{LeaseDurationSeconds: 3600}})
-	assert.Zero(t, c.reprieve("missing", grace), "none has been late")
+	c.restartGrace("late", true)
+	c.restartGrace("missing", true)
+	c.noteHeartbeat("new", usual)
+	c.noteHeartbeat("slow", &clusterv1.ManagedCluster{Spec: clusterv1.ManagedClusterSpec{LeaseDurationSeconds: 3600}})
+	assert.Zero(t, c.extraGrace("missing", grace), "none has been late")
 
-	c.heard("late", usual)
-	assert.Positive(t, c.reprieve("missing", grace))
-	assert.LessOrEqual(t, c.reprieve("missing", grace), returnLull)
-	assert.LessOrEqual(t, c.reprieve("missing", time.Second), time.Second)
-	assert.Zero(t, c.reprieve("died", grace), "it had come back")
+	c.noteHeartbeat("late", usual)
+	assert.Positive(t, c.extraGrace("missing", grace))
+	assert.LessOrEqual(t, c.extraGrace("missing", grace), reconnectWait)
+	assert.LessOrEqual(t, c.extraGrace("missing", time.Second), time.Second)
+	assert.Zero(t, c.extraGrace("died", grace), "it had come back")
 
-	c.returned = time.Time{}
-	c.heard("late", usual)
-	assert.Zero(t, c.reprieve("missing", grace), "each cluster returns once")
+	c.lastReconnect = time.Time{}
+	c.noteHeartbeat("late", usual)
+	assert.Zero(t, c.extraGrace("missing", grace), "each cluster returns once")
 }

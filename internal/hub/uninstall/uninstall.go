@@ -18,7 +18,7 @@ import (
 	clusterv1 "open-cluster-management.io/api/cluster/v1"
 	workv1 "open-cluster-management.io/api/work/v1"
 
-	"github.com/spokelet/spokelet/internal/hub/departure"
+	"github.com/spokelet/spokelet/internal/hub/detachcontroller"
 	"github.com/spokelet/spokelet/internal/hub/state"
 	"github.com/spokelet/spokelet/internal/platform/kube"
 	"github.com/spokelet/spokelet/internal/platform/reconcile"
@@ -39,7 +39,7 @@ var kinds = []kind{
 	{Type: kube.Metadata(kube.ManifestWorks), finalizer: workv1.ManifestWorkFinalizer},
 	{
 		Type: kube.Metadata(kube.ManagedClusters), finalizer: clusterv1.ManagedClusterFinalizer,
-		prepare: departure.LeaveWorksBehind,
+		prepare: detachcontroller.LeaveWorksBehind,
 	},
 }
 

@@ -50,7 +50,7 @@ func (s *Stock) checkSecrets(ctx context.Context) error {
 			return err
 		}
 		if secret != nil {
-			if other, err := registration.Borrow(secret); err == nil && other.Identity != s.Credential.Identity {
+			if other, err := registration.ReadAgentCredential(secret); err == nil && other.Identity != s.Credential.Identity {
 				return fmt.Errorf("namespace %s already has the credential of another agent, for cluster %s: "+
 					"run `spokectl unjoin` first", ocm.AgentNamespace, other.Cluster)
 			}

@@ -51,7 +51,7 @@ type Stock struct {
 	// Klusterlet is nil once an earlier run has deleted it.
 	Klusterlet *operatorv1.Klusterlet
 	// Credential is the stock agent's hub credential, which Spokelet's agent goes on using.
-	Credential *registration.Borrowed
+	Credential *registration.AgentCredential
 
 	client *kube.Client
 	// namespace is where the stock agents run. secretsIn is the namespace to read their credential
@@ -136,7 +136,7 @@ func (s *Stock) readCredential(ctx context.Context) error {
 		return fmt.Errorf("there is no Secret %s/%s, so the stock agent has not joined a hub: have it accepted first",
 			s.secretsIn, ocm.HubSecret)
 	}
-	if s.Credential, err = registration.Borrow(secret); err != nil {
+	if s.Credential, err = registration.ReadAgentCredential(secret); err != nil {
 		return fmt.Errorf("cannot take over Secret %s/%s: %w", s.secretsIn, ocm.HubSecret, err)
 	}
 	return nil

@@ -1,5 +1,5 @@
-// Package relay passes one request on to the next server, for the gateway and
-// the agent alike. Streams and upgrades pass; a caller's credentials never do.
+// Package relay forwards one HTTP request to the next server. Both the gateway and the agent use it. It
+// supports streams and protocol upgrades, and never forwards a caller's credentials.
 package relay
 
 import (
@@ -20,12 +20,13 @@ const (
 	tokenProtocol = "base64url.bearer.authorization.k8s.io."
 )
 
-// passed are the request headers that go on. Naming those to drop would not
-// do: each API server chooses for itself which headers name a user.
-var passed = []string{
+// forwardedHeaders are the only request headers that are forwarded. A list of headers to drop would not be
+// safe, because each API server can be configured to read a user's name from any header.
+var forwardedHeaders = []string{
 	"Accept", "Accept-Encoding", "Accept-Language", "Audit-Id", "Cache-Control", "Content-Encoding", "Content-Type",
 	"If-Match", "If-Modified-Since", "If-None-Match", "Kubectl-Command", "Kubectl-Session", "Range", "User-Agent",
-	"Connection", "Upgrade", "Sec-Websocket-Extensions", "Sec-Websocket-Key", "Sec-Websocket-Version", "X-Stream-Protocol-Version",
+	"Connection", "Upgrade", "Sec-Websocket-Extensions", "Sec-Websocket-Key", "Sec-Websocket-Version",
+	"X-Stream-Protocol-Version",
 }
 
 // Silent is the log for a server or proxy whose lines would only say that a caller has left.
@@ -38,11 +39,11 @@ type Hop struct {
 	URL *url.URL
 	// Identity holds the headers that say who is calling, if any do.
 	Identity http.Header
-	// Failed answers the caller when the next server has not.
+	// Failed writes the response when the next server cannot be reached.
 	Failed func(error)
 }
 
-// Serve sends r on, and its answer back, until either side ends.
+// Serve forwards r and copies the response back, until either side ends.
 func (h Hop) Serve(w http.ResponseWriter, r *http.Request) {
 	proxy := httputil.ReverseProxy{
 		Transport: h.Transport, BufferPool: &buffers, ErrorLog: Silent,
@@ -63,7 +64,7 @@ func (h Hop) Serve(w http.ResponseWriter, r *http.Request) {
 
 func clean(given http.Header) http.Header {
 	kept := http.Header{}
-	for _, name := range passed {
+	for _, name := range forwardedHeaders {
 		if values, ok := given[name]; ok {
 			kept[name] = values
 		}

@@ -12,14 +12,14 @@ import (
 // it longer, so that it never closes one on which a request is under way.
 const IdleTimeout = 90 * time.Second
 
-// Listen opens a TLS port that asks for a client certificate, and leaves
-// judging it to the filter.
+// Listen opens a TLS port that asks for a client certificate, and leaves verifying it to the handler.
 //
 // It speaks only HTTP/1.1. Under HTTP/2, one stalled upload would use up the
-// window that all the requests of a connection share.
+// flow-control window that all the requests of a connection share.
 func Listen(addr string, certificate func(*tls.ClientHelloInfo) (*tls.Certificate, error)) (net.Listener, error) {
 	return tls.Listen("tcp", addr, &tls.Config{
-		MinVersion: tls.VersionTLS12, NextProtos: []string{"http/1.1"}, GetCertificate: certificate, ClientAuth: tls.RequestClientCert,
+		MinVersion: tls.VersionTLS12, NextProtos: []string{"http/1.1"},
+		GetCertificate: certificate, ClientAuth: tls.RequestClientCert,
 	})
 }
 

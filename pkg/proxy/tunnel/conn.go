@@ -25,7 +25,8 @@ func newConn(ws *websocket.Conn, flush func() error) (*conn, error) {
 	if ws.Subprotocol() != protocol {
 		return nil, errors.Join(errProtocol, ws.CloseNow())
 	}
-	return &conn{ReadWriter: websocket.NetConn(context.Background(), ws, websocket.MessageBinary), ws: ws, flush: flush}, nil
+	stream := websocket.NetConn(context.Background(), ws, websocket.MessageBinary)
+	return &conn{ReadWriter: stream, ws: ws, flush: flush}, nil
 }
 
 // Write sends a yamux frame as one message. yamux writes its header and body
@@ -44,13 +45,14 @@ func (c *conn) Write(p []byte) (int, error) {
 	return len(p), c.flush()
 }
 
-// announcesBody reads a yamux header: version, type, flags, stream and length.
+// announcesBody reports whether a body follows a yamux header, whose
+// fields are version, type, flags, stream and length.
 func announcesBody(header []byte) bool {
 	const size, typeData = 12, 0
 	return len(header) == size && header[1] == typeData && binary.BigEndian.Uint32(header[8:]) > 0
 }
 
-// Close skips the closing handshake, which a dead link would never finish.
+// Close skips the closing handshake, which would never finish on a dead connection.
 func (c *conn) Close() error { return c.ws.CloseNow() }
 
 // batchedSocket gathers what a WebSocket client writes until flush. The

@@ -1,6 +1,6 @@
-// Package tunnel carries many streams over one WebSocket that the agent opens.
-// The gateway opens the streams, and the agent accepts them as a listener would.
-// Each has a window of its own, so a reader that stops holds up no other.
+// Package tunnel carries many streams over one WebSocket that the agent opens. The gateway
+// opens the streams, and the agent accepts them as a listener would. Each stream has its own
+// flow control, so a reader that stops does not block the others.
 package tunnel
 
 import (
@@ -30,15 +30,20 @@ const (
 	abandonAfter = 5 * time.Second
 )
 
-var errProtocol = errors.New("the other end does not speak " + protocol + ": run the same release on the hub and the agent")
+var errProtocol = errors.New("the other end does not speak " + protocol +
+	": run the same release on the hub and the agent")
 
 // Dial opens the agent's end. A refusal is returned as an API status error.
-func Dial(ctx context.Context, transport http.RoundTripper, url string, keepAlive time.Duration) (*yamux.Session, error) {
+func Dial(
+	ctx context.Context, transport http.RoundTripper, url string, keepAlive time.Duration,
+) (*yamux.Session, error) {
 	ctx, cancel := context.WithTimeout(ctx, dialTimeout)
 	defer cancel()
 	socket := &batchedSocket{transport: transport}
-	client := &http.Client{Transport: socket, CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
-	ws, answer, err := websocket.Dial(ctx, url, &websocket.DialOptions{HTTPClient: client, Subprotocols: []string{protocol}}) //nolint:bodyclose // Dial does
+	noRedirects := func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
+	client := &http.Client{Transport: socket, CheckRedirect: noRedirects}
+	options := &websocket.DialOptions{HTTPClient: client, Subprotocols: []string{protocol}}
+	ws, answer, err := websocket.Dial(ctx, url, options) //nolint:bodyclose // Dial closes the body
 	if err != nil && answer != nil && answer.StatusCode != http.StatusSwitchingProtocols {
 		return nil, refusal(answer)
 	} else if err != nil {

@@ -1,5 +1,8 @@
-// Package addon does for a hub's add-ons what the stock agent does: it keeps
-// their credentials in Secrets on the cluster, and reports their Leases.
+// Package addon serves the hub's add-ons (ManagedClusterAddOns) as a stock agent does. It keeps each add-on's hub
+// credentials in Secrets on the cluster, and reports whether the add-on renews its Lease.
+//
+// It never writes or deletes a Secret that is not the add-on's, and never requests a
+// certificate that would give an add-on the agent's own identity.
 package addon
 
 import (
@@ -20,36 +23,38 @@ import (
 )
 
 const (
-	// unservedRetry is the time between questions to a hub that has no add-on API.
+	// unservedRetry is how long to wait before trying again on a hub that has no add-on API.
 	unservedRetry = time.Minute
-	// clockCheck bounds a sleep, because timers stand still while a machine is suspended.
+	// clockCheck is the longest sleep, because timers stand still while a machine is suspended.
 	clockCheck = time.Minute
-	// Writes are paced, because another writer may undo each of them.
+	// Writes are rate-limited, because another writer may undo each of them.
 	statusPeriod = 2 * time.Second
 	secretPeriod = time.Minute
 	writeBurst   = 10
 )
 
-// Options are those of the agent's own certificate, which hold for add-ons too.
+// Options are the settings of the agent's own certificate, which apply to add-ons too.
 type Options struct {
-	// CertificateLifetime is asked of the signer. Zero leaves it to the hub.
+	// CertificateLifetime is the lifetime to ask for in a CSR. Zero leaves it to the hub.
 	CertificateLifetime time.Duration
 	// RenewAfter, if set, brings renewal forward to that long after the
 	// certificate was issued or the agent started.
 	RenewAfter time.Duration
 }
 
-// Tenant returns the job that serves the hub's add-ons. It has no part in readiness.
-func Tenant(env daemon.Env, opts Options) registration.Tenant {
+// Component returns the part of the agent that serves add-ons. It does not affect the agent's readiness.
+func Component(env daemon.Env, opts Options) registration.Component {
 	return func(ctx context.Context, hub *kube.Client, accepted <-chan struct{}) {
-		presence, ok := registration.Hub(ctx)
+		hubInfo, ok := registration.Hub(ctx)
 		if !ok {
 			return
 		}
 		for {
 			for _, version := range []string{v1beta1, v1alpha1} {
-				k := &keeper{opts: opts, log: env.Log, local: env.Client, hub: hub, presence: presence, tended: map[string]*tended{}}
-				k.run(ctx, version, accepted)
+				ctl := &controller{
+					opts: opts, log: env.Log, local: env.Client, hub: hub, hubInfo: hubInfo, states: map[string]*addOnState{},
+				}
+				ctl.run(ctx, version, accepted)
 			}
 			if !retry.Sleep(ctx, unservedRetry) {
 				return
@@ -58,39 +63,40 @@ func Tenant(env daemon.Env, opts Options) registration.Tenant {
 	}
 }
 
-// keeper follows the add-ons of one hub, in one version of their API.
-type keeper struct {
+// controller reconciles the add-ons of one hub, using one version of their API.
+type controller struct {
 	opts       Options
 	log        *zap.Logger
 	local, hub *kube.Client
-	presence   registration.Presence
+	hubInfo    registration.HubInfo
 
 	api    kube.Resource[*addOn]
 	addOns *kube.Cache[*addOn]
 	loop   *reconcile.Loop
-	// Only the loop's one worker touches this.
-	tended map[string]*tended
+	// The loop has one worker, and only that uses states.
+	states map[string]*addOnState
 }
 
-// tended is what the keeper holds for one add-on.
-type tended struct {
-	wake        func()
-	credentials map[place]*credential
-	lease       *lease
-	statusPace  *rate.Limiter
-	// driverless says that the hub's schema has no field for the driver.
-	driverless bool
+// addOnState is what the controller remembers about one add-on.
+type addOnState struct {
+	wake          func()
+	credentials   map[objectKey]*credential
+	lease         *lease
+	statusLimiter *rate.Limiter
+	// noDriverField says that the hub's CRD has no field for the driver, so writing it is pointless.
+	noDriverField bool
 }
 
-// run works until ctx ends, or the hub does not serve that version.
-func (k *keeper) run(ctx context.Context, version string, accepted <-chan struct{}) {
+// run reconciles add-ons until ctx ends, or until the hub turns out not to serve that API version.
+func (ctl *controller) run(ctx context.Context, version string, accepted <-chan struct{}) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	k.api = kube.Type[*addOn]{Group: group, Version: version, Resource: "managedclusteraddons"}.On(k.hub).In(k.cluster())
-	k.loop = reconcile.New(reconcile.Options{Name: "addon", MaxBackoff: 15 * time.Second, Log: k.log}, k.reconcile)
-	k.addOns = kube.NewCache(k.api, kube.CacheOptions[*addOn]{
+	addOnType := kube.Type[*addOn]{Group: group, Version: version, Resource: "managedclusteraddons"}
+	ctl.api = addOnType.On(ctl.hub).In(ctl.cluster())
+	ctl.loop = reconcile.New(reconcile.Options{Name: "addon", MaxBackoff: 15 * time.Second, Log: ctl.log}, ctl.reconcile)
+	ctl.addOns = kube.NewCache(ctl.api, kube.CacheOptions[*addOn]{
 		Trim:     kube.WithoutManagedFields[*addOn],
-		OnChange: func(change kube.Change[*addOn]) { k.loop.Add(change.New.Name) },
+		OnChange: func(change kube.Change[*addOn]) { ctl.loop.Add(change.New.Name) },
 		OnSync: func(err error) {
 			if apierrors.IsNotFound(err) {
 				cancel()
@@ -99,15 +105,15 @@ func (k *keeper) run(ctx context.Context, version string, accepted <-chan struct
 	})
 	// Status that was held back because of a clone is due once the clone has gone.
 	defer registration.Clones(ctx).Notify(func(registration.CloneState) {
-		for _, a := range k.addOns.List() {
-			k.loop.Add(a.Name)
+		for _, a := range ctl.addOns.List() {
+			ctl.loop.Add(a.Name)
 		}
 	})()
-	reconcile.RunAll(ctx, k.addOns.Run, func(ctx context.Context) { k.loop.Run(ctx) }, func(ctx context.Context) {
+	reconcile.RunAll(ctx, ctl.addOns.Run, func(ctx context.Context) { ctl.loop.Run(ctx) }, func(ctx context.Context) {
 		for {
 			select {
 			case <-accepted:
-				k.addOns.Poke()
+				ctl.addOns.Poke()
 			case <-ctx.Done():
 				return
 			}
@@ -115,59 +121,61 @@ func (k *keeper) run(ctx context.Context, version string, accepted <-chan struct
 	})
 }
 
-func (k *keeper) cluster() string { return k.presence.Identity.Cluster }
+func (ctl *controller) cluster() string { return ctl.hubInfo.Identity.Cluster }
 
-func (k *keeper) reconcile(ctx context.Context, name string) (time.Duration, error) {
-	a, t := k.addOns.Get(k.cluster(), name), k.tended[name]
+func (ctl *controller) reconcile(ctx context.Context, name string) (time.Duration, error) {
+	a, t := ctl.addOns.Get(ctl.cluster(), name), ctl.states[name]
 	if a == nil {
-		return 0, k.forget(ctx, name)
+		return 0, ctl.forget(ctx, name)
 	}
 	if t == nil {
-		t = &tended{
-			wake: func() { k.loop.Add(name) }, credentials: map[place]*credential{},
-			statusPace: rate.NewLimiter(rate.Every(statusPeriod), writeBurst),
+		t = &addOnState{
+			wake: func() { ctl.loop.Add(name) }, credentials: map[objectKey]*credential{},
+			statusLimiter: rate.NewLimiter(rate.Every(statusPeriod), writeBurst),
 		}
-		k.tended[name] = t
+		ctl.states[name] = t
 	}
 	r := newReport(a)
-	wishes, refusal := a.wishes(k.presence.Identity)
-	if refusal == nil {
-		r.fail(k.align(ctx, t, wishes, a.DeletionTimestamp == nil))
+	desired, invalid := a.desiredCredentials(ctl.hubInfo.Identity)
+	if invalid == nil {
+		r.fail(ctl.setCredentials(ctx, t, desired, a.DeletionTimestamp == nil))
 	}
-	k.tendCredentials(ctx, t, a, r, refusal)
-	k.tendLease(ctx, t, a, r)
+	ctl.syncCredentials(ctx, t, a, r, invalid)
+	ctl.syncLease(ctx, t, a, r)
 	if registration.Clones(ctx).State() != registration.Cloned {
-		r.fail(k.publish(ctx, t, a, r))
+		r.fail(ctl.publish(ctx, t, a, r))
 	}
 	return r.again, errors.Join(r.errs...)
 }
 
 // forget removes the Secrets of an add-on that has gone.
-func (k *keeper) forget(ctx context.Context, name string) error {
-	t := k.tended[name]
+func (ctl *controller) forget(ctx context.Context, name string) error {
+	t := ctl.states[name]
 	if t == nil {
 		return nil
 	}
 	t.dropLease()
-	if err := k.align(ctx, t, nil, true); err != nil {
+	if err := ctl.setCredentials(ctx, t, nil, true); err != nil {
 		return err
 	}
-	delete(k.tended, name)
+	delete(ctl.states, name)
 	return nil
 }
 
-// align makes the credentials those that are wished for. Without prune it
-// removes none: an add-on that is being deleted may need them to clean up.
-func (k *keeper) align(ctx context.Context, t *tended, wishes map[place]wish, prune bool) error {
-	for at, w := range wishes {
+// setCredentials starts to manage the desired credentials. It removes the others only if prune is
+// set, because an add-on that is being deleted may need them to clean up.
+func (ctl *controller) setCredentials(
+	ctx context.Context, t *addOnState, desired map[objectKey]desiredCredential, prune bool,
+) error {
+	for at, d := range desired {
 		if t.credentials[at] == nil {
-			t.credentials[at] = k.newCredential(ctx, at, t.wake)
+			t.credentials[at] = ctl.newCredential(ctx, at, t.wake)
 		}
-		t.credentials[at].want(w)
+		t.credentials[at].want(d)
 	}
 	var errs []error
 	for at, c := range t.credentials {
-		if _, wished := wishes[at]; wished || !prune {
+		if _, isDesired := desired[at]; isDesired || !prune {
 			continue
 		}
 		if err := c.remove(ctx); err != nil {
@@ -179,21 +187,21 @@ func (k *keeper) align(ctx context.Context, t *tended, wishes map[place]wish, pr
 	return errors.Join(errs...)
 }
 
-// followed is a running cache.
-type followed[T kube.Object] struct {
+// runningCache is a cache with the function that stops it.
+type runningCache[T kube.Object] struct {
 	*kube.Cache[T]
 	stop func()
 }
 
-// follow calls wake when a selected object or the watch's health changes.
-func follow[T interface {
+// startCache starts a cache that calls wake when a selected object or the watch's health changes.
+func startCache[T interface {
 	kube.Object
 	metav1.Object
-}](ctx context.Context, resource kube.Resource[T], selector kube.Selector, wake func()) followed[T] {
+}](ctx context.Context, resource kube.Resource[T], selector kube.Selector, wake func()) runningCache[T] {
 	cache := kube.NewCache(resource, kube.CacheOptions[T]{
 		Selector: selector, Trim: kube.WithoutManagedFields[T],
 		OnChange: func(kube.Change[T]) { wake() },
 		OnSync:   func(error) { wake() },
 	})
-	return followed[T]{Cache: cache, stop: reconcile.Start(ctx, cache.Run)}
+	return runningCache[T]{Cache: cache, stop: reconcile.Start(ctx, cache.Run)}
 }

@@ -31,7 +31,7 @@ func parse(t *testing.T, fields string) *addOn {
 
 func TestBothVersionsWishForTheSame(t *testing.T) {
 	const own, kubeSigner = "system:open-cluster-management:cluster:east:addon:logs", "kubernetes.io/kube-apiserver-client"
-	want := map[place]wish{
+	want := map[objectKey]desiredCredential{
 		{"ns", "logs-hub-kubeconfig"}:     {"logs", driverCSR, kubeSigner, subject{User: own + ":agent:logs", Groups: []string{own}}},
 		{"ns", "logs-a.io-b-client-cert"}: {"logs", "", "a.io/b", subject{User: own + ":agent:logs", Units: []string{"u"}}},
 	}
@@ -40,14 +40,14 @@ func TestBothVersionsWishForTheSame(t *testing.T) {
 			{type: customSigner, customSigner: {signerName: a.io/b, subject: {organizationUnits: [u]}}}, {type: later}]}`,
 		`spec: {installNamespace: ns}, status: {registrations: [{signerName: ` + kubeSigner + `}, {signerName: a.io/b, subject: {organizationUnit: [u]}}]}`,
 	} {
-		got, err := parse(t, fields).wishes(agent)
+		got, err := parse(t, fields).desiredCredentials(agent)
 		require.NoError(t, err)
 		assert.Equal(t, want, got)
 	}
 }
 
 func TestRefusedWishes(t *testing.T) {
-	for fields, refusal := range map[string]string{
+	for fields, invalid := range map[string]string{
 		`metadata: {name: bootstrap}, status: {registrations: [{type: kubeClient}]}`:                                      "the agent's own",
 		`status: {namespace: ../x, registrations: [{type: kubeClient}]}`:                                                  "no namespace's name",
 		`status: {registrations: [{signerName: a.io/` + strings.Repeat("x", 250) + `}]}`:                                  "cannot be a Secret's name",
@@ -56,8 +56,8 @@ func TestRefusedWishes(t *testing.T) {
 		`status: {registrations: [{type: kubeClient, kubeClient: {subject: {groups: ["` + agent.Group() + `"]}}}]}`:       "a subject of its own",
 		`status: {registrations: [{type: kubeClient, kubeClient: {subject: {groups: [a, "` + auth.AgentsGroup + `"]}}}]}`: "a subject of its own",
 	} {
-		_, err := parse(t, fields).wishes(agent)
-		assert.ErrorContains(t, err, refusal)
+		_, err := parse(t, fields).desiredCredentials(agent)
+		assert.ErrorContains(t, err, invalid)
 	}
 }
 
@@ -98,7 +98,7 @@ func TestOwnership(t *testing.T) {
 		if test.owner != "" {
 			secret.Annotations = map[string]string{annotationAddOn: test.owner}
 		}
-		assert.Equal(t, test.want, wish{addOn: "logs"}.owns(secret, "east"), name)
+		assert.Equal(t, test.want, desiredCredential{addOn: "logs"}.owns(secret, "east"), name)
 	}
 }
 
@@ -107,9 +107,9 @@ func TestTokenTerm(t *testing.T) {
 	ready := func(uid string) *addOn {
 		return parse(t, fmt.Sprintf(`status: {conditions: [{type: %s, status: "True", message: %s}]}`, conditionAccount, uid))
 	}
-	good := term{due: time.Unix(1800, 0), expiry: time.Unix(2000, 0)}
-	assert.Equal(t, good, (&credential{}).tokenTerm(secret, ready("u1")))
-	assert.Equal(t, good, (&credential{}).tokenTerm(secret, parse(t, "")))
-	assert.Zero(t, (&credential{}).tokenTerm(secret, ready("u2")))
-	assert.Equal(t, good, (&credential{readiness: "u2"}).tokenTerm(secret, ready("u2")), "the condition lags")
+	good := validity{due: time.Unix(1800, 0), expiry: time.Unix(2000, 0)}
+	assert.Equal(t, good, (&credential{}).tokenValidity(secret, ready("u1")))
+	assert.Equal(t, good, (&credential{}).tokenValidity(secret, parse(t, "")))
+	assert.Zero(t, (&credential{}).tokenValidity(secret, ready("u2")))
+	assert.Equal(t, good, (&credential{accountMessage: "u2"}).tokenValidity(secret, ready("u2")), "the condition lags")
 }

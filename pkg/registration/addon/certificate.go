@@ -25,34 +25,34 @@ import (
 )
 
 const (
-	// patience is how long a request may go unanswered before that is reported.
-	patience = 10 * time.Second
+	// reportAfter is how long a request may go unanswered before that is reported.
+	reportAfter = 10 * time.Second
 	// maxUnanswered keeps an agent that restarts, and so loses its key, from flooding the hub.
 	maxUnanswered = 10
 )
 
-// request is one CSR, followed until its certificate is stored.
+// request is one CSR, which is watched until its certificate is stored.
 type request struct {
 	csr    *certificatesv1.CertificateSigningRequest
 	keyPEM []byte
 	// watch has all of the add-on's CSRs.
-	watch     followed[*certificatesv1.CertificateSigningRequest]
+	watch     runningCache[*certificatesv1.CertificateSigningRequest]
 	submitted time.Time
 }
 
-func (c *credential) certificateTerm(secret *corev1.Secret) term {
+func (c *credential) certificateValidity(secret *corev1.Secret) validity {
 	pair, err := tls.X509KeyPair(secret.Data[corev1.TLSCertKey], secret.Data[corev1.TLSPrivateKeyKey])
 	if err != nil {
-		return term{}
+		return validity{}
 	}
 	due, since := registration.RenewalTime(pair.Leaf, c.obtained), c.started
 	if !c.obtained.IsZero() {
 		since = c.obtained
 	}
-	if after := c.keeper.opts.RenewAfter; after > 0 && since.Add(after).Before(due) {
+	if after := c.controller.opts.RenewAfter; after > 0 && since.Add(after).Before(due) {
 		due = since.Add(after)
 	}
-	return term{due: due, expiry: pair.Leaf.NotAfter}
+	return validity{due: due, expiry: pair.Leaf.NotAfter}
 }
 
 func (c *credential) newRequest(ctx context.Context) (*request, error) {
@@ -64,25 +64,29 @@ func (c *credential) newRequest(ctx context.Context) (*request, error) {
 	if err != nil {
 		return nil, fmt.Errorf("generate key: %w", err)
 	}
-	signed, err := cert.MakeCSR(key, &pkix.Name{CommonName: c.User, Organization: c.Groups, OrganizationalUnit: c.Units}, []string{c.dnsName()}, nil)
+	name := &pkix.Name{CommonName: c.User, Organization: c.Groups, OrganizationalUnit: c.Units}
+	signed, err := cert.MakeCSR(key, name, []string{c.dnsName()}, nil)
 	if err != nil {
 		return nil, fmt.Errorf("sign certificate request: %w", err)
 	}
-	prefix := "addon-" + c.keeper.cluster() + "-" + c.addOn + "-"
+	prefix := "addon-" + c.controller.cluster() + "-" + c.addOn + "-"
 	csr := &certificatesv1.CertificateSigningRequest{
-		// With a name of its own, a submission whose answer is lost makes no second request.
+		// The name is chosen here, so that retrying after a lost reply does not create a second CSR.
 		ObjectMeta: metav1.ObjectMeta{
 			Name: prefix + rand.String(10), GenerateName: prefix,
-			Labels: map[string]string{clusterv1.ClusterNameLabelKey: c.keeper.cluster(), ocm.LabelAddOn: c.addOn},
+			Labels: map[string]string{clusterv1.ClusterNameLabelKey: c.controller.cluster(), ocm.LabelAddOn: c.addOn},
 		},
-		Spec: certificatesv1.CertificateSigningRequestSpec{Request: signed, SignerName: c.signer, Usages: []certificatesv1.KeyUsage{
-			certificatesv1.UsageDigitalSignature, certificatesv1.UsageKeyEncipherment, certificatesv1.UsageClientAuth,
-		}},
+		Spec: certificatesv1.CertificateSigningRequestSpec{
+			Request: signed, SignerName: c.signer, Usages: []certificatesv1.KeyUsage{
+				certificatesv1.UsageDigitalSignature, certificatesv1.UsageKeyEncipherment, certificatesv1.UsageClientAuth,
+			},
+		},
 	}
-	if lifetime := c.keeper.opts.CertificateLifetime; lifetime > 0 {
+	if lifetime := c.controller.opts.CertificateLifetime; lifetime > 0 {
 		csr.Spec.ExpirationSeconds = new(int32(lifetime.Seconds()))
 	}
-	watch := follow(ctx, kube.CSRs.On(c.keeper.hub), kube.Selector{Labels: labels.FormatLabels(csr.Labels)}, c.wake)
+	selector := kube.Selector{Labels: labels.FormatLabels(csr.Labels)}
+	watch := startCache(ctx, kube.CSRs.On(c.controller.hub), selector, c.wake)
 	return &request{csr: csr, keyPEM: keyPEM, watch: watch}, nil
 }
 
@@ -113,10 +117,11 @@ func (c *credential) obtainCertificate(ctx context.Context) (_ map[string][]byte
 	case verdict != nil && verdict.Type != certificatesv1.CertificateApproved:
 		return nil, auth.Refused(name, verdict)
 	case len(csr.Status.Certificate) > 0:
-	case time.Since(r.submitted) < patience:
-		return nil, errPatient
+	case time.Since(r.submitted) < reportAfter:
+		return nil, errInProgress
 	case verdict == nil:
-		return nil, fmt.Errorf("CSR %s awaits approval: check that the add-on's manager runs on the hub, or run `kubectl certificate approve %[1]s`", name)
+		return nil, fmt.Errorf("CSR %s awaits approval: check that the add-on's manager runs on the hub, "+
+			"or run `kubectl certificate approve %[1]s`", name)
 	default:
 		return nil, fmt.Errorf("CSR %s is approved, but not signed: check that the signer %s runs on the hub", name, c.signer)
 	}
@@ -126,17 +131,19 @@ func (c *credential) obtainCertificate(ctx context.Context) (_ map[string][]byte
 		err = fmt.Errorf("it expired at %s", pair.Leaf.NotAfter.Format(time.RFC3339))
 	}
 	if err != nil {
-		return nil, fmt.Errorf("the certificate of CSR %s is unusable (%w): to ask again, run `kubectl delete csr %[1]s` on the hub", name, err)
+		return nil, fmt.Errorf("the certificate of CSR %s is unusable (%w): "+
+			"to ask again, run `kubectl delete csr %[1]s` on the hub", name, err)
 	}
 	return map[string][]byte{corev1.TLSCertKey: csr.Status.Certificate, corev1.TLSPrivateKeyKey: r.keyPEM}, nil
 }
 
-// submit returns errPatient if it succeeds.
+// submit creates the CSR. It returns errInProgress if it succeeds.
 func (c *credential) submit(ctx context.Context, r *request) error {
 	unanswered := 0
 	for _, csr := range r.watch.List() {
 		// Anyone with a join token can submit a CSR with these labels.
-		if csr.Spec.Username == c.keeper.presence.Identity.User() && csr.Spec.SignerName == c.signer && auth.Verdict(csr) == nil {
+		ours := csr.Spec.Username == c.controller.hubInfo.Identity.User() && csr.Spec.SignerName == c.signer
+		if ours && auth.Verdict(csr) == nil {
 			unanswered++
 		}
 	}
@@ -144,13 +151,13 @@ func (c *credential) submit(ctx context.Context, r *request) error {
 		return fmt.Errorf("the hub has %d unanswered CSRs of this add-on: to ask again, run `kubectl delete csr -l %s` there",
 			unanswered, labels.FormatLabels(r.csr.Labels))
 	}
-	csr, err := kube.CSRs.On(c.keeper.hub).Create(ctx, r.csr)
+	csr, err := kube.CSRs.On(c.controller.hub).Create(ctx, r.csr)
 	if err == nil {
 		r.watch.Store(csr)
 		r.submitted = time.Now()
-		c.keeper.log.Info("submitted an add-on's CSR", zap.String("addon", c.addOn), zap.String("csr", csr.Name))
+		c.controller.log.Info("submitted an add-on's CSR", zap.String("addon", c.addOn), zap.String("csr", csr.Name))
 	} else if !apierrors.IsAlreadyExists(err) {
 		return fmt.Errorf("submit CSR: %w", err)
 	}
-	return errPatient
+	return errInProgress
 }

@@ -25,18 +25,18 @@ const (
 
 // lease is the watch on the Lease that has the add-on's name.
 type lease struct {
-	followed[*coordinationv1.Lease]
+	runningCache[*coordinationv1.Lease]
 	namespace string
 }
 
-func (t *tended) dropLease() {
+func (t *addOnState) dropLease() {
 	if t.lease != nil {
 		t.lease.stop()
 		t.lease = nil
 	}
 }
 
-func (k *keeper) tendLease(ctx context.Context, t *tended, a *addOn, r *report) {
+func (ctl *controller) syncLease(ctx context.Context, t *addOnState, a *addOn, r *report) {
 	if a.Status.HealthCheck.Mode == modeCustomized {
 		t.dropLease()
 		return
@@ -54,9 +54,9 @@ func (k *keeper) tendLease(ctx context.Context, t *tended, a *addOn, r *report) 
 		return
 	}
 	if t.lease == nil {
-		t.lease = &lease{follow(ctx, kube.Leases.On(k.local).In(namespace), kube.Named(a.Name), t.wake), namespace}
+		t.lease = &lease{startCache(ctx, kube.Leases.On(ctl.local).In(namespace), kube.Named(a.Name), t.wake), namespace}
 	}
-	at := place{namespace, a.Name}
+	at := objectKey{namespace, a.Name}
 	err = t.lease.Wait(ctx)
 	found := t.lease.Get(namespace, a.Name)
 	var left time.Duration
@@ -64,14 +64,15 @@ func (k *keeper) tendLease(ctx context.Context, t *tended, a *addOn, r *report) 
 		left = time.Until(found.Spec.RenewTime.Add(leaseGrace))
 	}
 	switch {
-	case left > 0: // which a broken watch does not put in doubt
+	case left > 0: // the renewal was seen, so this holds even if the watch has broken
 		r.set(conditionAvailable, metav1.ConditionTrue, reasonUpdated, fmt.Sprintf("The add-on renews Lease %s.", at))
 		r.within(left)
 	case err != nil:
-		unknown(fmt.Errorf("read Lease %s: %w", at, lacking(err, namespace)))
+		unknown(fmt.Errorf("read Lease %s: %w", at, withRBACHint(err, namespace)))
 	case found == nil:
 		r.set(conditionAvailable, metav1.ConditionUnknown, reasonNotFound, fmt.Sprintf("The cluster has no Lease %s.", at))
 	default:
-		r.set(conditionAvailable, metav1.ConditionFalse, reasonStopped, fmt.Sprintf("The add-on has not renewed Lease %s for 5 minutes.", at))
+		r.set(conditionAvailable, metav1.ConditionFalse, reasonStopped,
+			fmt.Sprintf("The add-on has not renewed Lease %s for 5 minutes.", at))
 	}
 }

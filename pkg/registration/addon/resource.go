@@ -39,9 +39,9 @@ type addOn struct {
 		InstallNamespace string `json:"installNamespace"` // v1alpha1
 	} `json:"spec"`
 	Status struct {
-		Conditions    []metav1.Condition `json:"conditions"`
-		Namespace     string             `json:"namespace"`
-		Registrations []entry            `json:"registrations"`
+		Conditions    []metav1.Condition  `json:"conditions"`
+		Namespace     string              `json:"namespace"`
+		Registrations []registrationEntry `json:"registrations"`
 		HealthCheck   struct {
 			Mode string `json:"mode"`
 		} `json:"healthCheck"`
@@ -49,8 +49,8 @@ type addOn struct {
 	} `json:"status"`
 }
 
-// entry is one registration. Only v1beta1 has a Type, and what follows it.
-type entry struct {
+// registrationEntry is one item of status.registrations. Type and the fields after it exist only in v1beta1.
+type registrationEntry struct {
 	SignerName string  `json:"signerName"`
 	Subject    subject `json:"subject"`
 
@@ -74,13 +74,13 @@ type subject struct {
 	OldUnits []string `json:"organizationUnit,omitempty"` // v1alpha1
 }
 
-// place is where a Secret is.
-type place struct{ namespace, name string }
+// objectKey is the namespace and name of a Secret or a Lease.
+type objectKey struct{ namespace, name string }
 
-func (p place) String() string { return p.namespace + "/" + p.name }
+func (p objectKey) String() string { return p.namespace + "/" + p.name }
 
-// wish is the credential that one registration asks for, with the defaults filled in.
-type wish struct {
+// desiredCredential is the credential that one registration asks for, with the defaults filled in.
+type desiredCredential struct {
 	addOn string
 	// driver is empty for a custom signer, whose Secret has no kubeconfig.
 	driver string
@@ -97,75 +97,78 @@ func (a *addOn) installNamespace() (string, error) {
 	return namespace, nil
 }
 
-// wishes returns what the add-on asks for. Of two registrations for one Secret, the first counts.
-func (a *addOn) wishes(agent auth.Identity) (map[place]wish, error) {
+// desiredCredentials returns what the add-on asks for. If two registrations name one Secret, the first counts.
+func (a *addOn) desiredCredentials(agent auth.Identity) (map[objectKey]desiredCredential, error) {
 	if count := len(a.Status.Registrations); count > maxRegistrations {
 		return nil, fmt.Errorf("the add-on has %d registrations, and the agent serves at most %d", count, maxRegistrations)
 	}
-	wishes := map[place]wish{}
+	desired := map[objectKey]desiredCredential{}
 	for _, e := range slices.Backward(a.Status.Registrations) {
-		w := a.wish(e, agent.Cluster)
-		if w.signer == "" {
+		d := a.desiredCredential(e, agent.Cluster)
+		if d.signer == "" {
 			continue // the hub has yet to fill it in
 		}
 		namespace, err := a.installNamespace()
-		if err = cmp.Or(err, w.check(agent)); err != nil {
+		if err = cmp.Or(err, d.check(agent)); err != nil {
 			return nil, err
 		}
-		wishes[place{namespace, w.secretName()}] = w
+		desired[objectKey{namespace, d.secretName()}] = d
 	}
-	return wishes, nil
+	return desired, nil
 }
 
-func (a *addOn) wish(e entry, cluster string) wish {
-	w := wish{addOn: a.Name, signer: e.SignerName, subject: e.Subject}
+func (a *addOn) desiredCredential(e registrationEntry, cluster string) desiredCredential {
+	d := desiredCredential{addOn: a.Name, signer: e.SignerName, subject: e.Subject}
 	switch {
 	case e.Type == typeKubeClient:
-		w.driver, w.signer, w.subject = cmp.Or(e.KubeClient.Driver, driverCSR), certificatesv1.KubeAPIServerClientSignerName, e.KubeClient.Subject
+		d.driver = cmp.Or(e.KubeClient.Driver, driverCSR)
+		d.signer, d.subject = certificatesv1.KubeAPIServerClientSignerName, e.KubeClient.Subject
 	case e.Type == typeCustomSigner:
-		w.signer, w.subject = e.CustomSigner.SignerName, e.CustomSigner.Subject
+		d.signer, d.subject = e.CustomSigner.SignerName, e.CustomSigner.Subject
 	case e.SignerName == certificatesv1.KubeAPIServerClientSignerName:
-		w.driver = cmp.Or(a.Status.KubeClientDriver, driverCSR)
+		d.driver = cmp.Or(a.Status.KubeClientDriver, driverCSR)
 	}
-	w.Units, w.OldUnits = slices.Concat(w.Units, w.OldUnits), nil
+	d.Units, d.OldUnits = slices.Concat(d.Units, d.OldUnits), nil
 
 	own := auth.Identity{Cluster: cluster}.AddOnGroup(a.Name)
-	w.User = cmp.Or(w.User, own+":agent:"+a.Name)
+	d.User = cmp.Or(d.User, own+":agent:"+a.Name)
 	switch {
-	case w.driver == driverToken:
-		w.subject = subject{User: w.accountUser(cluster)}
-	case w.driver != "" && len(w.Groups) == 0:
-		w.Groups = []string{own}
+	case d.driver == driverToken:
+		d.subject = subject{User: d.accountUser(cluster)}
+	case d.driver != "" && len(d.Groups) == 0:
+		d.Groups = []string{own}
 	}
-	return w
+	return d
 }
 
-// check refuses a wish that would give an add-on the agent's Secret or its identity.
-func (w wish) check(agent auth.Identity) error {
-	switch name := w.secretName(); {
+// check refuses a credential that would give an add-on the agent's Secret or its identity.
+func (d desiredCredential) check(agent auth.Identity) error {
+	switch name := d.secretName(); {
 	case name == ocm.BootstrapSecret:
 		return fmt.Errorf("the Secret name %s is the agent's own: give the add-on another name", name)
 	case len(validation.IsDNS1123Subdomain(name)) > 0:
 		return fmt.Errorf("%.300q cannot be a Secret's name: give the add-on or its signer another name", name)
-	case strings.HasPrefix(w.User, agent.Group()+":"), slices.Contains(w.Groups, agent.Group()), slices.Contains(w.Groups, auth.AgentsGroup):
-		return fmt.Errorf("the subject of Secret %s has the user or a group of the cluster's agent: give the add-on a subject of its own", name)
+	case strings.HasPrefix(d.User, agent.Group()+":"),
+		slices.Contains(d.Groups, agent.Group()), slices.Contains(d.Groups, auth.AgentsGroup):
+		return fmt.Errorf("the subject of Secret %s has the user or a group of the cluster's agent: "+
+			"give the add-on a subject of its own", name)
 	}
 	return nil
 }
 
-func (w wish) secretName() string {
-	if w.driver != "" {
-		return w.addOn + "-hub-kubeconfig"
+func (d desiredCredential) secretName() string {
+	if d.driver != "" {
+		return d.addOn + "-hub-kubeconfig"
 	}
-	return w.addOn + "-" + strings.ReplaceAll(w.signer, "/", "-") + "-client-cert"
+	return d.addOn + "-" + strings.ReplaceAll(d.signer, "/", "-") + "-client-cert"
 }
 
 // account is the ServiceAccount, in the cluster's namespace on the hub, of the token driver.
-func (w wish) account() string { return w.addOn + "-agent" }
+func (d desiredCredential) account() string { return d.addOn + "-agent" }
 
-func (w wish) accountUser(cluster string) string {
-	return "system:serviceaccount:" + cluster + ":" + w.account()
+func (d desiredCredential) accountUser(cluster string) string {
+	return "system:serviceaccount:" + cluster + ":" + d.account()
 }
 
 // dnsName is in every certificate that is requested for the add-on.
-func (w wish) dnsName() string { return w.addOn + "." + group }
+func (d desiredCredential) dnsName() string { return d.addOn + "." + group }

@@ -18,12 +18,14 @@ import (
 	"github.com/spokelet/spokelet/pkg/apis/ocm"
 )
 
-// outcome is a condition that says how the credentials of one kind stand.
-type outcome struct{ condition, good, bad string }
+// conditionKind is the type and the two reasons of the condition that reports on one kind of credential.
+type conditionKind struct{ condition, good, bad string }
 
 var (
-	certificates = outcome{ocm.ConditionCertificateRotated, "ClientCertificateUpdated", "ClientCertificateUpdateFailed"}
-	tokens       = outcome{"TokenRefreshed", "AddonTokenRefreshed", "TokenCreationFailed"}
+	certificates = conditionKind{
+		ocm.ConditionCertificateRotated, "ClientCertificateUpdated", "ClientCertificateUpdateFailed",
+	}
+	tokens = conditionKind{"TokenRefreshed", "AddonTokenRefreshed", "TokenCreationFailed"}
 )
 
 // report gathers what one pass over an add-on finds.
@@ -37,36 +39,39 @@ func newReport(a *addOn) *report { return &report{conditions: slices.Clone(a.Sta
 
 func (r *report) set(kind string, status metav1.ConditionStatus, reason, message string) {
 	// The schema limits a message's length, and an error may quote the hub's text.
-	meta.SetStatusCondition(&r.conditions, metav1.Condition{Type: kind, Status: status, Reason: reason, Message: fmt.Sprintf("%.4000s", message)})
+	meta.SetStatusCondition(&r.conditions, metav1.Condition{
+		Type: kind, Status: status, Reason: reason, Message: fmt.Sprintf("%.4000s", message),
+	})
 }
 
 func (r *report) fail(err error) { r.errs = append(r.errs, err) }
 
-// within asks for another pass by then.
+// within asks for the add-on to be reconciled again after at most this delay.
 func (r *report) within(delay time.Duration) {
 	if delay = min(max(delay, time.Millisecond), clockCheck); r.again == 0 || delay < r.again {
 		r.again = delay
 	}
 }
 
-// tendCredentials goes on with the credentials that it has, even if the
-// add-on's present registrations meet with a refusal.
-func (k *keeper) tendCredentials(ctx context.Context, t *tended, a *addOn, r *report, refusal error) {
-	places := slices.SortedFunc(maps.Keys(t.credentials), func(p, q place) int { return strings.Compare(p.String(), q.String()) })
-	for _, kind := range []outcome{certificates, tokens} {
+// syncCredentials renews the add-on's credentials and sets their conditions. If its present registrations
+// are invalid, that is reported, and the credentials from before are still renewed.
+func (ctl *controller) syncCredentials(ctx context.Context, t *addOnState, a *addOn, r *report, invalid error) {
+	byName := func(p, q objectKey) int { return strings.Compare(p.String(), q.String()) }
+	keys := slices.SortedFunc(maps.Keys(t.credentials), byName)
+	for _, kind := range []conditionKind{certificates, tokens} {
 		var good []string
 		var errs []error
-		if kind == certificates && refusal != nil {
-			errs = append(errs, refusal)
+		if kind == certificates && invalid != nil {
+			errs = append(errs, invalid)
 		}
 		waiting := false
-		for _, at := range places {
+		for _, at := range keys {
 			c := t.credentials[at]
 			if (c.driver == driverToken) != (kind == tokens) {
 				continue
 			}
-			switch current, err := c.tend(ctx, a); {
-			case errors.Is(err, errPatient):
+			switch current, err := c.sync(ctx, a); {
+			case errors.Is(err, errInProgress):
 				waiting = true
 				r.within(time.Second)
 			case err != nil:
@@ -89,50 +94,50 @@ func (k *keeper) tendCredentials(ctx context.Context, t *tended, a *addOn, r *re
 	}
 }
 
-// declarations tell the hub each registration's driver, and a token's user.
-// An add-on's manager waits for these before it grants any rights.
-func (a *addOn) declarations(cluster string) (ops []kube.Operation) {
+// driverPatch returns the patch that tells the hub each registration's driver, and a token's
+// user. An add-on's manager waits for these before it grants any rights.
+func (a *addOn) driverPatch(cluster string) (ops []kube.Operation) {
 	add := func(path string, value any) { ops = append(ops, kube.Operation{Op: "add", Path: path, Value: value}) }
 	for i, e := range a.Status.Registrations {
-		w, path := a.wish(e, cluster), fmt.Sprint("/status/registrations/", i)
+		d, path := a.desiredCredential(e, cluster), fmt.Sprint("/status/registrations/", i)
 		switch {
 		case e.Type == typeKubeClient:
-			want := kubeClient{Driver: w.driver, Subject: e.KubeClient.Subject}
-			if w.driver == driverToken {
-				want.Subject = w.subject
+			want := kubeClient{Driver: d.driver, Subject: e.KubeClient.Subject}
+			if d.driver == driverToken {
+				want.Subject = d.subject
 			}
 			if !reflect.DeepEqual(want, e.KubeClient) {
 				add(path+"/kubeClient", want)
 			}
-		case w.driver == driverCSR && a.Status.KubeClientDriver == "":
-			add("/status/kubeClientDriver", w.driver)
-		case w.driver == driverToken && !reflect.DeepEqual(w.subject, e.Subject):
-			add(path+"/subject", w.subject)
+		case d.driver == driverCSR && a.Status.KubeClientDriver == "":
+			add("/status/kubeClientDriver", d.driver)
+		case d.driver == driverToken && !reflect.DeepEqual(d.subject, e.Subject):
+			add(path+"/subject", d.subject)
 		}
 	}
 	return ops
 }
 
 // publish writes to the add-on's status what has changed.
-func (k *keeper) publish(ctx context.Context, t *tended, a *addOn, r *report) error {
+func (ctl *controller) publish(ctx context.Context, t *addOnState, a *addOn, r *report) error {
 	var ops []kube.Operation
-	if !t.driverless && len(a.Status.Registrations) <= maxRegistrations {
-		ops = a.declarations(k.cluster())
+	if !t.noDriverField && len(a.Status.Registrations) <= maxRegistrations {
+		ops = a.driverPatch(ctl.cluster())
 	}
 	changed := !slices.Equal(r.conditions, a.Status.Conditions)
 	if len(ops) == 0 && !changed {
 		return nil
 	}
-	if !t.statusPace.Allow() {
+	if !t.statusLimiter.Allow() {
 		r.within(statusPeriod)
 		return nil
 	}
 	var err error
 	if len(ops) > 0 {
-		if a, err = k.patch(ctx, a, types.JSONPatchType, append(kube.AtVersion(a.ResourceVersion), ops...)); err != nil {
+		if a, err = ctl.patch(ctx, a, types.JSONPatchType, append(kube.AtVersion(a.ResourceVersion), ops...)); err != nil {
 			return err
 		}
-		t.driverless = len(a.declarations(k.cluster())) > 0
+		t.noDriverField = len(a.driverPatch(ctl.cluster())) > 0
 	}
 	if changed {
 		var patch struct {
@@ -143,15 +148,15 @@ func (k *keeper) publish(ctx context.Context, t *tended, a *addOn, r *report) er
 		}
 		patch.Metadata = kube.Meta{Namespace: a.Namespace, Name: a.Name, ResourceVersion: a.ResourceVersion}
 		patch.Status.Conditions = r.conditions
-		_, err = k.patch(ctx, a, types.MergePatchType, patch)
+		_, err = ctl.patch(ctx, a, types.MergePatchType, patch)
 	}
 	return err
 }
 
-func (k *keeper) patch(ctx context.Context, a *addOn, kind types.PatchType, patch any) (*addOn, error) {
-	next, err := k.api.Patch(ctx, a.Name, kind, patch, "status")
+func (ctl *controller) patch(ctx context.Context, a *addOn, kind types.PatchType, patch any) (*addOn, error) {
+	next, err := ctl.api.Patch(ctx, a.Name, kind, patch, "status")
 	if err != nil {
 		return nil, fmt.Errorf("write the add-on's status: %w", err)
 	}
-	return k.addOns.Store(next), nil
+	return ctl.addOns.Store(next), nil
 }

@@ -15,18 +15,20 @@ import (
 	"github.com/spokelet/spokelet/pkg/auth"
 )
 
-// showCertificate tells a hub that has never admitted the agent that its request was approved. Kubernetes
-// deletes an approved CSR after an hour, so if the hub's controller is down for longer, the certificate is the
-// only evidence left. The agent repeats this, because Kubernetes deletes an unanswered CSR too, after a day.
+// showCertificate submits a CSR that carries the agent's certificate, to prove to a hub that has never
+// authorized the agent that its CSR was approved. Kubernetes deletes an approved CSR after an hour, so if
+// the hub's controller is down for longer, the certificate is the only evidence left. The agent repeats
+// this, because Kubernetes deletes an unanswered CSR too, after a day.
 func (a *Agent) showCertificate(ctx context.Context, current *credential) error {
 	// A hub that is only busy needs no further requests.
 	wait := a.opts.FailoverAfter
-	if a.link.trouble(wait) != forbidden || time.Since(a.link.since) < wait || time.Since(a.shown) < wait {
+	if a.conn.lastingProblem(wait) != forbidden || time.Since(a.conn.since) < wait ||
+		time.Since(a.certificateShownAt) < wait {
 		return nil
 	}
-	a.shown = time.Now()
-	// The key stays in the pending Secret until the hub has admitted the agent once. After that,
-	// a refusal means that the cluster was deleted or replaced.
+	a.certificateShownAt = time.Now()
+	// The key stays in the pending Secret until the hub has authorized the agent once. After
+	// that, a refusal means that the cluster was deleted or replaced.
 	pending, err := a.secrets.Get(ctx, v1alpha1.PendingSecret)
 	if apierrors.IsNotFound(err) || err == nil && !bytes.Equal(pending.Data[corev1.TLSPrivateKeyKey], current.keyPEM) {
 		return nil
@@ -40,7 +42,7 @@ func (a *Agent) showCertificate(ctx context.Context, current *credential) error 
 	csr.Spec.ExpirationSeconds = new(int32(minLifetime.Seconds())) // the agent keeps the certificate that it has
 	ctx, cancel := context.WithTimeout(ctx, submitTimeout)
 	defer cancel()
-	switch _, err := kube.CSRs.On(a.link.client).Create(ctx, csr); {
+	switch _, err := kube.CSRs.On(a.conn.client).Create(ctx, csr); {
 	case err == nil:
 		a.log.Info("showed the certificate to a hub that has not admitted it", zap.String("csr", csr.Name))
 	case !apierrors.IsAlreadyExists(err) && !apierrors.IsForbidden(err): // a stock hub forbids it

@@ -10,17 +10,17 @@ import (
 	"github.com/spokelet/spokelet/pkg/auth"
 )
 
-// Borrowed lets spokectl speak to a hub as a cluster's agent does.
-type Borrowed struct {
+// AgentCredential lets spokectl make requests to a hub as a cluster's agent.
+type AgentCredential struct {
 	auth.Identity
 	Expires time.Time
 	// Hub reaches the hub with the agent's certificate.
 	Hub *kube.Client
 }
 
-// Borrow reads an agent's hub Secret. Of its kubeconfig only the way to the hub
-// is used, so the Secret can neither run a program nor name a local file.
-func Borrow(secret *corev1.Secret) (*Borrowed, error) {
+// ReadAgentCredential reads an agent's hub Secret. It uses only the hub's address from the
+// kubeconfig, so a Secret cannot make the caller run a program or read a local file.
+func ReadAgentCredential(secret *corev1.Secret) (*AgentCredential, error) {
 	c, err := parseCredential(secret)
 	if err != nil {
 		return nil, err
@@ -32,7 +32,7 @@ func Borrow(secret *corev1.Secret) (*Borrowed, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Borrowed{Identity: c.Identity, Expires: c.certificate.Leaf.NotAfter, Hub: hub}, nil
+	return &AgentCredential{Identity: c.Identity, Expires: c.certificate.Leaf.NotAfter, Hub: hub}, nil
 }
 
 // ServerOf returns the address that a hub or bootstrap Secret leads to.

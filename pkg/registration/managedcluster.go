@@ -16,12 +16,13 @@ import (
 	"github.com/spokelet/spokelet/pkg/apis/ocm"
 )
 
-// announce sees to it that the hub has a ManagedCluster to accept, and returns that.
-func (a *Agent) announce(ctx context.Context, hub *kube.Client) (*clusterv1.ManagedCluster, error) {
+// ensureManagedCluster creates the ManagedCluster if the hub lacks it, so that there is something to accept.
+func (a *Agent) ensureManagedCluster(ctx context.Context, hub *kube.Client) (*clusterv1.ManagedCluster, error) {
 	clusters, name := kube.ManagedClusters.On(hub), a.opts.ClusterName
 	cluster := &clusterv1.ManagedCluster{ObjectMeta: metav1.ObjectMeta{Name: name}}
 	for _, address := range a.clusterURLs(ctx) {
-		cluster.Spec.ManagedClusterClientConfigs = append(cluster.Spec.ManagedClusterClientConfigs, clusterv1.ClientConfig{URL: address})
+		cluster.Spec.ManagedClusterClientConfigs = append(cluster.Spec.ManagedClusterClientConfigs,
+			clusterv1.ClientConfig{URL: address})
 	}
 	cluster, err := clusters.Create(ctx, cluster)
 	if apierrors.IsAlreadyExists(err) {
@@ -31,18 +32,19 @@ func (a *Agent) announce(ctx context.Context, hub *kube.Client) (*clusterv1.Mana
 		return nil, fmt.Errorf("create ManagedCluster %s: %w", name, err)
 	}
 	if cluster.DeletionTimestamp != nil {
-		return nil, fmt.Errorf("ManagedCluster %s is still being deleted: the join goes on once the hub has removed its finalizers %q", name, cluster.Finalizers)
+		return nil, fmt.Errorf("ManagedCluster %s is still being deleted: "+
+			"the join goes on once the hub has removed its finalizers %q", name, cluster.Finalizers)
 	}
 	return cluster, nil
 }
 
-// clusterURLs is only for show, so a cluster that cannot tell its address has none.
+// clusterURLs returns the addresses to show on the hub. Nothing depends on them, so finding none is no error.
 func (a *Agent) clusterURLs(ctx context.Context) []string {
 	if len(a.opts.ClusterURLs) > 0 {
 		return a.opts.ClusterURLs
 	}
 	address := a.local.Host()
-	// A pod's own way to the API server means nothing elsewhere.
+	// The Service address by which a pod reaches the API server is useless outside the cluster.
 	if address == "https://"+net.JoinHostPort(os.Getenv("KUBERNETES_SERVICE_HOST"), os.Getenv("KUBERNETES_SERVICE_PORT")) {
 		address = a.publishedURL(ctx)
 	}
@@ -52,7 +54,7 @@ func (a *Agent) clusterURLs(ctx context.Context) []string {
 	return []string{address}
 }
 
-// publishedURL returns the address that kubeadm and its like leave in kube-public, or "".
+// publishedURL returns the address that installers such as kubeadm publish in kube-public, or "".
 func (a *Agent) publishedURL(ctx context.Context) string {
 	info, err := kube.ConfigMaps.On(a.local).In(metav1.NamespacePublic).Get(ctx, "cluster-info")
 	if err != nil {
@@ -66,7 +68,7 @@ func (a *Agent) publishedURL(ctx context.Context) string {
 	return ""
 }
 
-// isClusterURL is what a stock hub admits, less any address with a password in it.
+// isClusterURL reports whether a stock hub would allow the address, and the address has no password in it.
 func isClusterURL(address string) bool {
 	u, err := url.Parse(address)
 	return err == nil && u.Scheme == "https" && u.Host != "" && u.User == nil

@@ -1,4 +1,4 @@
-package departure
+package detachcontroller
 
 import (
 	"time"
@@ -15,19 +15,19 @@ import (
 	"github.com/spokelet/spokelet/pkg/apis/v1alpha1"
 )
 
-// purgeWindow allows for the clock of whoever asked for the purge.
+// purgeWindow is how close the time in the purge annotation must be to the deletion. It allows for clock skew.
 const purgeWindow = time.Minute
 
-// step is the next thing to do with a departing cluster's work.
+// step is the next thing to do with a work of a cluster that is being detached.
 type step int
 
 const (
-	// orphan makes the work's deletion leave its objects.
+	// orphan sets the work's policy to Orphan, so that deleting the work leaves its objects.
 	orphan step = iota
-	// confirm waits for a stock agent to apply that. Until it has, it would delete them.
+	// confirm waits until the agent is sure to respect that policy.
 	confirm
 	remove
-	// finish waits for the agent to let go of the deleted work.
+	// finish waits for the agent to remove its finalizer from the deleted work.
 	finish
 )
 
@@ -42,7 +42,7 @@ func next(work *worksummary.Work, cluster *clusterv1.ManagedCluster) step {
 	switch {
 	case work.DeletionTimestamp != nil:
 		return finish
-	case purges(cluster) && listening(cluster):
+	case purges(cluster) && agentReachable(cluster):
 		return remove
 	case option == nil || option.PropagationPolicy != workv1.DeletePropagationPolicyTypeOrphan:
 		return orphan
@@ -71,8 +71,8 @@ func orphaned(work *worksummary.Work, cluster *clusterv1.ManagedCluster) bool {
 	return stockagent.ConfirmedOrphan(work)
 }
 
-// listening reports whether it is worth waiting for the cluster's agent.
-func listening(cluster *clusterv1.ManagedCluster) bool {
+// agentReachable reports whether it is worth waiting for the cluster's agent.
+func agentReachable(cluster *clusterv1.ManagedCluster) bool {
 	conditions := cluster.Status.Conditions
 	return cluster.Spec.HubAcceptsClient && !managedcluster.HasUnjoined(cluster) &&
 		meta.IsStatusConditionTrue(conditions, clusterv1.ManagedClusterConditionHubAccepted) &&

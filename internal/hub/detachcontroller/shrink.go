@@ -1,4 +1,4 @@
-package departure
+package detachcontroller
 
 import (
 	"context"
@@ -18,12 +18,15 @@ import (
 // A list of one empty entry is how Kubernetes is asked to clear managedFields.
 const clearManagedFieldsPatch = `{"metadata": {"managedFields": [{}]}}`
 
-// withRoom calls write, and shrinks the work if an agent has made it too large
-// for that. The agent must have lost its rights, or it could fill the work again.
-func withRoom(ctx context.Context, client *kube.Client, work *worksummary.Work, write func(*worksummary.Work) error) error {
+// writeOrShrink calls write. If an agent has made the work too large to be written, it shrinks the work and
+// tries again. The agent must have lost its rights, or it could fill the work again.
+func writeOrShrink(
+	ctx context.Context, client *kube.Client, work *worksummary.Work, write func(*worksummary.Work) error,
+) error {
 	err := write(work)
-	// Older stock agents delete an object that its work's status stops listing, and a watch outlives
-	// their rights. So that list goes only if it is what fills the work, which no stock agent's does.
+	// Older stock agents delete an object that the work's status stops listing, and their watch
+	// keeps running after they lose their rights. So the list of objects is dropped only if nothing
+	// else is enough. A stock agent never writes a list that large.
 	for _, keepList := range []bool{true, false} {
 		if !tooLarge(err) {
 			break
@@ -33,11 +36,13 @@ func withRoom(ctx context.Context, client *kube.Client, work *worksummary.Work, 
 			err = write(shrunk)
 		}
 	}
-	return gone(err)
+	return ignoreNotFound(err)
 }
 
 // shrink drops what an agent can write in a work, except for the list of its objects if keepList is set.
-func shrink(ctx context.Context, client *kube.Client, work *worksummary.Work, keepList bool) (*worksummary.Work, error) {
+func shrink(
+	ctx context.Context, client *kube.Client, work *worksummary.Work, keepList bool,
+) (*worksummary.Work, error) {
 	// With this condition, the work is never taken for one that is safe to delete because no agent took it up.
 	status := workv1.ManifestWorkStatus{Conditions: []metav1.Condition{{
 		Type: workv1.WorkApplied, Status: metav1.ConditionUnknown, LastTransitionTime: metav1.Now(),
