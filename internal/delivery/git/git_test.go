@@ -38,14 +38,26 @@ func TestValidateNamesAsGitDoes(t *testing.T) {
 	}
 }
 
-func TestTheHubLinksOnlyGitsFraming(t *testing.T) {
-	out, err := exec.Command("go", "list", "-deps", ".", "./webhook").Output()
+// The hub needs go-git's protocol code. It must not link the rest, which reads ~/.ssh, asks an SSH agent or runs git.
+func TestTheHubImportsOnlyGoGitsProtocol(t *testing.T) {
+	out, err := exec.Command("go", "list", "-deps", "-f", `{{if and .Module .Module.Main}}{{join .Imports " "}}{{end}}`,
+		".", "./webhook").Output()
 	require.NoError(t, err)
-	var linked []string
+	var imported []string
 	for _, path := range strings.Fields(string(out)) {
-		if rest, ok := strings.CutPrefix(path, "github.com/go-git/"); ok {
-			linked = append(linked, rest)
+		if rest, ok := strings.CutPrefix(path, "github.com/go-git/go-git/"); ok {
+			imported = append(imported, rest)
 		}
 	}
-	assert.ElementsMatch(t, []string{"go-git/v5/utils/trace", "go-git/v5/plumbing/format/pktline", "go-git/v5/plumbing/protocol/packp/sideband"}, linked)
+	assert.ElementsMatch(t, []string{
+		"v6/plumbing", "v6/plumbing/format/pktline",
+		"v6/plumbing/protocol", "v6/plumbing/protocol/capability", "v6/plumbing/protocol/packp",
+		"v6/plumbing/transport", "v6/plumbing/transport/http", "v6/storage", "v6/storage/memory",
+	}, imported)
+
+	out, err = exec.Command("go", "list", "-deps", ".", "./webhook").Output()
+	require.NoError(t, err)
+	for _, banned := range []string{"go-git/v5", "transport/ssh", "transport/file", "ssh_config", "crypto/ssh/agent"} {
+		assert.NotContains(t, string(out), banned)
+	}
 }

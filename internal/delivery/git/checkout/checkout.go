@@ -1,4 +1,6 @@
-// Package checkout carries out git.Checkout. Only spokelet-task links it.
+// Package checkout implements the task git.Checkout, and only spokelet-task links
+// it. It does not trust the repository: it checks every limit before it writes the
+// first file, and it never writes outside the folder that it was given.
 package checkout
 
 import (
@@ -6,22 +8,20 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"maps"
 	"os"
 	"slices"
-	"strings"
 
 	"github.com/spokelet/spokelet/internal/delivery/git"
-	"github.com/spokelet/spokelet/internal/delivery/git/internal/wire"
+	"github.com/spokelet/spokelet/internal/delivery/git/internal/gitclient"
 )
 
 type limits struct {
-	// pack bounds the download, and unpacked the sum of its objects.
+	// pack limits the size of the download, and unpacked the total size of its objects.
 	pack, unpacked int64
 	objects        uint32
-	// file bounds one object, and bytes all that is written.
+	// file limits the size of one object, and bytes the total size of the files that are written.
 	file, bytes int64
-	// entries counts files, links and folders.
+	// entries limits the number of files, symbolic links and folders, and depth how deeply folders nest.
 	entries, depth int
 }
 
@@ -36,7 +36,7 @@ func Run(ctx context.Context, req git.Request) (git.Result, error) {
 }
 
 func (l limits) run(ctx context.Context, req git.Request) (none git.Result, err error) {
-	if !wire.IsShortID(req.Commit) {
+	if !gitclient.IsID(req.Commit) {
 		return none, fmt.Errorf("%.80q is not a commit id", req.Commit)
 	}
 	if present, err := os.ReadDir(req.Dir); err != nil {
@@ -44,24 +44,27 @@ func (l limits) run(ctx context.Context, req git.Request) (none git.Result, err 
 	} else if len(present) > 0 {
 		return none, fmt.Errorf("the folder %s is not empty", req.Dir)
 	}
-	// The pack is kept out of memory, in a file with no name, which no crash leaves behind.
-	spool, err := os.CreateTemp(req.Dir, "pack")
+	// The pack goes to a file to keep it out of memory. The file is unlinked at once, so that a crash leaves nothing.
+	file, err := os.CreateTemp(req.Dir, "pack")
 	if err != nil {
 		return none, err
 	}
-	defer spool.Close()
-	if err := os.Remove(spool.Name()); err != nil {
+	defer file.Close()
+	if err := os.Remove(file.Name()); err != nil {
 		return none, err
 	}
-	refused, err := l.download(ctx, req, true, spool)
+	refused, err := l.download(ctx, req, gitclient.IsFullID(req.Commit), file)
 	if refused {
-		// Git itself serves any commit in version 2. Other servers may serve only what a ref points at.
-		_, err = l.download(ctx, req, false, spool)
+		// Git itself serves any commit in protocol version 2, but other servers may serve only what a ref points at.
+		_, err = l.download(ctx, req, false, file)
 	}
 	if err != nil {
 		return none, err
 	}
-	objects, err := openPack(spool)
+	if err := l.checkPack(io.NewSectionReader(file, 0, l.pack)); err != nil {
+		return none, err
+	}
+	objects, err := openPack(file)
 	if err != nil {
 		return none, err
 	}
@@ -74,49 +77,41 @@ func (l limits) run(ctx context.Context, req git.Request) (none git.Result, err 
 	return result, err
 }
 
-// download writes a pack to spool. With byID, it may ask for a commit at which no
-// ref points. If the server refuses what is asked for, nothing has been written.
-func (l limits) download(ctx context.Context, req git.Request, byID bool, spool io.Writer) (refused bool, err error) {
-	err = wire.Talk(ctx, req.Remote.URL, req.Remote.Credentials, req.Remote.CA, func(c *wire.Conn) error {
-		wants, shallow, err := choose(c, req.Commit, byID && wire.IsID(req.Commit))
-		if err != nil {
-			return err
+// download writes a pack with the requested commit to pack. If byID is set, it may
+// ask for a commit that no ref points at. refused reports that the server rejected
+// the request before it sent any of the pack.
+func (l limits) download(ctx context.Context, req git.Request, byID bool, pack io.Writer) (refused bool, err error) {
+	repo := gitclient.Repository{URL: req.Remote.URL, Credentials: req.Remote.Credentials, CA: req.Remote.CA}
+	err = gitclient.WithSession(ctx, repo, func(session *gitclient.Session) error {
+		fetch := gitclient.FetchRequest{IDs: []string{req.Commit}, Shallow: true, MaxBytes: l.pack}
+		if !byID || !session.ServesAnyCommit() {
+			refs, err := session.Refs(ctx, "HEAD", "refs/heads/", "refs/tags/")
+			if err != nil {
+				return err
+			}
+			if len(refs) == 0 {
+				return noCommit(req.Commit)
+			}
+			fetch.IDs, fetch.Shallow = refsToFetch(refs, req.Commit)
 		}
-		stream, err := c.Fetch(wants, shallow, l.pack)
-		if _, refused = errors.AsType[wire.Refusal](err); err != nil {
-			return err
-		}
-		return l.receive(stream, spool)
+		err := session.Fetch(ctx, fetch, pack)
+		_, refused = errors.AsType[gitclient.ServerError](err)
+		return err
 	})
 	return refused, err
 }
 
-// choose asks for the commit alone where it can, and else for all history.
-func choose(c *wire.Conn, commit string, byID bool) (wants []string, shallow bool, err error) {
-	if c.Version2() && byID {
-		return []string{commit}, true, nil
-	}
-	tips := map[string]bool{}
-	var last, tip string
-	err = c.Refs([]string{"HEAD", "refs/heads/", "refs/tags/"}, func(name, id string) {
-		if !strings.HasSuffix(name, wire.Peeled) {
-			tips[id], last = true, id
+// refsToFetch picks a ref that points at the commit, whose history is then not
+// needed. If there is none, the commit may be anywhere in the history of any ref.
+func refsToFetch(refs map[string]gitclient.Ref, commit string) (ids []string, shallow bool) {
+	for _, ref := range refs {
+		if ref.ID == commit || ref.Commit == commit {
+			return []string{ref.ID}, true
 		}
-		if id == commit {
-			tip = last
-		}
-	})
-	switch {
-	case err != nil:
-		return nil, false, err
-	case tip != "":
-		return []string{tip}, true, nil
-	case c.ServesAnyCommit() && byID:
-		return []string{commit}, true, nil
-	case len(tips) == 0:
-		return nil, false, noCommit(commit)
+		ids = append(ids, ref.ID)
 	}
-	return slices.Sorted(maps.Keys(tips)), false, nil
+	slices.Sort(ids)
+	return slices.Compact(ids), false
 }
 
 func noCommit(id string) error {

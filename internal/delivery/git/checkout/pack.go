@@ -14,58 +14,63 @@ import (
 	"github.com/go-git/go-git/v5/plumbing/object"
 )
 
-// receive copies a pack to spool. It judges each object's size as it arrives,
-// before anything is unpacked into memory.
-func (l limits) receive(stream io.Reader, spool io.Writer) error {
-	scanner := packfile.NewScanner(io.TeeReader(stream, spool))
+// checkPack checks the number and the sizes of a pack's objects, without holding
+// any of them in memory. This package reads packs with go-git v5, because the
+// scanner of v6 unpacks a delta into memory before it reveals its size.
+func (l limits) checkPack(pack io.Reader) error {
+	scanner := packfile.NewScanner(pack)
 	_, count, err := scanner.Header()
 	if err != nil {
-		return broken(err)
+		return damaged(err)
 	}
 	if count > l.objects {
-		return fmt.Errorf("the download has %d objects, past the limit of %d: use a smaller repository, and name a branch, a tag or a full commit id", count, l.objects)
+		return fmt.Errorf("the download has %d objects, past the limit of %d: "+
+			"use a smaller repository, and name a branch, a tag or a full commit id", count, l.objects)
 	}
 	var total int64
 	for range count {
 		header, err := scanner.NextObjectHeader()
 		if err != nil {
-			return broken(err)
+			return damaged(err)
 		}
 		size := uint64(header.Length)
 		if size <= uint64(l.file) {
-			var start head
+			var start objectStart
 			if _, _, err := scanner.NextObject(&start); err != nil {
-				return broken(err)
+				return damaged(err)
 			}
 			if header.Type.IsDelta() {
-				size = max(size, start.deltaResult())
+				size = max(size, start.deltaResultSize())
 			}
 		}
 		if size > uint64(l.file) {
-			return fmt.Errorf("the repository has a file larger than the limit of %d MiB: keep large files in another repository", l.file>>20)
+			return fmt.Errorf("the repository has a file larger than the limit of %d MiB: "+
+				"keep large files in another repository", l.file>>20)
 		}
 		if total += int64(size); total > l.unpacked {
-			return fmt.Errorf("the download unpacks to more than the limit of %d MiB: keep large files in another repository", l.unpacked>>20)
+			return fmt.Errorf("the download unpacks to more than the limit of %d MiB: "+
+				"keep large files in another repository", l.unpacked>>20)
 		}
 	}
 	if _, err := scanner.Checksum(); err != nil {
-		return broken(err)
+		return damaged(err)
 	}
 	return nil
 }
 
-func broken(err error) error { return fmt.Errorf("the download is cut short or damaged: %w", err) }
+func damaged(err error) error { return fmt.Errorf("the download is cut short or damaged: %w", err) }
 
-// head keeps the start of what is written to it.
-type head []byte
+// objectStart is a writer that keeps only the first bytes of an object.
+type objectStart []byte
 
-func (h *head) Write(p []byte) (int, error) {
+func (h *objectStart) Write(p []byte) (int, error) {
 	*h = append(*h, p[:min(len(p), 2*binary.MaxVarintLen64-len(*h))]...)
 	return len(p), nil
 }
 
-// deltaResult is the second of the two sizes with which a delta starts. One that cannot be read counts as endless.
-func (h *head) deltaResult() uint64 {
+// deltaResultSize returns the size of the object that a delta produces, which is the second of the two
+// numbers that a delta starts with. A size that cannot be read counts as the largest possible one.
+func (h *objectStart) deltaResultSize() uint64 {
 	if _, n := binary.Uvarint(*h); n > 0 {
 		if size, m := binary.Uvarint((*h)[n:]); m > 0 {
 			return size
@@ -74,35 +79,36 @@ func (h *head) deltaResult() uint64 {
 	return ^uint64(0)
 }
 
-// pack finds objects by ids that were computed here, so a server cannot pass off other content as a commit.
+// pack looks up objects by id. The ids are computed from the content, so a server cannot substitute other content.
 type pack struct {
 	*packfile.Packfile
 	index *idxfile.MemoryIndex
 }
 
-// unshared is a file that needs no locks.
-type unshared struct{ *os.File }
+// unlockedFile gives a file the locking methods that go-git requires. No other process can open the file.
+type unlockedFile struct{ *os.File }
 
-func (unshared) Lock() error   { return nil }
-func (unshared) Unlock() error { return nil }
+func (unlockedFile) Lock() error   { return nil }
+func (unlockedFile) Unlock() error { return nil }
 
-func openPack(spool *os.File) (*pack, error) {
-	if _, err := spool.Seek(0, io.SeekStart); err != nil {
+func openPack(file *os.File) (*pack, error) {
+	if _, err := file.Seek(0, io.SeekStart); err != nil {
 		return nil, err
 	}
 	var indexer idxfile.Writer
-	parser, err := packfile.NewParser(packfile.NewScanner(spool), &indexer)
+	parser, err := packfile.NewParser(packfile.NewScanner(file), &indexer)
 	if err != nil {
 		return nil, err
 	}
 	if _, err := parser.Parse(); err != nil {
-		return nil, broken(err)
+		return nil, damaged(err)
 	}
 	index, err := indexer.Index()
 	if err != nil {
-		return nil, broken(err)
+		return nil, damaged(err)
 	}
-	return &pack{packfile.NewPackfileWithCache(index, nil, unshared{spool}, cache.NewObjectLRU(8*cache.MiByte), 0), index}, nil
+	recent := cache.NewObjectLRU(8 * cache.MiByte)
+	return &pack{packfile.NewPackfileWithCache(index, nil, unlockedFile{file}, recent, 0), index}, nil
 }
 
 // commit finds the one commit whose id starts with prefix. The id of an annotated tag stands for its commit.
@@ -119,7 +125,7 @@ func (p *pack) commit(prefix string) (*object.Commit, error) {
 		}
 		switch commit, err := p.peel(entry.Hash); {
 		case err != nil:
-			return nil, broken(err)
+			return nil, damaged(err)
 		case commit != nil && found != nil:
 			return nil, fmt.Errorf("more than one commit starts with %s: give the full id", prefix)
 		case commit != nil:
@@ -132,7 +138,7 @@ func (p *pack) commit(prefix string) (*object.Commit, error) {
 	return found, nil
 }
 
-// peel returns nil for an object that leads to no commit.
+// peel follows annotated tags to a commit. It returns nil for an object that does not lead to one.
 func (p *pack) peel(id plumbing.Hash) (*object.Commit, error) {
 	raw, err := p.Get(id)
 	if err != nil {

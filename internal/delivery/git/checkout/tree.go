@@ -23,11 +23,12 @@ const (
 	maxPath    = 1024
 )
 
-// A plan lists all that is to be written, parents first, so that a tree past a limit writes nothing.
+// A plan lists everything that will be written, each folder before its content.
+// It is completed first, so that nothing is written for a commit that exceeds a limit.
 type plan struct {
 	limits  limits
 	objects *pack
-	// entries are named by their whole paths.
+	// The Name of each entry is its path from the repository's root.
 	entries []object.TreeEntry
 	sizes   map[plumbing.Hash]int64
 	result  git.Result
@@ -57,7 +58,7 @@ func (p *plan) add(id plumbing.Hash, folder string, depth int) error {
 	}
 	tree, err := p.objects.tree(id)
 	if err != nil {
-		return broken(err)
+		return damaged(err)
 	}
 	seen := map[string]bool{}
 	for _, entry := range tree.Entries {
@@ -65,13 +66,16 @@ func (p *plan) add(id plumbing.Hash, folder string, depth int) error {
 		entry.Name = path.Join(folder, name)
 		switch {
 		case name == "." || name == ".." || strings.EqualFold(name, ".git") || strings.Contains(name, "/"):
-			return fmt.Errorf("the folder %.200q has an entry named %.80q, which Git does not allow: remove it", "/"+folder, name)
+			return fmt.Errorf("the folder %.200q has an entry named %.80q, "+
+				"which Git does not allow: remove it", "/"+folder, name)
 		case len(name) > maxName || len(entry.Name) > maxPath:
-			return fmt.Errorf("the path %.200q is longer than the limit of %d bytes, or %d for one name: shorten it", entry.Name, maxPath, maxName)
+			return fmt.Errorf("the path %.200q is longer than the limit of %d bytes, "+
+				"or %d for one name: shorten it", entry.Name, maxPath, maxName)
 		case seen[name]:
 			return fmt.Errorf("the commit has %.200q twice, which Git does not allow: remove one", entry.Name)
 		case len(p.entries) == p.limits.entries:
-			return fmt.Errorf("the commit has more than the limit of %d files and folders: split the repository", p.limits.entries)
+			return fmt.Errorf("the commit has more than the limit of %d files and folders: "+
+				"split the repository", p.limits.entries)
 		}
 		seen[name] = true
 		p.entries = append(p.entries, entry)
@@ -91,18 +95,20 @@ func (p *plan) count(id plumbing.Hash) error {
 	if _, known := p.sizes[id]; !known {
 		blob, err := p.objects.blob(id)
 		if err != nil {
-			return broken(err)
+			return damaged(err)
 		}
 		p.sizes[id] = blob.Size
 	}
 	p.result.Files++
 	if p.result.Bytes += p.sizes[id]; p.result.Bytes > p.limits.bytes {
-		return fmt.Errorf("the commit's files are larger than the limit of %d MiB: keep large files in another repository", p.limits.bytes>>20)
+		return fmt.Errorf("the commit's files are larger than the limit of %d MiB: "+
+			"keep large files in another repository", p.limits.bytes>>20)
 	}
 	return nil
 }
 
-// create never opens what exists, so nothing is written through a link, even where names ignore case.
+// create fails if the path exists already. So it never writes through a symbolic
+// link, even on a file system that ignores case.
 func (p *plan) create(root *os.Root, entry object.TreeEntry) error {
 	if entry.Mode == filemode.Dir {
 		return root.Mkdir(entry.Name, 0o700)
@@ -120,7 +126,7 @@ func (p *plan) create(root *os.Root, entry object.TreeEntry) error {
 	}
 	defer reader.Close()
 	content := bufio.NewReaderSize(reader, maxPath)
-	start, _ := content.Peek(maxPath) // short for a short file
+	start, _ := content.Peek(maxPath) // The error only says that the file is shorter.
 	switch {
 	case entry.Mode == filemode.Symlink && blob.Size > maxPath:
 		return fmt.Errorf("the link's target is longer than the limit of %d bytes", maxPath)

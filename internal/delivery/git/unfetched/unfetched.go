@@ -1,8 +1,9 @@
-// Package unfetched names the links that a checkout writes in place of what it
-// does not fetch. No checkout has a .git, so they lead nowhere, and reading one fails.
+// Package unfetched names the symbolic links that a checkout writes in place of
+// submodules and Git LFS files, which it does not fetch. A checkout has no .git
+// folder, so these links dangle and reading one fails.
 package unfetched
 
-// The links' targets.
+// The targets of the symbolic links.
 const (
 	Submodule = ".git/submodules are not fetched"
 	LFS       = ".git/files in Git LFS are not fetched"

@@ -1,5 +1,6 @@
-// Package webhook lets a Git host say that a repository has changed. A call
-// only triggers a fetch: its body is signed, but never parsed.
+// Package webhook lets a Git host tell the hub that a repository has changed. A
+// request only triggers a fetch: the signature of its body is checked, but the
+// body is never parsed.
 package webhook
 
 import (
@@ -21,13 +22,13 @@ import (
 )
 
 const (
-	maxBody  = 5 << 20
-	readTime = 10 * time.Second
+	maxBody     = 5 << 20
+	readTimeout = 10 * time.Second
 
 	perSecond, burst = 5, 20
-	// Paths share a fixed number of limiters. So made-up names cost no memory
-	// and are limited as real ones are, and a flood at one leaves most others alone.
-	lanes = 64
+	// Each path is hashed to one of a fixed number of rate limiters. So made-up paths
+	// cost no memory, and a flood of requests to one path does not affect most others.
+	limiterCount = 64
 )
 
 var route = regexp.MustCompile(`^/([a-z0-9][a-z0-9-]{0,62})/([a-z0-9][a-z0-9.-]{0,252})$`)
@@ -35,16 +36,19 @@ var route = regexp.MustCompile(`^/([a-z0-9][a-z0-9-]{0,62})/([a-z0-9][a-z0-9.-]{
 // signatureHeaders carry an HMAC-SHA256 of the body: from GitHub, Bitbucket, Gitea and Gogs.
 var signatureHeaders = []string{"X-Hub-Signature-256", "X-Hub-Signature", "X-Gitea-Signature", "X-Gogs-Signature"}
 
+// SecretFunc returns a GitRepo's webhook secret, and whether it has one.
+type SecretFunc func(ctx context.Context, namespace, name string) ([]byte, bool)
+
 type handler struct {
-	secret   func(ctx context.Context, namespace, name string) ([]byte, bool)
+	secret   SecretFunc
 	trigger  func(namespace, name string)
 	seed     maphash.Seed
-	limiters [lanes]*rate.Limiter
+	limiters [limiterCount]*rate.Limiter
 }
 
-// Handler serves POST /NAMESPACE/NAME. It calls trigger for a request that
-// proves the repository's secret. Callers are anonymous, so secret should be cheap.
-func Handler(secret func(ctx context.Context, namespace, name string) ([]byte, bool), trigger func(namespace, name string)) http.Handler {
+// Handler serves POST /NAMESPACE/NAME. It calls trigger for a request that is
+// signed with the GitRepo's webhook secret. Anyone can send a request, so secret should be cheap.
+func Handler(secret SecretFunc, trigger func(namespace, name string)) http.Handler {
 	h := &handler{secret: secret, trigger: trigger, seed: maphash.MakeSeed()}
 	for i := range h.limiters {
 		h.limiters[i] = rate.NewLimiter(perSecond, burst)
@@ -53,7 +57,8 @@ func Handler(secret func(ctx context.Context, namespace, name string) ([]byte, b
 }
 
 func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(readTime)) // not every writer has deadlines
+	// The error only says that this ResponseWriter does not support deadlines.
+	_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(readTimeout))
 	match := route.FindStringSubmatch(r.URL.Path)
 	switch {
 	case match == nil:
@@ -63,7 +68,7 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		http.Error(w, "use POST", http.StatusMethodNotAllowed)
 	case r.ContentLength > maxBody:
 		tooLarge(w)
-	case !h.limiters[maphash.String(h.seed, r.URL.Path)%lanes].Allow():
+	case !h.limiters[maphash.String(h.seed, r.URL.Path)%limiterCount].Allow():
 		w.Header().Set("Retry-After", "1")
 		http.Error(w, "too many calls: try again in a second", http.StatusTooManyRequests)
 	default:
@@ -74,7 +79,7 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 func (h *handler) verify(w http.ResponseWriter, r *http.Request, namespace, name string) {
 	key, known := h.secret(r.Context(), namespace, name)
 	if key = bytes.TrimRight(key, "\r\n"); !known || len(key) == 0 {
-		// The same work follows, with a key that no caller has.
+		// Check against a random key, so that the response and its timing do not reveal which GitRepos exist.
 		key = []byte(rand.Text())
 	}
 	mac := hmac.New(sha256.New, key)
@@ -84,17 +89,19 @@ func (h *handler) verify(w http.ResponseWriter, r *http.Request, namespace, name
 		tooLarge(w)
 	case err != nil:
 		http.Error(w, "the body could not be read", http.StatusBadRequest)
-	case !proves(r.Header, key, mac.Sum(nil)):
-		http.Error(w, "no such repository, or a wrong signature: check the URL and the webhook's secret", http.StatusUnauthorized)
+	case !authenticated(r.Header, key, mac.Sum(nil)):
+		const message = "no such repository, or a wrong signature: check the URL and the webhook's secret"
+		http.Error(w, message, http.StatusUnauthorized)
 	default:
 		h.trigger(namespace, name)
 		w.WriteHeader(http.StatusAccepted)
 	}
 }
 
-func proves(header http.Header, key, signature []byte) bool {
+func authenticated(header http.Header, key, signature []byte) bool {
 	for _, name := range signatureHeaders {
-		if given, err := hex.DecodeString(strings.TrimPrefix(header.Get(name), "sha256=")); err == nil && hmac.Equal(given, signature) {
+		given, err := hex.DecodeString(strings.TrimPrefix(header.Get(name), "sha256="))
+		if err == nil && hmac.Equal(given, signature) {
 			return true
 		}
 	}

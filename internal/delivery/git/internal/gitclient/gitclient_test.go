@@ -1,4 +1,4 @@
-package wire
+package gitclient
 
 import (
 	"net/url"
@@ -26,35 +26,35 @@ func TestParseURLGivesSSHItsParts(t *testing.T) {
 	}
 }
 
-func TestOnlyTLSAndLoopbackArePrivate(t *testing.T) {
+func TestOnlyTLSAndLoopbackAreSafeForCredentials(t *testing.T) {
 	for raw, want := range map[string]bool{
 		"https://example.com/r": true, "http://127.0.0.1:80/r": true, "http://[::1]/r": true, "http://localhost/r": true,
 		"http://example.com/r": false, "http://192.0.2.1/r": false, "http://localhost.example.com/r": false, "http://127.0.0.1.example.com/r": false,
 	} {
 		u, err := url.Parse(raw)
 		require.NoError(t, err)
-		assert.Equal(t, want, private(u), raw)
+		assert.Equal(t, want, safeForCredentials(u), raw)
 	}
 }
 
-type fakeLink struct {
-	link
+type fakeConnection struct {
+	connection
 	closed atomic.Bool
 }
 
-func (l *fakeLink) close() { l.closed.Store(true) }
+func (l *fakeConnection) close() { l.closed.Store(true) }
 
-func TestPoolClosesIdleAndOldLinks(t *testing.T) {
+func TestPoolClosesIdleAndOldConnections(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var p pool
-		var unused, polled fakeLink
+		var unused, polled fakeConnection
 		p.put(newPooled([32]byte{1}, &unused))
 		p.put(newPooled([32]byte{2}, &polled))
 		for range maxAge/(15*time.Second) - 1 {
 			time.Sleep(15 * time.Second)
 			l := p.take([32]byte{2})
 			require.NotNil(t, l)
-			require.Nil(t, p.take([32]byte{2}), "a link serves one conversation at a time")
+			require.Nil(t, p.take([32]byte{2}), "a connection serves one session at a time")
 			p.put(l)
 		}
 		assert.True(t, unused.closed.Load())
@@ -62,6 +62,6 @@ func TestPoolClosesIdleAndOldLinks(t *testing.T) {
 		time.Sleep(15 * time.Second)
 		synctest.Wait()
 		assert.True(t, polled.closed.Load())
-		assert.Empty(t, p.links)
+		assert.Empty(t, p.connections)
 	})
 }
