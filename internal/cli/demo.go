@@ -30,7 +30,8 @@ var demoClusters = []string{"east", "west"}
 func demoCommand() *cobra.Command {
 	var exit bool
 	cmd := &cobra.Command{
-		Use: "demo", Short: "Run a hub and two clusters on this machine, and deliver to them from files and from Git", Args: noArgs,
+		Use: "demo", Args: noArgs,
+		Short: "Run a hub and two clusters on this machine, and deliver to them from files and from Git",
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			ctx, abort := context.WithCancelCause(cmd.Context())
 			defer abort(nil)
@@ -48,19 +49,22 @@ func demoCommand() *cobra.Command {
 	return cmd
 }
 
-// demo owns a temporary fleet.
+// demo runs a hub and its managed clusters in a temporary folder, and shows each command that it runs on them.
 type demo struct {
 	*printer
 	// abort ends the demo when one of its daemons dies.
 	abort context.CancelCauseFunc
 
 	dir string
-	// planes holds the hub, and then demoClusters.
-	planes  []*sandbox.Cluster
-	daemons []*sandbox.Process
+	// clusters holds the hub, and then demoClusters.
+	clusters []*sandbox.Cluster
+	daemons  []*sandbox.Process
 	// git is nil on a machine without the program git.
 	git *gitserver.Server
 }
+
+func (d *demo) hub() *sandbox.Cluster       { return d.clusters[0] }
+func (d *demo) managed() []*sandbox.Cluster { return d.clusters[1:] }
 
 func (d *demo) run(ctx context.Context, exit bool) (err error) {
 	hubProgram, hubErr := findProgram("spokelet-hub")
@@ -76,22 +80,22 @@ func (d *demo) run(ctx context.Context, exit bool) (err error) {
 	if err != nil {
 		return err
 	}
-	if err := d.startPlanes(ctx); err != nil {
+	if err := d.startClusters(ctx); err != nil {
 		return err
 	}
 	if err := d.join(ctx, hubProgram, agentProgram); err != nil {
 		return err
 	}
-	if err := d.deliver(ctx); err != nil {
+	if err := d.deliverFromFile(ctx); err != nil {
 		return err
 	}
-	if err := d.reach(ctx, binaries); err != nil {
+	if err := d.showProxy(ctx, binaries); err != nil {
 		return err
 	}
-	if err := d.follow(ctx, binaries); err != nil || exit {
+	if err := d.deliverFromGit(ctx, binaries); err != nil || exit {
 		return err
 	}
-	d.suggest(binaries)
+	d.suggestCommands(binaries)
 	<-ctx.Done()
 	if cause := context.Cause(ctx); errors.Is(cause, errDaemonEnded) {
 		return cause
@@ -99,13 +103,13 @@ func (d *demo) run(ctx context.Context, exit bool) (err error) {
 	return nil
 }
 
-func (d *demo) startPlanes(ctx context.Context) error {
+func (d *demo) startClusters(ctx context.Context) error {
 	names := append([]string{"hub"}, demoClusters...)
-	d.planes = make([]*sandbox.Cluster, len(names))
+	d.clusters = make([]*sandbox.Cluster, len(names))
 	group, ctx := errgroup.WithContext(ctx)
 	for i, name := range names {
 		group.Go(func() (err error) {
-			d.planes[i], err = sandbox.Start(ctx, sandbox.Options{Name: name, Dir: filepath.Join(d.dir, name)})
+			d.clusters[i], err = sandbox.Start(ctx, sandbox.Options{Name: name, Dir: filepath.Join(d.dir, name)})
 			return err
 		})
 	}
@@ -113,7 +117,7 @@ func (d *demo) startPlanes(ctx context.Context) error {
 }
 
 func (d *demo) join(ctx context.Context, hubProgram, agentProgram string) error {
-	hub := d.planes[0]
+	hub := d.hub()
 	port, err := sandbox.FreePort()
 	if err != nil {
 		return err
@@ -122,7 +126,7 @@ func (d *demo) join(ctx context.Context, hubProgram, agentProgram string) error 
 	if err := d.spokectl(ctx, hub, d.out, "init", "--external", "--gateway-addr", gateway); err != nil {
 		return err
 	}
-	if err := d.start(hub, hubProgram, "--gateway-addr", gateway); err != nil {
+	if err := d.startDaemon(hub, hubProgram, "--gateway-addr", gateway); err != nil {
 		return err
 	}
 	var token bytes.Buffer
@@ -130,18 +134,19 @@ func (d *demo) join(ctx context.Context, hubProgram, agentProgram string) error 
 		return err
 	}
 	bootstrap := install.Bootstrap{Server: hub.URL, Token: strings.TrimSpace(token.String()), CA: hub.CA}
-	for _, cluster := range d.planes[1:] {
-		if err := d.spokectl(ctx, cluster, d.out, joinArgs(bootstrap, "--cluster-name", cluster.Name, "--external")...); err != nil {
+	for _, cluster := range d.managed() {
+		args := joinArgs(bootstrap, "--cluster-name", cluster.Name, "--external")
+		if err := d.spokectl(ctx, cluster, d.out, args...); err != nil {
 			return err
 		}
-		if err := d.start(cluster, agentProgram, "agent", "--cluster-name", cluster.Name); err != nil {
+		if err := d.startDaemon(cluster, agentProgram, "agent", "--cluster-name", cluster.Name); err != nil {
 			return err
 		}
 	}
 	return d.spokectl(ctx, hub, d.out, "accept", "--clusters", strings.Join(demoClusters, ","), "--wait")
 }
 
-func (d *demo) deliver(ctx context.Context) error {
+func (d *demo) deliverFromFile(ctx context.Context) error {
 	if err := os.WriteFile(d.samplePath(), sample, 0o600); err != nil {
 		return err
 	}
@@ -151,7 +156,7 @@ func (d *demo) deliver(ctx context.Context) error {
 		commands = append(commands, []string{"apply", "hello", "-f", d.samplePath(), "--cluster", name, "--wait"})
 	}
 	for _, args := range append(commands, []string{"get", "clusters"}, []string{"get", "works"}) {
-		if err := d.spokectl(ctx, d.planes[0], d.out, args...); err != nil {
+		if err := d.spokectl(ctx, d.hub(), d.out, args...); err != nil {
 			return err
 		}
 	}
@@ -160,17 +165,18 @@ func (d *demo) deliver(ctx context.Context) error {
 
 func (d *demo) samplePath() string { return filepath.Join(d.dir, "hello.yaml") }
 
-func (d *demo) suggest(binaries string) {
+func (d *demo) suggestCommands(binaries string) {
 	d.sayf("\nKubeconfigs, with the logs beside them:")
-	for _, plane := range d.planes {
-		d.sayf("  %-4s  %s", plane.Name, plane.Kubeconfig)
+	for _, cluster := range d.clusters {
+		d.sayf("  %-4s  %s", cluster.Name, cluster.Kubeconfig)
 	}
 	self, _ := os.Executable()
-	first := d.planes[1]
+	first := d.managed()[0]
 	kubectl := shellWords("kubectl", "--kubeconfig", first.Kubeconfig, "-n", "hello")
 	d.sayf("\nTo try, in another terminal:")
-	d.sayf(`  export KUBECONFIG=%s PATH=%s:"$PATH"`, shellWords(d.planes[0].Kubeconfig), shellWords(filepath.Dir(self)+":"+binaries))
-	d.sayf("\n  # Follow a work's way to a cluster, link by link, and see the fleet in a browser.")
+	d.sayf(`  export KUBECONFIG=%s PATH=%s:"$PATH"`,
+		shellWords(d.hub().Kubeconfig), shellWords(filepath.Dir(self)+":"+binaries))
+	d.sayf("\n  # Check each step of a work's way to a cluster, and see the fleet in a browser.")
 	d.sayf("  spokectl why %s hello\n  spokectl dashboard &", first.Name)
 	d.sayf("\n  # Delete a delivered object, and see it return.")
 	d.sayf("  %s delete configmap hello\n  %[1]s get configmap hello", kubectl)
@@ -205,11 +211,12 @@ func (d *demo) spokectl(ctx context.Context, on *sandbox.Cluster, out io.Writer,
 
 var errDaemonEnded = errors.New("a daemon of the demo has ended")
 
-// start runs a daemon against a control plane.
-func (d *demo) start(on *sandbox.Cluster, program string, args ...string) error {
+// startDaemon runs a daemon against a control plane.
+func (d *demo) startDaemon(on *sandbox.Cluster, program string, args ...string) error {
 	name := filepath.Base(program)
 	d.sayf("\n%s$ %s &", on.Name, shellWords(append([]string{name}, args...)...))
-	process, err := sandbox.StartProcess(filepath.Join(on.Dir, name+".log"), []string{"TMPDIR=" + on.Dir}, program, append(args, "--kubeconfig", on.Kubeconfig)...)
+	log, env := filepath.Join(on.Dir, name+".log"), []string{"TMPDIR=" + on.Dir}
+	process, err := sandbox.StartProcess(log, env, program, append(args, "--kubeconfig", on.Kubeconfig)...)
 	if err != nil {
 		return err
 	}
@@ -229,15 +236,15 @@ func (d *demo) close() error {
 		d.git.Close()
 	}
 	var errs []error
-	for _, plane := range d.planes {
-		if plane != nil {
-			errs = append(errs, plane.Stop())
+	for _, cluster := range d.clusters {
+		if cluster != nil {
+			errs = append(errs, cluster.Stop())
 		}
 	}
 	return errors.Join(append(errs, os.RemoveAll(d.dir))...)
 }
 
-// findProgram prefers the one that was built with this program.
+// findProgram looks beside spokectl before it searches PATH, to find the program of the same build.
 func findProgram(name string) (string, error) {
 	if self, err := os.Executable(); err == nil {
 		if path, err := exec.LookPath(filepath.Join(filepath.Dir(self), name)); err == nil {
@@ -246,7 +253,8 @@ func findProgram(name string) (string, error) {
 	}
 	path, err := exec.LookPath(name)
 	if err != nil {
-		return "", fmt.Errorf("%s is neither beside spokectl nor on PATH: `make build` builds all the programs into bin/", name)
+		return "", fmt.Errorf("%s is neither beside spokectl nor on PATH: "+
+			"`make build` builds all the programs into bin/", name)
 	}
 	return path, nil
 }

@@ -14,7 +14,8 @@ import (
 	"github.com/spokelet/spokelet/internal/platform/task"
 )
 
-// harvester has a repository, and what a cluster has before it arrives.
+// harvester holds the files of the demo's Git repository (repo), and the objects that the clusters
+// have beforehand (cluster).
 //
 //go:embed harvester
 var harvester embed.FS
@@ -24,32 +25,35 @@ const (
 	demoLabel = "provider.cattle.io=harvester"
 )
 
-// follow is the demo's second part: a group, and a Git repository for it.
-func (d *demo) follow(ctx context.Context, binaries string) (err error) {
+// deliverFromGit is the demo's second part. It creates a group, and delivers a Git repository to it.
+func (d *demo) deliverFromGit(ctx context.Context, binaries string) (err error) {
 	if _, err := findProgram(task.Program); err != nil {
 		return err
 	}
-	if d.git, err = gitserver.Start(filepath.Join(d.dir, "git"), gitserver.Options{TLS: true}); errors.Is(err, exec.ErrNotFound) {
+	d.git, err = gitserver.Start(filepath.Join(d.dir, "git"), gitserver.Options{TLS: true})
+	if errors.Is(err, exec.ErrNotFound) {
 		d.sayf("\nThe second part, delivery from Git, is left out: its Git server needs the program git.")
 		return nil
 	} else if err != nil {
 		return err
 	}
 	caFile := filepath.Join(d.dir, "git-ca.crt")
-	if err := errors.Join(d.commitSample(), os.WriteFile(caFile, d.git.CA, 0o600), os.CopyFS(d.dir, harvester)); err != nil {
+	err = errors.Join(d.commitSample(), os.WriteFile(caFile, d.git.CA, 0o600), os.CopyFS(d.dir, harvester))
+	if err != nil {
 		return err
 	}
-	hub, first := d.planes[0], d.planes[1]
+	hub, first := d.hub(), d.managed()[0]
 	d.sayf("\nPart two: OS images, cloud-init, a storage class and a Longhorn job, from a Git server on this machine.")
 	d.sayf("The clusters get stand-ins for Harvester's kinds, and %s already has one of the images.", first.Name)
 	prepared := filepath.Join(d.dir, "harvester", "cluster")
-	for _, plane := range d.planes[1:] {
-		if err := d.kubectl(ctx, binaries, plane, "create", "-f", filepath.Join(prepared, "kinds.yaml")); err != nil {
+	for _, cluster := range d.managed() {
+		if err := d.kubectl(ctx, binaries, cluster, "create", "-f", filepath.Join(prepared, "kinds.yaml")); err != nil {
 			return err
 		}
 	}
 	for _, args := range [][]string{
-		{"wait", "--for=condition=Established", "crd/virtualmachineimages.harvesterhci.io"}, {"create", "-f", filepath.Join(prepared, "present.yaml")},
+		{"wait", "--for=condition=Established", "crd/virtualmachineimages.harvesterhci.io"},
+		{"create", "-f", filepath.Join(prepared, "present.yaml")},
 	} {
 		if err := d.kubectl(ctx, binaries, first, args...); err != nil {
 			return err
@@ -59,7 +63,7 @@ func (d *demo) follow(ctx context.Context, binaries string) (err error) {
 		{"label", "cluster", first.Name, demoLabel},
 		{"group", "create", demoRepo, "-l", demoLabel},
 		{"repo", "add", demoRepo, d.git.URL(demoRepo), "--group", demoRepo, "--ca-file", caFile, "--wait"},
-		{"label", "cluster", d.planes[2].Name, demoLabel},
+		{"label", "cluster", d.managed()[1].Name, demoLabel},
 		{"repo", "sync", demoRepo, "--wait"},
 		{"get", "groups"}, {"get", "repos"},
 	} {

@@ -15,9 +15,9 @@ import (
 	"github.com/spokelet/spokelet/pkg/proxy/proxyapi"
 )
 
-// reach shows a cluster from the hub, through its tunnel.
-func (d *demo) reach(ctx context.Context, binaries string) error {
-	hub, first := d.planes[0], d.planes[1]
+// showProxy reads from a cluster through the hub's proxy and the cluster's tunnel.
+func (d *demo) showProxy(ctx context.Context, binaries string) error {
+	hub, first := d.hub(), d.managed()[0]
 	if err := awaitTunnel(ctx, hub, first.Name); err != nil {
 		return err
 	}
@@ -27,11 +27,12 @@ func (d *demo) reach(ctx context.Context, binaries string) error {
 		}
 	}
 	d.sayf("\nThe hub's administrator has no rights on %s until it grants some.", first.Name)
+	hubAdmin := proxyapi.CallerPrefix + sandbox.AdminUser
 	for _, step := range []struct {
 		on   *sandbox.Cluster
 		args []string
 	}{
-		{first, []string{"create", "clusterrolebinding", "hub-admin", "--clusterrole=view", "--user=" + proxyapi.CallerPrefix + sandbox.AdminUser}},
+		{first, []string{"create", "clusterrolebinding", "hub-admin", "--clusterrole=view", "--user=" + hubAdmin}},
 		{hub, []string{"--context", first.Name, "auth", "whoami"}},
 		{hub, []string{"--context", first.Name, "-n", "hello", "get", "deployments"}},
 	} {
@@ -61,7 +62,8 @@ func awaitTunnel(ctx context.Context, hub *sandbox.Cluster, cluster string) erro
 	}
 	quiet := call{printer: &printer{out: io.Discard, err: io.Discard}, client: client}
 	for deadline := time.Now().Add(time.Minute); ; {
-		if _, err := liveFacts(ctx, quiet, cluster); err == nil || time.Now().After(deadline) || !retry.Sleep(ctx, 50*time.Millisecond) {
+		_, err := liveFacts(ctx, quiet, cluster)
+		if err == nil || time.Now().After(deadline) || !retry.Sleep(ctx, 50*time.Millisecond) {
 			return err
 		}
 	}

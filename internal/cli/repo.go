@@ -14,7 +14,7 @@ import (
 
 type repoRef = workOwner[*v1alpha1.GitRepo]
 
-// repoFlags are those of all repo commands.
+// repoFlags are the flags that all repo commands share.
 type repoFlags struct{ namespace string }
 
 func (f *repoFlags) named(name string) repoRef {
@@ -30,10 +30,12 @@ func (f *repoFlags) check(name string) error {
 
 func repoCommand(t *target) *cobra.Command {
 	f := &repoFlags{}
-	cmd := group("repo", "Deliver from a Git repository", addRepoCommand(t, f), syncRepoCommand(t, f), deleteRepoCommand(t, f),
+	cmd := group("repo", "Deliver from a Git repository",
+		addRepoCommand(t, f), syncRepoCommand(t, f), deleteRepoCommand(t, f),
 		pauseRepoCommand(t, f, "pause", "Stop fetching a repository, and leave its works as they are", true),
 		pauseRepoCommand(t, f, "resume", "Follow a paused repository again", false))
-	cmd.PersistentFlags().StringVarP(&f.namespace, "namespace", "n", ocm.HubNamespace, "the hub's namespace that has the GitRepo and its Secrets")
+	cmd.PersistentFlags().StringVarP(&f.namespace, "namespace", "n", ocm.HubNamespace,
+		"the hub's namespace that has the GitRepo and its Secrets")
 	return cmd
 }
 
@@ -94,9 +96,12 @@ func pauseRepoCommand(t *target, f *repoFlags, verb, short string, paused bool) 
 func deleteRepoCommand(t *target, f *repoFlags) *cobra.Command {
 	var flags removalFlags
 	cmd := &cobra.Command{
-		Use: "delete NAME", Short: "Stop following a repository, and delete the objects that it created", Args: oneNamed("repo", f.check),
+		Use: "delete NAME", Args: oneNamed("repo", f.check),
+		Short: "Stop following a repository, and delete the objects that it created",
 		RunE: func(cmd *cobra.Command, args []string) error {
-			return t.onHub(cmd, flags.timeout, func(ctx context.Context, c call) error { return f.named(args[0]).remove(ctx, c, flags) })
+			return t.onHub(cmd, flags.timeout, func(ctx context.Context, c call) error {
+				return f.named(args[0]).remove(ctx, c, flags)
+			})
 		},
 	}
 	flags.bindRemoval(cmd)
@@ -105,11 +110,15 @@ func deleteRepoCommand(t *target, f *repoFlags) *cobra.Command {
 
 func getReposCommand(t *target) *cobra.Command {
 	l := listing[*v1alpha1.GitRepo]{
-		noun: "repo", kind: kube.GitRepos, header: []string{"NAMESPACE", "NAME", "FETCHED", "APPLIED", "READY", "STATE", "AGE", "MESSAGE"},
+		noun: "repo", kind: kube.GitRepos,
+		header: []string{"NAMESPACE", "NAME", "FETCHED", "APPLIED", "READY", "STATE", "AGE", "MESSAGE"},
 		row: func(repo *v1alpha1.GitRepo) []string {
 			short := func(commit string) string { return fmt.Sprintf("%.12s", cmp.Or(commit, unreported)) }
 			ready, state, message := rolloutCells(repo, repo.Status.RolloutStatus)
-			return []string{repo.Namespace, repo.Name, short(repo.Status.Commit), short(repo.Status.AppliedCommit), ready, state, age(repo.CreationTimestamp), message}
+			return []string{
+				repo.Namespace, repo.Name, short(repo.Status.Commit), short(repo.Status.AppliedCommit),
+				ready, state, age(repo.CreationTimestamp), message,
+			}
 		},
 		footer: func(repo *v1alpha1.GitRepo) []string { return repo.Status.Notes },
 	}

@@ -41,11 +41,17 @@ func addRepoCommand(t *target, f *repoFlags) *cobra.Command {
 			if err := errors.Join(f.check(args[0]), o.complete(cmd)); err != nil {
 				return err
 			}
-			repo := &v1alpha1.GitRepo{TypeMeta: typeOf(kube.GitRepos), ObjectMeta: metav1.ObjectMeta{Namespace: f.namespace, Name: args[0]}, Spec: o.spec}
+			repo := &v1alpha1.GitRepo{
+				TypeMeta:   typeOf(kube.GitRepos),
+				ObjectMeta: metav1.ObjectMeta{Namespace: f.namespace, Name: args[0]},
+				Spec:       o.spec,
+			}
 			if o.output != "" {
 				return printYAML(cmd.OutOrStdout(), repo)
 			}
-			return t.onHub(cmd, o.timeout, func(ctx context.Context, c call) error { return o.run(ctx, c, f.named(repo.Name), repo) })
+			return t.onHub(cmd, o.timeout, func(ctx context.Context, c call) error {
+				return o.run(ctx, c, f.named(repo.Name), repo)
+			})
 		},
 	}
 	o.bind(cmd)
@@ -63,7 +69,8 @@ func addRepoCommand(t *target, f *repoFlags) *cobra.Command {
 	flags.StringVar(&o.spec.WebhookSecret, "webhook-secret", "", "Secret that signs the webhook's requests")
 	flags.StringVar(&o.caFile, "ca-file", "", "PEM file of a private CA for the Git and chart servers")
 	flags.DurationVar(&o.interval, "interval", 15*time.Second, "time between polls, or 0 for none")
-	flags.BoolVar(&o.spec.KeepResources, "keep-resources", false, "leave objects on a cluster when they are no longer delivered")
+	flags.BoolVar(&o.spec.KeepResources, "keep-resources", false,
+		"leave objects on a cluster when they are no longer delivered")
 	flags.BoolVar(&o.replace, "replace", false, "replace the settings of a repo that has this name")
 	flags.BoolVar(&o.wait, "wait", false, "wait until the clusters that are online have the commit, applied and ready")
 	cmd.MarkFlagsMutuallyExclusive("branch", "revision")
@@ -113,18 +120,20 @@ func (o *addRepoOptions) run(ctx context.Context, c call, s repoRef, repo *v1alp
 		return err
 	}
 	if before != nil {
-		repo.ObjectMeta, repo.Spec.Paused, repo.Spec.ForceSyncGeneration = before.ObjectMeta, before.Spec.Paused, before.Spec.ForceSyncGeneration
+		repo.ObjectMeta = before.ObjectMeta
+		repo.Spec.Paused, repo.Spec.ForceSyncGeneration = before.Spec.Paused, before.Spec.ForceSyncGeneration
 	}
 	switch {
 	case before != nil && equality.Semantic.DeepEqual(before.Spec, repo.Spec):
 	case before != nil && !o.replace:
-		return fmt.Errorf("%s exists, with other settings: choose another name, or pass --replace, which deletes what it no longer delivers", s)
+		return fmt.Errorf("%s exists, with other settings: choose another name, "+
+			"or pass --replace, which deletes what it no longer delivers", s)
 	case o.dryRun:
 		repo.Generation++
 	case before == nil:
 		repo, err = s.api(c).Create(ctx, repo)
 	default:
-		// The hub's writes of the status must not make this one fail.
+		// A patch, unlike an update, does not conflict with the hub's writes to the status.
 		repo, err = s.api(c).Patch(ctx, s.name, types.JSONPatchType, []kube.Operation{
 			{Op: "test", Path: "/metadata/uid", Value: before.UID}, {Op: "replace", Path: "/spec", Value: repo.Spec},
 		})

@@ -1,5 +1,6 @@
 // Package sshgitserver serves a gitserver's repositories through SSH and the real
-// git upload-pack, on loopback. It is apart so that only tests link an SSH server.
+// git upload-pack, on loopback. It is a separate package so that only tests link an
+// SSH server.
 package sshgitserver
 
 import (
@@ -21,11 +22,11 @@ import (
 	"github.com/spokelet/spokelet/internal/demo/gitserver"
 )
 
-// Server lets in the user git with PrivateKey. Its repository "silent" never answers.
+// Server accepts the user git with PrivateKey. Its repository "silent" never answers.
 type Server struct {
 	Address, PrivateKey string
 	HostKey             ssh.PublicKey
-	// Connections gets the first hundred.
+	// Connections receives the first hundred connections that the server accepts.
 	Connections chan net.Conn
 }
 
@@ -49,14 +50,17 @@ func Start(t *testing.T, repos *gitserver.Server, version2 bool) Server {
 	t.Helper()
 	host, _ := NewKey(t, "")
 	user, private := NewKey(t, "")
-	// A client prefers this kind of key, which is not HostKey.
+	// A client prefers this type of key, so it must ask for the type of HostKey to be offered that one.
 	second, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
 	require.NoError(t, err)
 	unlisted, err := ssh.NewSignerFromKey(second)
 	require.NoError(t, err)
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	require.NoError(t, err)
-	s := Server{Address: listener.Addr().String(), PrivateKey: private, HostKey: host.PublicKey(), Connections: make(chan net.Conn, 100)}
+	s := Server{
+		Address: listener.Addr().String(), PrivateKey: private, HostKey: host.PublicKey(),
+		Connections: make(chan net.Conn, 100),
+	}
 	server := &sshd.Server{
 		HostSigners: []sshd.Signer{unlisted, host},
 		ConnCallback: func(_ sshd.Context, conn net.Conn) net.Conn {

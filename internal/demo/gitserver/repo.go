@@ -21,7 +21,8 @@ func (s *Server) Path(repo string) string { return filepath.Join(s.dir, repo+".g
 func (s *Server) Env() []string {
 	return []string{
 		"PATH=" + os.Getenv("PATH"), "HOME=" + s.dir, "GIT_CONFIG_NOSYSTEM=1", "GIT_CONFIG_GLOBAL=" + os.DevNull,
-		"GIT_AUTHOR_NAME=" + author, "GIT_AUTHOR_EMAIL=" + email, "GIT_COMMITTER_NAME=" + author, "GIT_COMMITTER_EMAIL=" + email,
+		"GIT_AUTHOR_NAME=" + author, "GIT_AUTHOR_EMAIL=" + email,
+		"GIT_COMMITTER_NAME=" + author, "GIT_COMMITTER_EMAIL=" + email,
 	}
 }
 
@@ -29,7 +30,8 @@ func (s *Server) Env() []string {
 func (s *Server) Git(repo, input string, args ...string) (string, error) {
 	var stderr bytes.Buffer
 	cmd := exec.Command(s.git, args...)
-	cmd.Dir, cmd.Env, cmd.Stdin, cmd.Stderr = s.dir, append(s.Env(), "GIT_DIR="+s.Path(repo)), strings.NewReader(input), &stderr
+	cmd.Dir, cmd.Env = s.dir, append(s.Env(), "GIT_DIR="+s.Path(repo))
+	cmd.Stdin, cmd.Stderr = strings.NewReader(input), &stderr
 	out, err := cmd.Output()
 	if err != nil {
 		return "", fmt.Errorf("git %s in %s: %w: %s", args[0], repo, err, bytes.TrimSpace(stderr.Bytes()))
@@ -37,19 +39,21 @@ func (s *Server) Git(repo, input string, args ...string) (string, error) {
 	return strings.TrimSpace(string(out)), nil
 }
 
-// Commit adds a commit to a branch, with files as its whole tree. It creates
-// the branch and the repository, whose first branch is its default.
+// Commit adds a commit to a branch, with files as its whole tree. It creates the
+// branch and the repository if they are missing. A repository's first branch is its default.
 func (s *Server) Commit(repo, branch string, files map[string]string) (commit string, err error) {
 	s.writing.Lock()
 	defer s.writing.Unlock()
 	if _, err := os.Stat(s.Path(repo)); err != nil {
-		if _, err := s.Git(repo, "", "init", "--bare", "--template=", "--initial-branch="+branch, s.Path(repo)); err != nil {
+		_, err := s.Git(repo, "", "init", "--bare", "--template=", "--initial-branch="+branch, s.Path(repo))
+		if err != nil {
 			return "", err
 		}
 	}
 	ref := "refs/heads/" + branch
 	var script strings.Builder
-	fmt.Fprintf(&script, "commit %s\nmark :1\ncommitter %s <%s> %d +0000\ndata 7\nUpdate\n", ref, author, email, time.Now().Unix())
+	fmt.Fprintf(&script, "commit %s\nmark :1\n", ref)
+	fmt.Fprintf(&script, "committer %s <%s> %d +0000\ndata 7\nUpdate\n", author, email, time.Now().Unix())
 	if parent, err := s.Git(repo, "", "rev-parse", "--verify", ref); err == nil {
 		fmt.Fprintf(&script, "from %s\n", parent)
 	}
@@ -61,7 +65,7 @@ func (s *Server) Commit(repo, branch string, files map[string]string) (commit st
 	return s.Git(repo, script.String(), "fast-import", "--quiet")
 }
 
-// Tag points a light tag at a commit, moving it if it exists.
+// Tag points a lightweight tag at a commit, moving it if it exists.
 func (s *Server) Tag(repo, tag, commit string) error {
 	_, err := s.Git(repo, "", "update-ref", "refs/tags/"+tag, commit)
 	return err

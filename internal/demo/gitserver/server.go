@@ -27,9 +27,9 @@ import (
 
 // Options say how a server is reached.
 type Options struct {
-	// TLS serves HTTPS, under a CA made for this server.
+	// TLS serves HTTPS, with a CA that is created for this server.
 	TLS bool
-	// Username and Password, if either is set, are asked of every request.
+	// Username and Password, if either is set, are required in every request.
 	Username, Password string
 }
 
@@ -61,7 +61,7 @@ func Start(dir string, options Options) (*Server, error) {
 	s.http = &http.Server{Handler: s, ReadHeaderTimeout: time.Minute, ErrorLog: log.New(io.Discard, "", 0)}
 	scheme, serve := "http", s.http.Serve
 	if options.TLS {
-		if err := s.certify(); err != nil {
+		if err := s.createCertificate(); err != nil {
 			return nil, err
 		}
 		scheme, serve = "https", func(l net.Listener) error { return s.http.ServeTLS(l, "", "") }
@@ -84,7 +84,8 @@ func (s *Server) Close() { _ = s.http.Close() }
 // ServeHTTP answers a Git client.
 func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	user, password, _ := r.BasicAuth()
-	if want := s.options.Username + ":" + s.options.Password; want != ":" && subtle.ConstantTimeCompare([]byte(user+":"+password), []byte(want)) != 1 {
+	want := s.options.Username + ":" + s.options.Password
+	if want != ":" && subtle.ConstantTimeCompare([]byte(user+":"+password), []byte(want)) != 1 {
 		w.Header().Set("WWW-Authenticate", `Basic realm="git"`)
 		http.Error(w, "wrong user name or password", http.StatusUnauthorized)
 		return
@@ -97,8 +98,8 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	backend.ServeHTTP(w, r)
 }
 
-// certify makes one certificate that is its own CA.
-func (s *Server) certify() error {
+// createCertificate makes a self-signed certificate, which clients use as their CA.
+func (s *Server) createCertificate() error {
 	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
 	if err != nil {
 		return err

@@ -35,7 +35,7 @@ type AuditEvent struct {
 	Verb                              string
 	User, ImpersonatedUser, UserAgent string
 	ImpersonatedGroups                []string
-	// Group to Name are empty unless the request is for a resource.
+	// These five fields are empty unless the request is for a resource.
 	Group, Resource, Subresource, Namespace, Name string
 	URI                                           string
 	// Code is the HTTP status of the response.
@@ -52,7 +52,7 @@ func (c *Cluster) prepareAudit() error {
 	)
 }
 
-// AuditNow returns the present end of the audit log. If there is no log it
+// AuditNow returns the current end of the audit log. If there is no log it
 // returns zero, and AuditEvents says why.
 func (c *Cluster) AuditNow() AuditMark {
 	info, err := os.Stat(c.path(auditLogFile))
@@ -62,8 +62,8 @@ func (c *Cluster) AuditNow() AuditMark {
 	return AuditMark(info.Size())
 }
 
-// AuditEvents returns the requests logged after since, and the mark to go on
-// from. A watch or other stream is logged when it starts. Any other request is
+// AuditEvents returns the requests logged after since, and the mark to pass
+// next time. A watch or other stream is logged when it starts. Any other request is
 // logged as it ends, which can be just after its client has the response.
 func (c *Cluster) AuditEvents(since AuditMark) ([]AuditEvent, AuditMark, error) {
 	if !c.options.Audit {
@@ -82,9 +82,9 @@ func (c *Cluster) AuditEvents(since AuditMark) ([]AuditEvent, AuditMark, error) 
 }
 
 // readAudit reads the whole lines that begin at or after since. The API server
-// writes meanwhile, so both since and the log's end may fall inside a line.
+// keeps writing, so both since and the log's end may fall inside a line.
 func readAudit(log io.ReadSeeker, since AuditMark) ([]AuditEvent, AuditMark, error) {
-	// From one byte back, the first line read is always the rest of an earlier one.
+	// Start one byte early. The first line read is then always the end of an earlier line, and is skipped.
 	position, skip := max(since-1, 0), since > 0
 	if _, err := log.Seek(int64(position), io.SeekStart); err != nil {
 		return nil, since, err
@@ -111,7 +111,7 @@ func readAudit(log io.ReadSeeker, since AuditMark) ([]AuditEvent, AuditMark, err
 	}
 }
 
-// isStream is the API server's rule for long-running requests, which it logs
+// isStream repeats the API server's rule for long-running requests, which it logs
 // both when they start and when they end.
 func (e AuditEvent) isStream() bool {
 	return e.Verb == "watch" || e.Verb == "proxy" ||

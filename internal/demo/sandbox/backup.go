@@ -8,7 +8,7 @@ import (
 	"path/filepath"
 )
 
-// Backup is a copy of a cluster's etcd, which Restore returns the cluster to.
+// Backup is a copy of a cluster's etcd data, to be passed to Restore.
 type Backup struct{ dir string }
 
 // Backup copies the cluster's etcd without interrupting it.

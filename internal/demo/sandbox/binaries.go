@@ -44,7 +44,7 @@ type installer func(ctx context.Context, version, prefix string) error
 //
 // $SPOKELET_KUBE_BIN names the folder for DefaultVersion. Otherwise it is in the
 // user's cache, filled on first use by micromamba if that is on PATH, else from
-// the official release. progress, which may be nil, is told of an installation.
+// the official release. progress, which may be nil, receives a message if they are installed.
 func Binaries(ctx context.Context, version string, progress io.Writer) (dir string, err error) {
 	if runtime.GOOS != "linux" && runtime.GOOS != "darwin" {
 		return "", errUnsupportedOS
@@ -70,16 +70,19 @@ func Binaries(ctx context.Context, version string, progress io.Writer) (dir stri
 	if _, err := exec.LookPath("micromamba"); err == nil {
 		install = installWithMicromamba
 	}
-	prefix := filepath.Join(cache, "spokelet", fmt.Sprintf("kubernetes-%s-%s-%s", version, runtime.GOOS, runtime.GOARCH))
+	folder := fmt.Sprintf("kubernetes-%s-%s-%s", version, runtime.GOOS, runtime.GOARCH)
+	prefix := filepath.Join(cache, "spokelet", folder)
 	if dir, err = ensureInstalled(ctx, install, version, prefix, cmp.Or(progress, io.Discard)); err != nil {
 		return "", fmt.Errorf("install Kubernetes %s: %w", version, err)
 	}
 	return dir, nil
 }
 
-// ensureInstalled returns prefix/bin. One caller at a time installs, into a
-// staging folder, so prefix never holds half an installation.
-func ensureInstalled(ctx context.Context, install installer, version, prefix string, progress io.Writer) (string, error) {
+// ensureInstalled returns prefix/bin, and first installs the binaries there if they are missing.
+// Only one caller installs at a time, and into a staging folder, so prefix never holds half an installation.
+func ensureInstalled(
+	ctx context.Context, install installer, version, prefix string, progress io.Writer,
+) (string, error) {
 	dir := filepath.Join(prefix, "bin")
 	if checkBinaries(dir) == nil {
 		return dir, nil
@@ -137,7 +140,7 @@ func installWithMicromamba(ctx context.Context, version, prefix string) error {
 	case <-process.Done():
 	}
 	if process.exit != nil {
-		return process.explain(process.exit)
+		return process.withLog(process.exit)
 	}
 	return nil
 }

@@ -24,7 +24,7 @@ import (
 )
 
 const (
-	// startTimeout bounds the wait for one process, on a machine that may be busy.
+	// startTimeout limits the wait for one process, on a machine that may be busy.
 	startTimeout = 3 * time.Minute
 	probeTimeout = 5 * time.Second
 	probePeriod  = 50 * time.Millisecond
@@ -46,7 +46,7 @@ type Options struct {
 	APIServerArgs, ControllerManagerArgs []string
 	// ServingIPs are addresses for the API server's certificate, besides loopback.
 	ServingIPs []net.IP
-	// Progress, if set, is told when binaries are being installed.
+	// Progress, if set, receives a message when the Kubernetes binaries have to be installed.
 	Progress io.Writer
 }
 
@@ -68,8 +68,8 @@ type Cluster struct {
 	binaries  string
 	port      int
 	authority *authority
-	// successor is the CA that RollCA is changing to.
-	successor *authority
+	// nextCA is the CA that RollCA is changing to.
+	nextCA *authority
 
 	// mu guards the running parts below.
 	mu                sync.Mutex
@@ -81,7 +81,7 @@ type Cluster struct {
 }
 
 // Start returns a control plane whose API server is ready and whose
-// controllers are at work. ctx bounds only the start; Stop ends the cluster.
+// controllers are running. ctx applies only to the start; Stop ends the cluster.
 func Start(ctx context.Context, options Options) (*Cluster, error) {
 	c := &Cluster{Name: cmp.Or(options.Name, "sandbox"), options: options}
 	if err := c.start(ctx); err != nil {
@@ -91,7 +91,7 @@ func Start(ctx context.Context, options Options) (*Cluster, error) {
 }
 
 func (c *Cluster) start(ctx context.Context) (err error) {
-	if err := c.claimDir(); err != nil {
+	if err := c.lockDir(); err != nil {
 		return err
 	}
 	if c.binaries, err = Binaries(ctx, c.options.Version, c.options.Progress); err != nil {
@@ -124,8 +124,8 @@ func (c *Cluster) startControllerManager(ctx context.Context) (err error) {
 	return err
 }
 
-// claimDir creates the state folder and keeps other clusters out of it.
-func (c *Cluster) claimDir() (err error) {
+// lockDir creates the state folder and keeps other clusters out of it.
+func (c *Cluster) lockDir() (err error) {
 	if c.options.Dir == "" {
 		return errors.New("no state folder given: set Options.Dir")
 	}
@@ -201,13 +201,14 @@ func (c *Cluster) startAPIServer(ctx context.Context) (err error) {
 }
 
 // launch starts a control plane program and waits until the API server answers
-// 200 on each of readyPaths. On failure the program is gone.
+// 200 on each of readyPaths. If that fails, it kills the program.
 func (c *Cluster) launch(ctx context.Context, binary string, args []string, readyPaths ...string) (*Process, error) {
 	client, err := rest.HTTPClientFor(c.Config)
 	if err != nil {
 		return nil, err
 	}
-	process, err := StartProcess(c.path(binary+".log"), []string{"NO_PROXY=*"}, filepath.Join(c.binaries, binary), args...)
+	program := filepath.Join(c.binaries, binary)
+	process, err := StartProcess(c.path(binary+".log"), []string{"NO_PROXY=*"}, program, args...)
 	if err != nil {
 		return nil, err
 	}
@@ -216,7 +217,7 @@ func (c *Cluster) launch(ctx context.Context, binary string, args []string, read
 	for _, path := range readyPaths {
 		if err := awaitOK(ctx, client, c.URL+path, process); err != nil {
 			process.Kill()
-			return nil, process.explain(err)
+			return nil, process.withLog(err)
 		}
 	}
 	return process, nil

@@ -30,9 +30,9 @@ const (
 	controllerManagerKubeconfig = "kube-controller-manager.kubeconfig"
 )
 
-// IssueCertificate returns a client certificate that the cluster trusts from
-// now until notAfter. A notAfter in the past gives an expired one.
-func (c *Cluster) IssueCertificate(user string, groups []string, notAfter time.Time) (certPEM, keyPEM []byte, err error) {
+// IssueCertificate returns a PEM client certificate and its key. The cluster trusts
+// it from now until notAfter. A notAfter in the past gives an expired certificate.
+func (c *Cluster) IssueCertificate(user string, groups []string, notAfter time.Time) (cert, key []byte, err error) {
 	if user == "" {
 		return nil, nil, errors.New("a client certificate needs a user name")
 	}
@@ -55,7 +55,7 @@ func (c *Cluster) writeKubeconfig(path, user string, groups ...string) error {
 	if err != nil {
 		return err
 	}
-	// Qualified, so that the kubeconfigs of several clusters can be merged.
+	// The name includes the cluster, so that the kubeconfigs of several clusters can be merged.
 	authName := user + "@" + c.Name
 	return clientcmd.WriteToFile(clientcmdapi.Config{
 		Clusters:       map[string]*clientcmdapi.Cluster{c.Name: {Server: c.URL, CertificateAuthorityData: c.CA}},
@@ -72,11 +72,11 @@ func (c *Cluster) writeCredentials() (err error) {
 	}
 	c.CA = c.authority.cert
 	c.Kubeconfig = c.path("kubeconfig")
-	return errors.Join(c.writeOtherKeys(), c.writeCertified())
+	return errors.Join(c.writeOtherKeys(), c.writeCAFiles())
 }
 
-// writeCertified writes all that follows from the authority and the bundle of CAs.
-func (c *Cluster) writeCertified() error {
+// writeCAFiles writes every file that must change when the cluster's CA does.
+func (c *Cluster) writeCAFiles() error {
 	serving, err := c.authority.issueServing(c.options.ServingIPs...)
 	if err != nil {
 		return err
@@ -97,8 +97,9 @@ func (c *Cluster) writeCertified() error {
 	return nil
 }
 
+// writeOtherKeys writes the keys that do not depend on the cluster's CA.
 func (c *Cluster) writeOtherKeys() error {
-	// A CA of its own, because whoever it certifies may speak for any user.
+	// The front proxy has its own CA, because a client with a certificate from it may act as any user.
 	frontProxyCA, err := newAuthority(c.Name + "-" + frontProxyCAPair)
 	if err != nil {
 		return err
@@ -119,7 +120,10 @@ func (c *Cluster) writeOtherKeys() error {
 }
 
 func (c *Cluster) writePair(name string, pair keyPair) error {
-	return errors.Join(os.WriteFile(c.certFile(name), pair.cert, 0o600), os.WriteFile(c.keyFile(name), pair.key, 0o600))
+	return errors.Join(
+		os.WriteFile(c.certFile(name), pair.cert, 0o600),
+		os.WriteFile(c.keyFile(name), pair.key, 0o600),
+	)
 }
 
 func (c *Cluster) certFile(name string) string { return filepath.Join(c.Dir, "pki", name+".crt") }

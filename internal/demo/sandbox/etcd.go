@@ -23,8 +23,8 @@ type etcd struct {
 	server    *embed.Etcd
 }
 
-// startEtcd starts a store in dataDir. It holds what the backup folder does, or
-// nothing if backup is empty.
+// startEtcd starts etcd in dataDir, with a copy of the data in the folder backup.
+// If backup is "", etcd starts empty.
 func startEtcd(ctx context.Context, dataDir, logPath, backup string) (*etcd, error) {
 	e := &etcd{}
 	if err := e.start(ctx, dataDir, logPath, backup); err != nil {
@@ -45,7 +45,7 @@ func (e *etcd) start(ctx context.Context, dataDir, logPath, backup string) (err 
 	if e.log, err = openLog(logPath); err != nil {
 		return err
 	}
-	// A socket's path is limited to about 100 bytes, which the state folder's may pass.
+	// A socket's path is limited to about 100 bytes, and the state folder's path may be longer.
 	if e.socketDir, err = os.MkdirTemp("", "spokelet-etcd-"); err != nil {
 		return err
 	}
@@ -60,9 +60,9 @@ func (e *etcd) start(ctx context.Context, dataDir, logPath, backup string) (err 
 	config.EnableGRPCGateway = false
 	config.UnsafeNoFsync = true
 	config.QuotaBackendBytes = 8 << 30
-	// A lone member waits out part of an election before it serves.
+	// Even a single member waits for an election timeout before it serves, so keep that short.
 	config.TickMs, config.ElectionMs = 20, 100
-	// As kubeadm sets it, to keep the API server's watch cache current.
+	// This is kubeadm's value. It keeps the API server's watch cache current.
 	config.WatchProgressNotifyInterval = 5 * time.Second
 	encoder := zapcore.NewConsoleEncoder(zap.NewDevelopmentEncoderConfig())
 	config.ZapLoggerBuilder = embed.NewZapLoggerBuilder(zap.New(zapcore.NewCore(encoder, e.log, zap.ErrorLevel)))

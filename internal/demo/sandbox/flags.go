@@ -10,7 +10,7 @@ func (c *Cluster) apiServerArgs() []string {
 	args := []string{
 		"--etcd-servers=" + c.etcd.url,
 		"--secure-port=" + strconv.Itoa(c.port),
-		// With every address on loopback, a webhook or APIService cannot make it dial out.
+		// Service IPs are on loopback too, so a webhook or an APIService cannot make the API server leave this machine.
 		"--bind-address=127.0.0.1",
 		"--advertise-address=127.0.0.1",
 		"--service-cluster-ip-range=127.96.0.0/16",
@@ -40,13 +40,13 @@ func (c *Cluster) apiServerArgs() []string {
 		args = append(args,
 			"--audit-policy-file="+c.path(auditPolicyFile),
 			"--audit-log-path="+c.path(auditLogFile),
-			// A terabyte, because zero rotates at 100 MB and marks are offsets into one file.
+			// An AuditMark is an offset, so the log must never be rotated. Zero would rotate it at 100 MB.
 			"--audit-log-maxsize=1000000",
 		)
 	}
 	args = overrideFlags(args, c.options.APIServerArgs)
 	if c.options.Audit && strings.HasPrefix(c.options.Version, "1.30.") {
-		// This gate, on only in 1.30, logs the start of each watch twice.
+		// This feature gate is on by default only in 1.30, and logs the start of each watch twice.
 		args = slices.Insert(args, 0, "--feature-gates=APIServingWithRoutine=false")
 	}
 	return args
@@ -64,7 +64,7 @@ func (c *Cluster) controllerManagerArgs() []string {
 		"--cluster-signing-key-file=" + c.keyFile(caPair),
 		"--root-ca-file=" + c.certFile(caBundle),
 		"--service-account-private-key-file=" + c.keyFile(serviceAccountPair),
-		// The default is a system folder, which it would create.
+		// The default is a system folder, which the controller manager would create.
 		"--flex-volume-plugin-dir=" + c.path("flex"),
 	}, c.options.ControllerManagerArgs)
 }

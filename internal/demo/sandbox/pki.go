@@ -14,7 +14,7 @@ import (
 	"k8s.io/client-go/util/keyutil"
 )
 
-// validity outlasts the year that the CSR signer grants, which a CA's own expiry would cut short.
+// validity is the lifetime of a CA. The CSR signer issues certificates for a year, but never past its CA's expiry.
 const validity = 10 * 365 * 24 * time.Hour
 
 // keyPair is a PEM certificate and its PEM key.
@@ -70,7 +70,7 @@ func (a *authority) issue(template *x509.Certificate) (keyPair, error) {
 	return issued.keyPair, nil
 }
 
-// sign certifies a new key. With no issuer the certificate signs itself.
+// sign creates a key and a certificate for it. With no issuer, the certificate is self-signed.
 func sign(issuer *authority, template *x509.Certificate) (*authority, error) {
 	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
 	if err != nil {

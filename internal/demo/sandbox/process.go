@@ -11,14 +11,14 @@ import (
 	"time"
 )
 
-// How much of a log an error quotes.
+// These limit how much of a log an error quotes.
 const (
 	tailLines     = 20
 	tailLineWidth = 500
 )
 
-// Process is a child that cannot outlive this program. It has a process group
-// of its own, so Ctrl-C reaches only this program, which picks the order to stop in.
+// Process is a child process that cannot outlive this program. It has its own process
+// group, so Ctrl-C reaches only this program, which then stops its children in order.
 //
 // If this program dies on Linux, the child's own children are not signalled,
 // so run a daemon directly and not through a shell or "go run".
@@ -32,7 +32,7 @@ type Process struct {
 	exit error
 }
 
-// StartProcess runs bin, with env ("KEY=value") laid over this program's
+// StartProcess runs bin, with env ("KEY=value") added to this program's
 // environment and its output appended to logPath.
 func StartProcess(logPath string, env []string, bin string, args ...string) (*Process, error) {
 	log, err := openLog(logPath)
@@ -62,13 +62,13 @@ func (p *Process) run(started chan<- error) {
 	// this goroutine keeps that thread for as long as the child lives.
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
-	release, err := startTethered(p.cmd)
+	cleanUp, err := startChild(p.cmd)
 	started <- err
 	if err != nil {
 		return
 	}
 	p.exit = p.cmd.Wait()
-	release()
+	cleanUp()
 	close(p.done)
 }
 
@@ -108,8 +108,8 @@ func (p *Process) Log() string {
 	return string(log[min(p.logStart, int64(len(log))):])
 }
 
-// explain adds the program's name and last words to err.
-func (p *Process) explain(err error) error {
+// withLog adds the program's name and the end of its log to err.
+func (p *Process) withLog(err error) error {
 	lines := strings.Split(strings.TrimSpace(p.Log()), "\n")
 	var tail strings.Builder
 	for _, line := range lines[max(len(lines)-tailLines, 0):] {

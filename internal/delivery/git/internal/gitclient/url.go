@@ -43,7 +43,8 @@ func ParseURL(raw string) (*url.URL, error) {
 		return nil, errCredentialsInURL
 	case strings.ContainsAny(raw, "?#"):
 		return nil, errQueryInURL
-	case strings.HasPrefix(u.Path, "-"), strings.ContainsFunc(u.Path, unicode.IsControl), u.Scheme == "ssh" && u.Path == "":
+	case strings.HasPrefix(u.Path, "-"), strings.ContainsFunc(u.Path, unicode.IsControl),
+		u.Scheme == "ssh" && u.Path == "":
 		return nil, errMalformedURL
 	}
 	if u.Scheme == "ssh" && strings.HasPrefix(u.Path, "/~") {
