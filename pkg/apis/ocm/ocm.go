@@ -8,16 +8,17 @@ const (
 	HubNamespace = "open-cluster-management"
 	// AgentNamespace holds the agent's pods and Secrets on a managed cluster.
 	AgentNamespace = "open-cluster-management-agent"
-	// BootstrapServiceAccount is the identity of a join token.
+	// BootstrapServiceAccount is the ServiceAccount as which a join token authenticates, and BootstrapUser is its user
+	// name.
 	BootstrapServiceAccount = "agent-registration-bootstrap"
 	BootstrapUser           = "system:serviceaccount:" + HubNamespace + ":" + BootstrapServiceAccount
-	// BootstrapGroup has the Kubernetes bootstrap tokens that `clusteradm` makes for joining.
+	// BootstrapGroup is the group of the Kubernetes bootstrap tokens that `clusteradm` creates for joining.
 	BootstrapGroup = "system:bootstrappers:managedcluster"
-	// LeaseName names the heartbeat in a cluster's namespace on the hub.
+	// LeaseName names the Lease that an agent renews as its heartbeat, in its cluster's namespace on the hub.
 	LeaseName = "managed-cluster-lease"
 )
 
-// The Leases on which replicas elect a leader. The first three have the stock names.
+// The Leases that replicas use for leader election. The first three have the names that the stock agent uses.
 const (
 	AgentLock        = "klusterlet-agent-lock"
 	RegistrationLock = "registration-agent-lock"
@@ -36,22 +37,22 @@ const (
 	KeyAgentName   = "agent-name"
 )
 
-// Shared ClusterRoles on the hub. A cluster's own role and bindings carry
-// ClusterRolePrefix and its name.
+// The ClusterRoles on the hub that all agents share. The role and bindings of a single cluster are named with
+// ClusterRolePrefix followed by the cluster's name.
 const (
 	ClusterRolePrefix = "open-cluster-management:managedcluster:"
 	RegistrationRole  = ClusterRolePrefix + "registration"
 	WorkRole          = ClusterRolePrefix + "work"
 )
 
-// ConditionCertificateRotated says of a cluster or an add-on whether its certificate is being kept current.
+// ConditionCertificateRotated, on a cluster or an add-on, says whether its certificate is being renewed in time.
 const ConditionCertificateRotated = "ClusterCertificateRotated"
 
 // LabelAddOn, on a CSR, names the add-on that the certificate is for.
 const LabelAddOn = "open-cluster-management.io/addon-name"
 
-// NotOfAnAddOn selects, among a cluster's CSRs, those of its agent.
+// NotOfAnAddOn is a label selector that leaves out the CSRs of add-ons, so that only those of agents remain.
 const NotOfAnAddOn = "!" + LabelAddOn
 
-// LeaseGraceFactor is how many periods may pass in silence before a cluster is Unknown.
+// LeaseGraceFactor is how many heartbeats a cluster may miss before its Available condition becomes Unknown.
 const LeaseGraceFactor = 5

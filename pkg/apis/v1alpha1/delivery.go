@@ -2,7 +2,8 @@ package v1alpha1
 
 // Annotations that users set on a manifest, or on a ManifestWork for all of its manifests.
 const (
-	// AnnotationDrift set to DriftReport reports drift without repairing it.
+	// AnnotationDrift says what the agent does when an object differs from its manifest. With DriftRepair, which is the
+	// default, it applies the manifest again. With DriftReport, it only reports the difference.
 	AnnotationDrift = "spokelet.io/drift"
 	DriftReport     = "report"
 	DriftRepair     = "repair"
@@ -10,45 +11,46 @@ const (
 
 // Annotations that users set to "true" on a manifest.
 const (
-	// AnnotationDeleteAdopted lets an object that existed before the work be
-	// deleted with it, and a Namespace or CRD together with what no work holds in it.
+	// AnnotationDeleteAdopted lets the agent prune an object that it adopted, that is, one that existed before the work
+	// did. It also lets the agent prune a Namespace or CRD that contains objects which no work delivers.
 	AnnotationDeleteAdopted = "spokelet.io/delete-adopted"
 	// AnnotationRecreate lets an object be deleted and created again to change an immutable field.
 	AnnotationRecreate = "spokelet.io/recreate"
 )
 
-// What the agent writes on delivered objects.
+// The label and the annotations that the agent puts on the objects that it delivers.
 const (
-	// LabelDelivered lets the agent's watches select them.
+	// LabelDelivered is on delivered objects, so that the agent can watch them with a label selector.
 	LabelDelivered = "spokelet.io/delivered"
-	// MarkerPrefix starts one annotation for each work that holds the object.
+	// MarkerPrefix is the prefix of the annotations that say which works deliver an object. Each work has one.
 	MarkerPrefix = "work.spokelet.io/"
 )
 
-// Annotations of an AppliedManifestWork. It is abandoned when its
-// status.evictionStartTime is set.
+// Annotations of an AppliedManifestWork, which is the inventory of the objects that one work has delivered. An
+// inventory is abandoned when its status.evictionStartTime is set.
 const (
-	// AnnotationRecord holds, as JSON, what the agent must know of the work beyond its objects.
+	// AnnotationRecord holds what the agent must remember about the work besides the list of its objects. Its value is
+	// JSON in a format that is private to the agent.
 	AnnotationRecord = "spokelet.io/record"
-	// AnnotationPrune asks the agent to remove an abandoned work's objects.
-	// Its value is the evictionStartTime, in RFC 3339 and UTC, that the asker
-	// saw, so the request lapses if the work returns.
+	// AnnotationPrune asks the agent to prune the objects of an abandoned work. Its value must equal the inventory's
+	// evictionStartTime, in RFC 3339 and UTC, so that the request no longer counts if the work comes back.
 	AnnotationPrune = "spokelet.io/prune"
 )
 
-// Conditions of a ManifestWork and its manifests, beyond the stock ones.
+// Conditions that Spokelet adds to those that Open Cluster Management defines for a ManifestWork and its manifests.
 const (
 	// ConditionReady says whether the objects are healthy, not merely present.
 	ConditionReady = "Ready"
 	// ConditionDrifted is present while an object differs from its manifest
 	// and is not being repaired.
 	ConditionDrifted = "Drifted"
-	// ConditionLeftOver is present while objects that a restore took out of the work stay on the cluster.
+	// ConditionLeftOver is present while the cluster still has objects that the work stopped listing because the hub
+	// was restored from a backup.
 	ConditionLeftOver = "LeftOver"
-	// ConditionOwnershipUnknown is present while some of the work's objects are
-	// copies of those that it delivered, as after a restore of the cluster.
+	// ConditionOwnershipUnknown is present while some of the work's objects are copies of the ones that the agent
+	// delivered, as happens when the cluster is restored from a backup.
 	ConditionOwnershipUnknown = "OwnershipUnknown"
-	// ConditionObjectsAdded has the time at which an edit last added objects to
-	// the work. The agent compares it with its own record to notice a restored hub.
+	// ConditionObjectsAdded records when an edit last added objects to the work. The agent compares that time with its
+	// inventory to notice that the hub was restored from a backup.
 	ConditionObjectsAdded = "ObjectsAdded"
 )

@@ -1,37 +1,41 @@
 package v1alpha1
 
-// What a bootstrap Secret may hold besides one way to the hub.
+// Names for the optional contents of the agent's bootstrap Secret.
 const (
-	// FallbackContext, with 1, 2 and so on, names the kubeconfig's contexts that lead to the hub's further addresses.
+	// FallbackContext, followed by 1, 2 and so on, names the kubeconfig contexts for the hub's other addresses.
 	FallbackContext = "fallback-"
-	// KeyClientID is the key of the agent's client id.
+	// KeyClientID is the key under which the Secret holds the agent's client id.
 	KeyClientID = "client-id"
 )
 
-// AnnotationBootstrap is, on the hub Secret, the digest of the last bootstrap
-// kubeconfig that the credential has answered for. Only another makes a retired agent join anew.
+// AnnotationBootstrap, on the agent's hub Secret, holds the digest of the last bootstrap kubeconfig that the agent
+// has dealt with. A retired agent joins again only when it gets a bootstrap kubeconfig with a different digest.
 const AnnotationBootstrap = "spokelet.io/bootstrap"
 
-// A client id is a secret. The hub has only a public key that follows from it.
+// A client id is a secret with which an agent proves that it belongs to a ManagedCluster that was created in
+// advance. The hub stores only a public key that is derived from it.
 const (
-	// LabelClientKey, on a ManagedCluster, is that key.
+	// LabelClientKey, on a ManagedCluster, holds the public key of the cluster's client id.
 	LabelClientKey = "spokelet.io/client-key"
-	// AnnotationClientProof, on a CSR, is its signature of the request.
+	// AnnotationClientProof, on a CSR, holds a signature of the request that was made with the client id.
 	AnnotationClientProof = "spokelet.io/client-proof"
 )
 
 // The ConfigMaps in the hub's namespace kube-public from which agents learn its CAs.
 const (
-	// HubCAConfigMap is the operator's, and takes the place of RootCAConfigMap.
+	// HubCAConfigMap is written by the hub's operator. If it exists, agents ignore RootCAConfigMap.
 	HubCAConfigMap = "hub-ca"
-	// RootCAConfigMap is the one that Kubernetes keeps.
+	// RootCAConfigMap is maintained by Kubernetes.
 	RootCAConfigMap = "kube-root-ca.crt"
-	KeyCA           = "ca.crt"
+	// KeyCA is the key of the PEM bundle in both ConfigMaps.
+	KeyCA = "ca.crt"
 )
 
-// Claims that a cluster has while its hub publishes several CAs. They hold fingerprints, separated by spaces.
+// The ClusterClaims that a cluster reports while its hub publishes several CAs. Their values are fingerprints of
+// CAs, separated by spaces.
 const (
+	// ClaimTrustedCAs lists the published CAs that the agent trusts.
 	ClaimTrustedCAs = "trusted-cas.spokelet.io"
-	// ClaimIssuer is the CA of the agent's certificate, if that is among them.
+	// ClaimIssuer names the CA that issued the agent's certificate, if it is one of the published CAs.
 	ClaimIssuer = "issuer.spokelet.io"
 )

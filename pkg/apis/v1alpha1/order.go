@@ -5,8 +5,8 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 )
 
-// Delivery is a standing order: each cluster that its targets select has its
-// objects, in a work of its name.
+// Delivery keeps a list of objects on every cluster that its targets select, including clusters that match later.
+// The hub gives each of those clusters a ManifestWork with the Delivery's name.
 //
 // +kubebuilder:resource:scope=Cluster
 // +kubebuilder:subresource:status
@@ -15,41 +15,58 @@ import (
 // +kubebuilder:printcolumn:name=Clusters,type=integer,JSONPath=`.status.clusters.total`
 // +kubebuilder:printcolumn:name=State,type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].reason`
 // +kubebuilder:printcolumn:name=Age,type=date,JSONPath=`.metadata.creationTimestamp`
+// +kubebuilder:object:root=true
 type Delivery struct {
 	metav1.TypeMeta   `json:",inline"`
 	metav1.ObjectMeta `json:"metadata,omitempty"`
 
+	// Spec lists the objects and selects the clusters.
 	Spec DeliverySpec `json:"spec"`
+	// Status is the hub's report on the rollout.
 	// +optional
 	Status RolloutStatus `json:"status,omitzero"`
 }
 
-// DeliverySpec says what goes where.
+// DeliveryList is the API server's answer to a request that lists Delivery objects.
+//
+// +kubebuilder:object:root=true
+type DeliveryList struct {
+	metav1.TypeMeta `json:",inline"`
+	metav1.ListMeta `json:"metadata,omitempty"`
+
+	// Items holds the listed objects.
+	Items []Delivery `json:"items"`
+}
+
+// DeliverySpec says which objects go to which clusters.
 type DeliverySpec struct {
-	// Targets select a cluster if any of them does.
+	// Targets select the clusters to deliver to. A cluster is selected if any target matches it.
 	// +kubebuilder:validation:MinItems=1
 	// +kubebuilder:validation:MaxItems=1000
 	Targets []Target `json:"targets"`
+	// Objects lists what each selected cluster gets.
 	// +kubebuilder:validation:MinItems=1
 	Objects []DeliveryObject `json:"objects"`
-	// KeepResources leaves every object on a cluster when it is no longer delivered.
+	// KeepResources leaves every object on a cluster when it is no longer delivered there.
 	// +optional
 	KeepResources bool `json:"keepResources,omitempty"`
 }
 
-// DeliveryObject is one manifest. A namespaced one must name its namespace.
+// DeliveryObject is one object of a Delivery, with the options for delivering it.
 type DeliveryObject struct {
+	// Manifest is the Kubernetes object. A namespaced object must set its namespace.
 	// +kubebuilder:pruning:PreserveUnknownFields
 	// +kubebuilder:validation:EmbeddedResource
 	Manifest runtime.RawExtension `json:"manifest"`
-	// Resource is the kind's plural, where the usual rule does not give it.
+	// Resource is the plural name of the object's kind, as in "endpoints". It is needed only where that cannot be
+	// guessed from the kind.
 	// +optional
 	Resource string `json:"resource,omitempty"`
-	// Keep leaves the object on a cluster when it is no longer delivered. The
-	// default is to keep Namespaces, CRDs and volume claims.
+	// Keep leaves the object on a cluster when it is no longer delivered there. It defaults to true for Namespaces,
+	// CRDs and PersistentVolumeClaims, and to false for other kinds.
 	// +optional
 	Keep *bool `json:"keep,omitempty"`
-	// Ignore has JSON pointers to the fields that a cluster may change.
+	// Ignore lists, as JSON pointers, the fields that may be changed on the cluster without counting as drift.
 	// +optional
 	Ignore []string `json:"ignore,omitempty"`
 }

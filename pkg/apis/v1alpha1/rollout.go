@@ -2,101 +2,127 @@ package v1alpha1
 
 import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-// What the hub writes on the works of a Delivery or a GitRepo, and on those two.
+// The labels, annotation and finalizer that the hub puts on a Delivery or a GitRepo, and on their works.
 const (
 	// LabelDelivery names the Delivery that owns a work.
 	LabelDelivery = "spokelet.io/delivery"
 	// LabelRepo and LabelRepoNamespace name the GitRepo that owns a work.
 	LabelRepo          = "spokelet.io/repo"
 	LabelRepoNamespace = "spokelet.io/repo-namespace"
-	// LabelBundle names the application of which a work is the whole or a part.
+	// LabelBundle names the bundle that a work carries. A bundle is one application, and can span several works.
 	LabelBundle = "spokelet.io/bundle"
-	// AnnotationWritten says, as JSON, what the hub last wrote into a work, and from which input.
+	// AnnotationWritten records what the hub last wrote into a work, and from which input. Its value is JSON in a
+	// format that is private to the hub.
 	AnnotationWritten = "spokelet.io/written"
-	// FinalizerWorks holds a Delivery or a GitRepo until its works are gone.
+	// FinalizerWorks keeps a deleted Delivery or GitRepo until its works are gone.
 	FinalizerWorks = "spokelet.io/works"
 )
 
-// MaxWorkBytes of manifests is what a stock hub allows in a work, and leaves room for status in etcd.
+// MaxWorkBytes is the limit on the total size of a work's manifests. A stock hub enforces the same limit, and it
+// leaves room in etcd for the work's status.
 const MaxWorkBytes = 512000
 
-// RolloutState is how far one cluster has come. A cluster has the worst state of its bundles.
+// RolloutState says how far a rollout has progressed on one cluster. A cluster with several bundles has the worst of
+// their states.
 type RolloutState string
 
 // The states of a cluster.
 const (
-	// StateFailed needs someone to act: a render, a write or an apply failed.
+	// StateFailed means that rendering, writing a work or applying it failed, and that someone needs to act.
 	StateFailed RolloutState = "Failed"
-	// StateProgressing has its works, which are not ready yet.
+	// StateProgressing means that the cluster has its works, but they are not ready yet.
 	StateProgressing RolloutState = "Progressing"
-	// StateWaiting awaits a render, a dependency or its turn.
+	// StateWaiting means that the cluster is waiting for a render, for a dependency, or for its turn in the rollout.
 	StateWaiting RolloutState = "Waiting"
-	// StateRemoving is losing its works.
+	// StateRemoving means that the cluster's works are being deleted.
 	StateRemoving RolloutState = "Removing"
-	// StateStale is offline or denied, so nothing is known of it. It holds up no other.
+	// StateStale means that the cluster is offline or denied, so its state is unknown. It does not delay other
+	// clusters.
 	StateStale RolloutState = "Stale"
-	// StateReady has all that it should, applied and ready.
+	// StateReady means that everything is applied on the cluster and is ready.
 	StateReady RolloutState = "Ready"
 )
 
 // Reasons of the condition ConditionReady in a RolloutStatus.
 const (
-	// ReasonDelivered is True: each cluster that is not stale is ready.
+	// ReasonDelivered goes with the status True. Every cluster that is not stale is ready.
 	ReasonDelivered = "Delivered"
-	// ReasonNoClusters is True: the targets select no cluster.
+	// ReasonNoClusters goes with the status True. The targets select no cluster.
 	ReasonNoClusters = "NoClusters"
 
-	ReasonInProgress     = "InProgress"
+	// ReasonInProgress means that the rollout has not finished.
+	ReasonInProgress = "InProgress"
+	// ReasonClustersFailed means that at least one cluster is in StateFailed.
 	ReasonClustersFailed = "ClustersFailed"
-	ReasonBadTargets     = "BadTargets"
-	ReasonBadContent     = "BadContent"
-	ReasonFetchFailed    = "FetchFailed"
-	ReasonPaused         = "Paused"
-	ReasonDeleting       = "Deleting"
+	// ReasonBadTargets means that the hub cannot work out which clusters the targets select.
+	ReasonBadTargets = "BadTargets"
+	// ReasonBadContent means that the objects or the repository's files are invalid, or cannot be rendered.
+	ReasonBadContent = "BadContent"
+	// ReasonFetchFailed means that the hub could not fetch the repository.
+	ReasonFetchFailed = "FetchFailed"
+	// ReasonPaused means that the GitRepo is paused.
+	ReasonPaused = "Paused"
+	// ReasonDeleting means that the object was deleted, and the hub is removing its works.
+	ReasonDeleting = "Deleting"
 )
 
-// RolloutStatus has the same size for any number of clusters.
+// RolloutStatus reports the progress of a Delivery or a GitRepo. It holds counts and a few examples rather than a
+// list of clusters, so that its size does not grow with the fleet.
 type RolloutStatus struct {
+	// ObservedGeneration is the generation of the spec that this status describes.
 	// +optional
 	ObservedGeneration int64 `json:"observedGeneration,omitempty"`
-	// Conditions has Ready.
+	// Conditions holds the Ready condition.
 	// +optional
 	// +listType=map
 	// +listMapKey=type
 	Conditions []metav1.Condition `json:"conditions,omitempty"`
+	// Clusters counts the clusters in each state.
 	// +optional
 	Clusters ClusterCounts `json:"clusters"`
-	// Examples are a few of the clusters that are not ready, worst first.
+	// Examples describes a few of the clusters that are not ready, starting with the worst state.
 	// +optional
 	Examples []Example `json:"examples,omitempty"`
-	// Notes name the first few fields that are not supported and files that were skipped.
+	// Notes names the first few unsupported fields and skipped files.
 	// +optional
 	Notes []string `json:"notes,omitempty"`
 }
 
-// ClusterCounts counts, by RolloutState, the clusters that are targeted or still have works.
+// ClusterCounts counts clusters by their RolloutState. It covers the clusters that the targets select, and those
+// that are no longer selected but still have works.
 type ClusterCounts struct {
+	// Total is the number of clusters in all states.
 	// +optional
 	Total int32 `json:"total"`
+	// Ready is the number of clusters in StateReady.
 	// +optional
 	Ready int32 `json:"ready"`
+	// Progressing is the number of clusters in StateProgressing.
 	// +optional
 	Progressing int32 `json:"progressing"`
+	// Waiting is the number of clusters in StateWaiting.
 	// +optional
 	Waiting int32 `json:"waiting"`
+	// Failed is the number of clusters in StateFailed.
 	// +optional
 	Failed int32 `json:"failed"`
+	// Stale is the number of clusters in StateStale.
 	// +optional
 	Stale int32 `json:"stale"`
+	// Removing is the number of clusters in StateRemoving.
 	// +optional
 	Removing int32 `json:"removing"`
 }
 
 // Example says why one cluster is not ready.
 type Example struct {
+	// Cluster is the name of the ManagedCluster.
 	Cluster string `json:"cluster"`
+	// Bundle names the bundle that is not ready, if the cause lies in one bundle.
 	// +optional
-	Bundle string       `json:"bundle,omitempty"`
-	State  RolloutState `json:"state"`
-	Reason string       `json:"reason"`
+	Bundle string `json:"bundle,omitempty"`
+	// State is the cluster's state.
+	State RolloutState `json:"state"`
+	// Reason explains the state to a person.
+	Reason string `json:"reason"`
 }

@@ -1,6 +1,6 @@
 package v1alpha1
 
-// AnnotationFromStock is on an AppliedManifestWork whose objects may still have
-// a stock agent's ownerReferences. Its value is the hub hash of the agent that
-// is to take it over, which removes the annotation after them.
+// AnnotationFromStock marks an AppliedManifestWork whose objects may still have the ownerReferences that a stock
+// agent gave them. Its value is the hub hash of the agent that should take the work over. That agent removes the
+// ownerReferences first, and then this annotation.
 const AnnotationFromStock = "spokelet.io/from-stock"

@@ -1,0 +1,17 @@
+package v1alpha1
+
+import (
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+)
+
+// GroupVersion is the API group and version of the resources in this package.
+var GroupVersion = schema.GroupVersion{Group: "spokelet.io", Version: "v1alpha1"}
+
+// AddToScheme registers the resources in this package, and their lists, with a scheme.
+func AddToScheme(scheme *runtime.Scheme) error {
+	scheme.AddKnownTypes(GroupVersion, &GCEMachine{}, &GCEMachineList{})
+	metav1.AddToGroupVersion(scheme, GroupVersion)
+	return nil
+}
