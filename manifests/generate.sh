@@ -1,5 +1,5 @@
 #!/bin/sh
-# Generates each chart's CRDs from the Go types, and copies the templates that both use.
+# Generates each chart's CRDs from the Go types, and copies the templates that all charts share.
 set -eu
 
 api=open-cluster-management.io/api
@@ -19,7 +19,7 @@ for name in managedclusters managedclustersets manifestworks managedclusteraddon
 done
 cp "$all"/*_clusterclaims.yaml agent/crds
 
-# The type lacks the marker for its scope.
+# Open Cluster Management's Go type for AppliedManifestWork lacks the marker that makes it cluster-scoped.
 applied=work.open-cluster-management.io_appliedmanifestworks.yaml
 sed 's/^  scope: Namespaced$/  scope: Cluster/' "$all/$applied" >agent/crds/$applied
 

@@ -1,5 +1,4 @@
-// Package manifests embeds the Helm charts, the one source of all that
-// Spokelet installs.
+// Package manifests embeds the Helm charts. Everything that Spokelet installs is defined in them.
 package manifests
 
 import "embed"

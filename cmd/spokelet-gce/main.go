@@ -27,7 +27,8 @@ func main() {
 		Use: "spokelet-gce", Short: "Create clusters on Google Compute Engine that join the hub", Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) (err error) {
 			if settings.HubServer == "" || settings.AgentImage == "" {
-				return errors.New("a new cluster needs the hub's address and the agent's image: give --hub-apiserver and --agent-image")
+				return errors.New("a new cluster needs the hub's address and the agent's image: " +
+					"give --hub-apiserver and --agent-image")
 			}
 			if settings.HubCA, err = certificates(caData); err != nil {
 				return err
@@ -42,7 +43,7 @@ func main() {
 			return flags.Run(cmd.Context(), func(env daemon.Env) (func(context.Context), error) {
 				return env.Lead(v1alpha1.Namespace, "spokelet-gce-lock", func(env daemon.Env) (func(context.Context), error) {
 					hub := state.New(env.Client, env.Log, env.Health.Part("hub"))
-					hub.AddJob(func(hub *state.Hub) []*reconcile.Loop {
+					hub.AddController(func(hub *state.Hub) []*reconcile.Loop {
 						return []*reconcile.Loop{machine.New(hub, compute, settings)}
 					})
 					return hub.Run, nil
@@ -51,11 +52,15 @@ func main() {
 		},
 	}
 	flags.Bind(root.Flags(), "the hub")
-	root.Flags().StringVar(&settings.HubServer, "hub-apiserver", "", "the hub's address as instances reach it, as https://HOST[:PORT]")
-	root.Flags().StringVar(&caData, "ca-data", "", "the hub's CA, as base64 of PEM (default: the roots in the agent's image)")
+	root.Flags().StringVar(&settings.HubServer, "hub-apiserver", "",
+		"the hub's address as instances reach it, as https://HOST[:PORT]")
+	root.Flags().StringVar(&caData, "ca-data", "",
+		"the hub's CA, as base64 of PEM (default: the roots in the agent's image)")
 	root.Flags().StringVar(&settings.AgentImage, "agent-image", "", "the image that holds spokelet")
-	root.Flags().StringArrayVar(&settings.AgentSet, "agent-set", nil, "a further value of the agent's chart, as KEY=VALUE")
-	root.Flags().StringVar(&endpoint, "compute-endpoint", "", "a stand-in for Google on loopback, such as http://127.0.0.1:8080; no credentials are looked for")
+	root.Flags().StringArrayVar(&settings.AgentSet, "agent-set", nil,
+		"a further value of the agent's chart, as KEY=VALUE")
+	root.Flags().StringVar(&endpoint, "compute-endpoint", "",
+		"a stand-in for Google on loopback, such as http://127.0.0.1:8080; no credentials are looked for")
 	root.PersistentFlags().StringVar(&settings.Repository, "package-repository", "",
 		"apt repository of Kubernetes, with {minor} for a version like 1.34 (default: the image has the packages)")
 	root.AddCommand(preloadCommand(&settings))
@@ -65,7 +70,9 @@ func main() {
 func preloadCommand(settings *script.Settings) *cobra.Command {
 	var role, version string
 	cmd := &cobra.Command{
-		Use: "preload-script", Short: "Print a script that installs and pulls what a machine needs, for baking an image", Args: cobra.NoArgs,
+		Use:   "preload-script",
+		Short: "Print a script that installs and pulls what a machine needs, for baking an image",
+		Args:  cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			text, err := settings.Preload(v1alpha1.Role(role), version)
 			if err != nil {
@@ -83,7 +90,8 @@ func preloadCommand(settings *script.Settings) *cobra.Command {
 	return cmd
 }
 
-// certificates keeps only those of a bundle, so that a key stored beside them reaches no instance.
+// certificates decodes the value of --ca-data. It drops everything but certificates, so that a private key in the
+// same bundle never reaches an instance.
 func certificates(data string) ([]byte, error) {
 	if data == "" {
 		return nil, nil
@@ -91,7 +99,8 @@ func certificates(data string) ([]byte, error) {
 	bundle, badBase64 := base64.StdEncoding.DecodeString(data)
 	parsed, badPEM := cert.ParseCertsPEM(bundle)
 	if badBase64 != nil || badPEM != nil {
-		return nil, errors.New("--ca-data is not the base64 of a PEM certificate: copy it from the command that `spokectl get token` prints")
+		return nil, errors.New("--ca-data is not the base64 of a PEM certificate: " +
+			"copy it from the command that `spokectl get token` prints")
 	}
 	return cert.EncodeCertificates(parsed...)
 }

@@ -1,4 +1,4 @@
-// Command spokelet-hub runs the hub's jobs against a Kubernetes API server.
+// Command spokelet-hub runs the hub's controllers against a Kubernetes API server.
 package main
 
 import (
@@ -15,7 +15,7 @@ import (
 )
 
 func main() {
-	// The heap is watches and tunnels that last, so there is little garbage to leave room for.
+	// Most of the heap is long-lived caches and tunnels, so collecting garbage earlier saves memory at little cost.
 	if os.Getenv("GOGC") == "" {
 		debug.SetGCPercent(50)
 	}
@@ -37,10 +37,14 @@ func main() {
 		},
 	}
 	flags.Bind(root.Flags(), "the hub")
-	root.Flags().StringSliceVar(&controllers, "controllers", hub.Jobs(), "jobs to run")
-	root.Flags().StringVar(&proxy.Addr, "gateway-addr", "", "address on which to serve proxy.spokelet.io, such as :8443 (default: no gateway)")
-	root.Flags().StringVar(&proxy.Advertise, "gateway-advertise", "", "host and port at which other replicas reach this one (default: --gateway-addr)")
-	root.Flags().StringSliceVar(&proxy.AgentNetworks, "agent-networks", nil, "CIDR ranges in which an agent's TLS port may be dialled (default: none)")
-	root.Flags().StringVar(&webhookAddr, "webhook-addr", "", "address on which to take Git hosts' push notices over HTTP, such as :8090 (default: none)")
+	root.Flags().StringSliceVar(&controllers, "controllers", hub.Controllers(), "controllers to run")
+	root.Flags().StringVar(&proxy.Addr, "gateway-addr", "",
+		"address on which to serve proxy.spokelet.io, such as :8443 (default: no gateway)")
+	root.Flags().StringVar(&proxy.Advertise, "gateway-advertise", "",
+		"host and port at which other replicas reach this one (default: --gateway-addr)")
+	root.Flags().StringSliceVar(&proxy.AgentNetworks, "agent-networks", nil,
+		"CIDR ranges in which an agent's TLS port may be dialled (default: none)")
+	root.Flags().StringVar(&webhookAddr, "webhook-addr", "",
+		"address on which to take webhook requests from Git hosts over HTTP, such as :8090 (default: none)")
 	daemon.Main(root)
 }

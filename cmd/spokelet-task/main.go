@@ -18,12 +18,13 @@ import (
 
 func main() {
 	os.Exit(task.Serve(os.Args[1:],
-		git.Checkout.Handle(checkout.Run), bundle.Render.Handle(renderSealed), bundle.GroupPicks.Handle(render.GroupPicks),
+		git.Checkout.Handle(checkout.Run), bundle.Render.Handle(renderOffline), bundle.GroupPicks.Handle(render.GroupPicks),
 		clusterimport.Task.Handle(agentchart.Serve)))
 }
 
-// renderSealed takes the network from every library. Charts are downloaded through a transport of their own.
-func renderSealed(ctx context.Context, request bundle.Request) (bundle.Result, error) {
+// renderOffline replaces the default HTTP transport, so that no library can use it to reach the network on behalf of
+// a repository. Charts are downloaded through a separate transport.
+func renderOffline(ctx context.Context, request bundle.Request) (bundle.Result, error) {
 	http.DefaultTransport = http.NewFileTransportFS(embed.FS{})
 	return render.Render(ctx, request)
 }

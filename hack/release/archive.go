@@ -12,7 +12,7 @@ import (
 	"time"
 )
 
-// epoch stands for every time, so that the same programs give the same bytes. Zip knows no earlier one.
+// epoch is the modification time of every file, so that archives are reproducible. Zip cannot store an earlier time.
 var epoch = time.Date(1980, 1, 1, 0, 0, 0, 0, time.UTC)
 
 type file struct {
@@ -21,7 +21,7 @@ type file struct {
 	data []byte
 }
 
-// readTree returns all files of tree, in the folder under.
+// readTree returns all files of tree, with their names placed in the folder that under names.
 func readTree(tree fs.FS, under string, mode fs.FileMode) (files []file, err error) {
 	err = fs.WalkDir(tree, ".", func(name string, entry fs.DirEntry, err error) error {
 		if err != nil || entry.IsDir() {
@@ -34,7 +34,7 @@ func readTree(tree fs.FS, under string, mode fs.FileMode) (files []file, err err
 	return files, err
 }
 
-// writeTar also writes each folder, whose mode would otherwise be up to whoever unpacks it.
+// writeTar writes an entry for each folder too, because the folder's mode would otherwise depend on who unpacks it.
 func writeTar(w io.Writer, files []file) error {
 	archive := tar.NewWriter(w)
 	written := map[string]bool{".": true}
@@ -44,7 +44,8 @@ func writeTar(w io.Writer, files []file) error {
 			return nil
 		}
 		written[name] = true
-		return errors.Join(folder(path.Dir(name)), archive.WriteHeader(&tar.Header{Name: name + "/", Mode: 0o755, ModTime: epoch}))
+		header := &tar.Header{Name: name + "/", Mode: 0o755, ModTime: epoch}
+		return errors.Join(folder(path.Dir(name)), archive.WriteHeader(header))
 	}
 	for _, f := range files {
 		header := &tar.Header{Name: f.path, Mode: int64(f.mode), Size: int64(len(f.data)), ModTime: epoch}

@@ -37,14 +37,16 @@ func (b *builder) distCommand() *cobra.Command {
 			return os.WriteFile(filepath.Join(b.out, "SHA256SUMS"), sums, 0o644)
 		},
 	}
-	cmd.Flags().StringSliceVar(&wanted, "platforms", []string{"linux/amd64", "linux/arm64", "darwin/amd64", "darwin/arm64", "windows/amd64"}, "platforms to build for")
+	cmd.Flags().StringSliceVar(&wanted, "platforms",
+		[]string{"linux/amd64", "linux/arm64", "darwin/amd64", "darwin/arm64", "windows/amd64"}, "platforms to build for")
 	return cmd
 }
 
-// archive holds the programs, the charts and the licence. The daemons come
-// along wherever `spokectl demo` can run them.
+// archive packs the programs, the charts and the licence. It includes the daemons only for platforms on which
+// `spokectl demo` can run them.
 func (b *builder) archive(ctx context.Context, p platform) (name string, data []byte, err error) {
-	programs, pack, extension := []string{"spokectl", "spokelet", "spokelet-hub", "spokelet-task", "spokelet-gce"}, tarGzip, ".tar.gz"
+	programs := []string{"spokectl", "spokelet", "spokelet-hub", "spokelet-task", "spokelet-gce"}
+	pack, extension := tarGzip, ".tar.gz"
 	if p.os == "windows" {
 		programs, pack, extension = programs[:1], zipped, ".zip"
 	}

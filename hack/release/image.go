@@ -28,8 +28,8 @@ type imageOptions struct {
 	gce            bool
 }
 
-// programs returns what the image holds. The first gives it its name.
-// spokelet-gce is large and optional, so no managed cluster has to pull it.
+// programs returns the programs in the image, which is named after the first one. spokelet-gce is large and
+// optional, so it has an image of its own that no managed cluster has to pull.
 func (o imageOptions) programs() []string {
 	if o.gce {
 		return []string{"spokelet-gce"}
@@ -44,8 +44,10 @@ func (b *builder) imageCommand() *cobra.Command {
 		RunE: func(cmd *cobra.Command, _ []string) error { return b.images(cmd.Context(), o) },
 	}
 	cmd.Flags().StringSliceVar(&o.platforms, "platforms", []string{"linux/amd64", "linux/arm64"}, "platforms to build for")
-	cmd.Flags().StringVar(&o.push, "push", "", "push to REGISTRY/NAME:TAG, with Docker's or Podman's login, instead of writing tarballs")
-	cmd.Flags().StringVar(&o.caBundle, "ca-bundle", "/etc/ssl/certs/ca-certificates.crt", "PEM file of the roots that the image trusts")
+	cmd.Flags().StringVar(&o.push, "push", "",
+		"push to REGISTRY/NAME:TAG, with Docker's or Podman's login, instead of writing tarballs")
+	cmd.Flags().StringVar(&o.caBundle, "ca-bundle", "/etc/ssl/certs/ca-certificates.crt",
+		"PEM file of the roots that the image trusts")
 	cmd.Flags().BoolVar(&o.gce, "gce", false, "build the image of spokelet-gce instead")
 	return cmd
 }
@@ -57,10 +59,10 @@ func (b *builder) images(ctx context.Context, o imageOptions) error {
 	}
 	target, program := o.push, o.programs()[0]
 	if target == "" {
-		// No registry can have this name, so a node that lacks the image pulls nobody else's.
+		// No registry can have this name, so a node that lacks the image never pulls someone else's.
 		target = "spokelet.invalid/" + program + ":" + b.version
 	}
-	// Strict, so that a name without a registry never goes to a public one.
+	// Validation is strict, so that a name without a registry is never pushed to a public one.
 	tag, err := name.NewTag(target, name.StrictValidation)
 	if err != nil {
 		return fmt.Errorf("%q: write the image as REGISTRY/NAME:TAG: %w", target, err)
@@ -75,7 +77,8 @@ func (b *builder) images(ctx context.Context, o imageOptions) error {
 		if err != nil {
 			return err
 		}
-		image, err := assemble(p, program, b.version, append(programs, file{"etc/ssl/certs/ca-certificates.crt", 0o644, roots}))
+		image, err := assemble(p, program, b.version,
+			append(programs, file{"etc/ssl/certs/ca-certificates.crt", 0o644, roots}))
 		if err != nil {
 			return err
 		}
@@ -100,7 +103,8 @@ func assemble(p platform, program, version string, files []file) (v1.Image, erro
 	if err := writeTar(&content, files); err != nil {
 		return nil, err
 	}
-	layer, err := tarball.LayerFromOpener(func() (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(content.Bytes())), nil },
+	layer, err := tarball.LayerFromOpener(
+		func() (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(content.Bytes())), nil },
 		tarball.WithCompressedCaching)
 	if err != nil {
 		return nil, err
@@ -109,7 +113,9 @@ func assemble(p platform, program, version string, files []file) (v1.Image, erro
 		OS: p.os, Architecture: p.arch, Created: v1.Time{Time: epoch}, RootFS: v1.RootFS{Type: "layers"},
 		Config: v1.Config{
 			User: "65532:65532", Env: []string{"PATH=/" + imageBin}, Cmd: []string{program},
-			Labels: map[string]string{"org.opencontainers.image.version": version, "org.opencontainers.image.licenses": "Apache-2.0"},
+			Labels: map[string]string{
+				"org.opencontainers.image.version": version, "org.opencontainers.image.licenses": "Apache-2.0",
+			},
 		},
 	})
 	if err != nil {
@@ -118,7 +124,7 @@ func assemble(p platform, program, version string, files []file) (v1.Image, erro
 	return mutate.AppendLayers(base, layer)
 }
 
-// push stores the images under one tag, from which each node pulls its own.
+// push stores the images under one tag, from which each node pulls the one for its architecture.
 func push(ctx context.Context, tag name.Tag, images []v1.Image) error {
 	index := mutate.IndexMediaType(empty.Index, types.DockerManifestList)
 	for _, image := range images {
@@ -126,9 +132,12 @@ func push(ctx context.Context, tag name.Tag, images []v1.Image) error {
 		if err != nil {
 			return err
 		}
-		index = mutate.AppendManifests(index, mutate.IndexAddendum{Add: image, Descriptor: v1.Descriptor{Platform: config.Platform()}})
+		index = mutate.AppendManifests(index, mutate.IndexAddendum{
+			Add: image, Descriptor: v1.Descriptor{Platform: config.Platform()},
+		})
 	}
-	if err := remote.WriteIndex(tag, index, remote.WithContext(ctx), remote.WithAuthFromKeychain(authn.DefaultKeychain)); err != nil {
+	login := remote.WithAuthFromKeychain(authn.DefaultKeychain)
+	if err := remote.WriteIndex(tag, index, remote.WithContext(ctx), login); err != nil {
 		return fmt.Errorf("push %s: %w", tag, err)
 	}
 	digest, err := index.Digest()

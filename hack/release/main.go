@@ -17,7 +17,7 @@ import (
 
 const module = "github.com/spokelet/spokelet"
 
-// A version goes into file names, a linker flag and an image's tag.
+// A version must be valid in a file name, in a linker flag and as an image's tag.
 var versionPattern = regexp.MustCompile(`^\w[\w.-]{0,127}$`)
 
 // builder compiles the programs of one version.
@@ -60,14 +60,15 @@ func parsePlatforms(texts []string) (platforms []platform, err error) {
 	return platforms, nil
 }
 
-// compile returns static programs, as files in the folder under.
+// compile builds static programs, and returns them as files in the folder that under names.
 func (b *builder) compile(ctx context.Context, p platform, under string, programs ...string) ([]file, error) {
 	dir, err := os.MkdirTemp("", "spokelet-release-")
 	if err != nil {
 		return nil, err
 	}
 	defer os.RemoveAll(dir)
-	args := []string{"build", "-ldflags", "-s -w -X " + module + "/internal/platform/version.release=" + b.version, "-o", dir + string(filepath.Separator)}
+	ldflags := "-s -w -X " + module + "/internal/platform/version.release=" + b.version
+	args := []string{"build", "-ldflags", ldflags, "-o", dir + string(filepath.Separator)}
 	for _, program := range programs {
 		args = append(args, module+"/cmd/"+program)
 	}

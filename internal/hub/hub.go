@@ -1,4 +1,5 @@
-// Package hub assembles the hub's jobs, each of which is a package below it.
+// Package hub assembles the process spokelet-hub from its controllers and its servers. Each controller is a package
+// below this one. Only the elected leader runs controllers, while every replica serves the gateway and the webhook.
 package hub
 
 import (
@@ -27,36 +28,42 @@ import (
 	"github.com/spokelet/spokelet/pkg/apis/ocm"
 )
 
-var jobs = map[string]func(*state.Hub) *reconcile.Loop{
-	"acceptance":  acceptance.New,
-	"approval":    approval.New,
-	"census":      census.New,
-	"cluster-api": importcontroller.NewClusterAPI,
-	"expiry":      expiry.New,
-	"groups":      clustersets.New,
-	"import":      importcontroller.New,
-	"invitation":  autoaccept.New,
-	"liveness":    liveness.New,
-	"screening":   screening.New,
-	"uninstall":   uninstall.New,
+// A controller asks the hub for its watches, and returns its reconcile loops. It also returns a function that
+// cleans up after those loops have ended.
+type controller func(*state.Hub) (loops []*reconcile.Loop, cleanUp func())
+
+// controllers has every controller, under the name that --controllers takes.
+var controllers = map[string]controller{
+	"acceptance":  singleLoop(acceptance.New),
+	"approval":    singleLoop(approval.New),
+	"census":      singleLoop(census.New),
+	"cluster-api": singleLoop(importcontroller.NewClusterAPI),
+	"delivery":    delivery.New,
+	"expiry":      singleLoop(expiry.New),
+	"groups":      singleLoop(clustersets.New),
+	"import":      singleLoop(importcontroller.New),
+	"invitation":  singleLoop(autoaccept.New),
+	"liveness":    singleLoop(liveness.New),
+	"screening":   singleLoop(screening.New),
+	"uninstall":   singleLoop(uninstall.New),
 }
 
-// crews are the jobs of several loops, which have something to clear away at their end.
-var crews = map[string]func(*state.Hub) (loops []*reconcile.Loop, stop func()){
-	"delivery": delivery.New,
+// singleLoop adapts a controller that has one loop and nothing to clean up.
+func singleLoop(newLoop func(*state.Hub) *reconcile.Loop) controller {
+	return func(hub *state.Hub) ([]*reconcile.Loop, func()) { return []*reconcile.Loop{newLoop(hub)}, func() {} }
 }
 
-// Jobs returns the names of all jobs.
-func Jobs() []string {
-	return slices.Sorted(slices.Values(slices.AppendSeq(slices.Collect(maps.Keys(jobs)), maps.Keys(crews))))
-}
+// Controllers returns the names of all controllers, in alphabetical order.
+func Controllers() []string { return slices.Sorted(maps.Keys(controllers)) }
 
-// New returns a function that runs, until its context ends, the named jobs
-// while this process leads, and throughout the gateway and the webhook if they have addresses.
-func New(env daemon.Env, names []string, gatewayOptions gateway.Options, webhookAddr string) (func(context.Context), error) {
+// New returns a function that runs the hub until its context ends. The named controllers run only while this process
+// is the leader. The gateway and the webhook run all the time, if they have an address.
+func New(
+	env daemon.Env, names []string, gatewayOptions gateway.Options, webhookAddr string,
+) (func(context.Context), error) {
 	serves := gatewayOptions.Addr != "" || webhookAddr != ""
 	if len(names) == 0 && !serves {
-		return nil, errors.New("no controllers are named: choose from " + strings.Join(Jobs(), ", "))
+		return nil, errors.New("no controllers are named: choose from " + strings.Join(Controllers(), ", "))
 	}
 	var parts []func(context.Context)
 	var shared *state.Hub
@@ -71,7 +78,7 @@ func New(env daemon.Env, names []string, gatewayOptions gateway.Options, webhook
 		parts = append(parts, run)
 	}
 	watches := shared
-	// The jobs' watches end with a term, and the servers go on.
+	// The controllers' watches stop when this process loses the leadership, so the servers then need their own.
 	if serves && (watches == nil || env.Elects()) {
 		watches = state.New(env.Client, env.Log, env.Health.Part("clusters"))
 		parts = append(parts, watches.Run)
@@ -93,27 +100,24 @@ func New(env daemon.Env, names []string, gatewayOptions gateway.Options, webhook
 	return func(ctx context.Context) { reconcile.RunAll(ctx, parts...) }, nil
 }
 
+// build adds the named controllers to shared, and returns the function that runs them.
 func build(shared *state.Hub, names []string) (func(context.Context), error) {
-	stops := []func(){census.Forget}
+	cleanUps := []func(){census.Forget}
 	for _, name := range slices.Compact(slices.Sorted(slices.Values(names))) {
-		if crew, ok := crews[name]; ok {
-			shared.AddJob(func(hub *state.Hub) []*reconcile.Loop {
-				loops, stop := crew(hub)
-				stops = append(stops, stop)
-				return loops
-			})
-			continue
-		}
-		job, ok := jobs[name]
+		newController, ok := controllers[name]
 		if !ok {
-			return nil, fmt.Errorf("unknown controller %q: choose from %s", name, strings.Join(Jobs(), ", "))
+			return nil, fmt.Errorf("unknown controller %q: choose from %s", name, strings.Join(Controllers(), ", "))
 		}
-		shared.AddJob(func(hub *state.Hub) []*reconcile.Loop { return []*reconcile.Loop{job(hub)} })
+		shared.AddController(func(hub *state.Hub) []*reconcile.Loop {
+			loops, cleanUp := newController(hub)
+			cleanUps = append(cleanUps, cleanUp)
+			return loops
+		})
 	}
 	return func(ctx context.Context) {
 		shared.Run(ctx)
-		for _, stop := range stops {
-			stop()
+		for _, cleanUp := range cleanUps {
+			cleanUp()
 		}
 	}, nil
 }

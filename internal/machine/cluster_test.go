@@ -51,7 +51,7 @@ func TestWhichClusterAControlPlaneBrought(t *testing.T) {
 		"replaced by one like ours": {func(s *scene) { s.cluster.Status.ClusterClaims[0].Value = "other" }, false},
 	} {
 		s := sceneWith(tc.change)
-		assert.Equal(t, tc.want, brought(s.plane, s.cluster), name)
+		assert.Equal(t, tc.want, createdBy(s.plane, s.cluster), name)
 	}
 }
 

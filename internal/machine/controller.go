@@ -1,6 +1,7 @@
-// Package machine creates the Compute Engine instances that GCEMachines
-// declare, and sees them join. Each step is stored in the machine's status
-// before Google hears of it, so the process can be killed at any moment.
+// Package machine is the controller of spokelet-gce. It creates the Compute Engine instance that each GCEMachine
+// declares, and waits until a control plane has joined the hub, or a node has joined its cluster. Each step is
+// written to the machine's status before the request goes to Google, so the process can be killed at any moment. The
+// controller deletes only an instance that is labelled with the machine's UID.
 package machine
 
 import (
@@ -33,7 +34,7 @@ const (
 	// Compute Engine has no watch, so operations and instances are polled.
 	operationPoll = 2 * time.Second
 	instancePoll  = 5 * time.Minute
-	// atOnce asks for another pass, which starts from the stored status.
+	// atOnce requeues a machine immediately, so that the next pass starts from the stored status.
 	atOnce = time.Nanosecond
 
 	firstBackoff = 2 * time.Second
@@ -50,24 +51,25 @@ type controller struct {
 	machines *state.Shared[*v1alpha1.GCEMachine]
 	clusters *state.Shared[*clusterv1.ManagedCluster]
 	works    *state.Shared[*worksummary.Work]
-	// turns lets one machine of a cluster act at a time, because each decides by the others.
-	turns keymutex.KeyMutex
+	// clusterLocks lets only one machine of a cluster be reconciled at a time, because each one's decisions depend on
+	// the status of the others.
+	clusterLocks keymutex.KeyMutex
 }
 
 // New returns the controller's loop, keyed by machine name.
 func New(hub *state.Hub, compute cloud.Compute, settings script.Settings) *reconcile.Loop {
 	c := &controller{
-		hub: hub, compute: compute, settings: settings, turns: keymutex.NewHashed(256),
+		hub: hub, compute: compute, settings: settings, clusterLocks: keymutex.NewHashed(256),
 		machines: state.Watch(hub, kube.GCEMachines, kube.Selector{}), clusters: hub.Clusters(), works: hub.Works(),
 	}
 	c.loop = reconcile.New(reconcile.Options{Name: "machines", Workers: 8, Log: hub.Log}, c.reconcile)
 	c.machines.OnChange(func(change kube.Change[*v1alpha1.GCEMachine]) {
 		c.loop.Add(change.New.Name)
-		c.wake(change.New.Spec.ClusterName, change.New.Name)
+		c.enqueueWaiting(change.New.Spec.ClusterName, change.New.Name)
 	})
 	c.clusters.OnChange(func(change kube.Change[*clusterv1.ManagedCluster]) {
 		for _, m := range c.machinesOf(change.New.Name) {
-			if m.Spec.Role == v1alpha1.ControlPlane || waiting(m) {
+			if m.Spec.Role == v1alpha1.ControlPlane || isWaiting(m) {
 				c.loop.Add(m.Name)
 			}
 		}
@@ -80,7 +82,8 @@ func New(hub *state.Hub, compute cloud.Compute, settings script.Settings) *recon
 			}
 		}
 	})
-	// A machine that was deleted earlier, and is held, does not change when its CRD is deleted.
+	// A deleted machine that is still waiting for its finalizer gets no event when its CRD is deleted, so watch the CRD
+	// too.
 	definition := state.Watch(hub, kube.CRDs, kube.Named(kube.GCEMachines.CRDName()))
 	definition.OnChange(func(change kube.Change[*metav1.PartialObjectMetadata]) {
 		if change.New.DeletionTimestamp != nil {
@@ -93,30 +96,36 @@ func New(hub *state.Hub, compute cloud.Compute, settings script.Settings) *recon
 }
 
 func (c *controller) machinesOf(cluster string) []*v1alpha1.GCEMachine {
-	return slices.DeleteFunc(c.machines.List(), func(m *v1alpha1.GCEMachine) bool { return m.Spec.ClusterName != cluster })
+	return slices.DeleteFunc(c.machines.List(), func(m *v1alpha1.GCEMachine) bool {
+		return m.Spec.ClusterName != cluster
+	})
 }
 
-// wake has the other machines of a cluster look again, if they wait for one like this.
-func (c *controller) wake(cluster, changed string) {
+// enqueueWaiting enqueues the other machines of a cluster that may be waiting for the one that changed.
+func (c *controller) enqueueWaiting(cluster, changed string) {
 	for _, m := range c.machinesOf(cluster) {
-		if m.Name != changed && waiting(m) {
+		if m.Name != changed && isWaiting(m) {
 			c.loop.Add(m.Name)
 		}
 	}
 }
 
-func waiting(m *v1alpha1.GCEMachine) bool {
+// isWaiting reports whether a machine's next step may depend on another machine or on its ManagedCluster.
+func isWaiting(m *v1alpha1.GCEMachine) bool {
 	ready := meta.FindStatusCondition(m.Status.Conditions, v1alpha1.ConditionReady)
-	return ready == nil || !slices.Contains([]string{reasonJoined, reasonJoining, reasonCreating, reasonDeleting}, ready.Reason)
+	independent := []string{reasonJoined, reasonJoining, reasonCreating, reasonDeleting}
+	return ready == nil || !slices.Contains(independent, ready.Reason)
 }
 
-// pass is one reconcile of one machine.
+// pass holds the state of one reconciliation of one machine.
 type pass struct {
 	*controller
-	// m is the pass's own copy of stored. It is nil once the machine is gone.
+	// stored is the machine as the hub has it, and m is the copy that this pass changes. m is nil once the machine is
+	// gone.
 	m, stored *v1alpha1.GCEMachine
-	// unsettled is for how much longer an instance could yet appear when the pass looked for one.
-	unsettled time.Duration
+	// insertPendingFor is for how much longer an insert that was already sent could still produce an instance. It is
+	// measured just before the pass asks Google for the instance.
+	insertPendingFor time.Duration
 }
 
 func (c *controller) reconcile(ctx context.Context, name string) (time.Duration, error) {
@@ -124,8 +133,8 @@ func (c *controller) reconcile(ctx context.Context, name string) (time.Duration,
 	if first == nil {
 		return 0, nil
 	}
-	c.turns.LockKey(first.Spec.ClusterName)
-	defer c.turns.UnlockKey(first.Spec.ClusterName) //nolint:errcheck // never fails
+	c.clusterLocks.LockKey(first.Spec.ClusterName)
+	defer c.clusterLocks.UnlockKey(first.Spec.ClusterName) //nolint:errcheck // never fails
 	p := &pass{controller: c, stored: c.machines.Get("", name)}
 	if p.stored == nil || p.stored.UID != first.UID {
 		return 0, nil
@@ -133,11 +142,12 @@ func (c *controller) reconcile(ctx context.Context, name string) (time.Duration,
 	if err := undecodable.Spec(p.stored); err != nil {
 		return 0, err
 	}
-	p.m = clone(p.stored)
+	p.m = p.stored.DeepCopy()
 
 	status := &p.m.Status
-	if ready := meta.FindStatusCondition(status.Conditions, v1alpha1.ConditionReady); ready != nil && ready.ObservedGeneration != p.m.Generation {
-		status.Failure = nil // an edit or a deletion need not wait
+	last := meta.FindStatusCondition(status.Conditions, v1alpha1.ConditionReady)
+	if last != nil && last.ObservedGeneration != p.m.Generation {
+		status.Failure = nil // An edit or a deletion ends the backoff.
 	}
 	if status.Failure != nil && time.Until(status.Failure.RetryAt.Time) > 0 {
 		return time.Until(status.Failure.RetryAt.Time), nil
@@ -162,7 +172,8 @@ func (c *controller) reconcile(ctx context.Context, name string) (time.Duration,
 	return result.again, p.save(ctx)
 }
 
-// fail puts the backoff in the status, where it outlasts events and restarts.
+// fail records an error and the time of the next retry in the status, so that neither an event nor a restart cuts
+// the backoff short.
 func (p *pass) fail(err error) outcome {
 	result := outcome{reason: reasonError, message: err.Error()}
 	if _, ok := errors.AsType[*cloud.Error](err); ok {
@@ -197,18 +208,9 @@ func (p *pass) save(ctx context.Context) error {
 	return err
 }
 
+// keep continues the pass with the machine that the API server returned from a write.
 func (p *pass) keep(saved *v1alpha1.GCEMachine) {
 	p.stored = p.machines.Store(saved)
 	p.m.ObjectMeta = saved.ObjectMeta
-	p.wake(saved.Spec.ClusterName, saved.Name)
-}
-
-// clone copies as deeply as a pass writes.
-func clone(stored *v1alpha1.GCEMachine) *v1alpha1.GCEMachine {
-	m := *stored
-	m.Status.Conditions = slices.Clone(m.Status.Conditions)
-	if m.Status.Instance != nil {
-		m.Status.Instance = new(*m.Status.Instance)
-	}
-	return &m
+	p.enqueueWaiting(saved.Spec.ClusterName, saved.Name)
 }

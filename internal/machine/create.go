@@ -14,19 +14,20 @@ import (
 
 const (
 	defaultDiskGB = 30
-	// settleTime is how long an insert that got no answer may take to show as an instance.
+	// settleTime is how long it can take for an instance to appear after an insert request that got no answer.
 	settleTime = 5 * time.Minute
 )
 
-// begin starts an attempt: it stores a token, and then the request id that goes with it.
-func (p *pass) begin(ctx context.Context) (outcome, error) {
+// startAttempt starts an attempt to create the instance. It stores a token, then records the attempt in the status,
+// and only then sends the insert request.
+func (p *pass) startAttempt(ctx context.Context) (outcome, error) {
 	if !p.isControlPlane() {
 		if _, why := p.controlPlane(); why != "" {
 			return outcome{reason: reasonWaiting, message: why}, nil
 		}
 	}
-	in := p.attempt()
-	switch found, err := p.look(ctx, in); {
+	in := p.newAttempt()
+	switch found, err := p.findInstance(ctx, in); {
 	case err != nil:
 		return outcome{}, err
 	case p.owns(found):
@@ -39,7 +40,7 @@ func (p *pass) begin(ctx context.Context) (outcome, error) {
 			return outcome{reason: reasonNameTaken, message: why}, err
 		}
 	}
-	if err := p.issue(ctx, in); err != nil {
+	if err := p.issueToken(ctx, in); err != nil {
 		return outcome{}, err
 	}
 	p.m.Status.Instance = in
@@ -49,20 +50,21 @@ func (p *pass) begin(ctx context.Context) (outcome, error) {
 	return p.insert(ctx, nil)
 }
 
-// insert sends the attempt's request, perhaps not for the first time. Whichever
-// copy Google takes has the same token, which stays valid while any may count.
+// insert sends the attempt's insert request, possibly not for the first time. Every copy of the request carries the
+// same token, and that token is not revoked while Google might still carry out one of them.
 func (p *pass) insert(ctx context.Context, found *cloud.Instance) (outcome, error) {
 	in := p.m.Status.Instance
 	token, err := p.token(ctx)
 	if err != nil {
 		return outcome{}, err
 	}
-	useless := token == "" || time.Until(in.TokenExpires.Time) < tokenLife/2
-	if useless || p.deleting() || in.SpecHash != specHash(p.m.Spec) || found != nil && !p.owns(found) {
-		if p.unsettled > 0 {
-			return outcome{reasonCreating, "An insert got no answer. Waiting to see whether it makes an instance.", min(p.unsettled, 5*operationPoll)}, nil
+	tokenUnusable := token == "" || time.Until(in.TokenExpires.Time) < tokenLife/2
+	if tokenUnusable || p.deleting() || in.SpecHash != specHash(p.m.Spec) || found != nil && !p.owns(found) {
+		if p.insertPendingFor > 0 {
+			message := "An insert got no answer. Waiting to see whether it makes an instance."
+			return outcome{reasonCreating, message, min(p.insertPendingFor, 5*operationPoll)}, nil
 		}
-		return outcome{reasonWaiting, "An attempt to create the instance was given up.", atOnce}, p.drop(ctx)
+		return outcome{reasonWaiting, "An attempt to create the instance was given up.", atOnce}, p.endAttempt(ctx)
 	}
 
 	join := script.Join{NodeName: in.NodeName, Token: token}
@@ -73,7 +75,7 @@ func (p *pass) insert(ctx context.Context, found *cloud.Instance) (outcome, erro
 	}
 	startup, err := p.settings.Startup(ctx, p.m, join)
 	if err != nil {
-		return outcome{}, p.unsent(ctx, err)
+		return outcome{}, p.insertFailed(ctx, err)
 	}
 	before := in.SentAt
 	in.SentAt = new(metav1.Now().Rfc3339Copy())
@@ -83,18 +85,19 @@ func (p *pass) insert(ctx context.Context, found *cloud.Instance) (outcome, erro
 	}
 	if in.Operation, err = p.compute.Insert(ctx, place(in), p.request(startup)); cloud.Refused(err) {
 		in.SentAt = before
-		err = p.unsent(ctx, err)
+		err = p.insertFailed(ctx, err)
 	}
-	return p.underWay(), err
+	return p.inProgress(), err
 }
 
-// unsent ends the attempt, unless an earlier copy of its request may count.
-// That leaves a control plane's spec free to be corrected.
-func (p *pass) unsent(ctx context.Context, cause error) error {
-	if p.unsettled > 0 {
+// insertFailed ends the attempt after a request that is known to have had no effect, unless an earlier copy of the
+// request may still produce an instance. Ending it lets the user correct a control plane's spec, which cannot change
+// while the status has an instance.
+func (p *pass) insertFailed(ctx context.Context, cause error) error {
+	if p.insertPendingFor > 0 {
 		return cause
 	}
-	return errors.Join(cause, p.drop(ctx))
+	return errors.Join(cause, p.endAttempt(ctx))
 }
 
 func (p *pass) request(startup string) cloud.Request {
@@ -105,7 +108,8 @@ func (p *pass) request(startup string) cloud.Request {
 		MachineType: string(spec.MachineType), Image: spec.Image, DiskSizeGB: cmp.Or(spec.DiskSizeGB, defaultDiskGB),
 		Network: string(spec.Network), Subnetwork: string(spec.Subnetwork), PublicAddress: spec.PublicAddress,
 		ServiceAccount: spec.ServiceAccount, Shielded: !spec.Unshielded,
-		// Google would take over any disk that has the name already, and delete it with the instance.
+		// The disk's name is unique to the attempt. Google would attach an existing disk with the same name, and delete it
+		// with the instance.
 		DiskName: in.NodeName, DiskType: string(spec.DiskType),
 	}
 	for _, tag := range spec.Tags {

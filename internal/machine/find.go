@@ -12,40 +12,42 @@ import (
 	"github.com/spokelet/spokelet/pkg/apis/gce/v1alpha1"
 )
 
-// look returns the machine's instance, or else what has its name at in's place, if anything does.
-func (p *pass) look(ctx context.Context, in *v1alpha1.Instance) (*cloud.Instance, error) {
+// findInstance returns the machine's instance. If there is none, it returns the foreign instance that has the
+// machine's name in the zone of in, or nil.
+func (p *pass) findInstance(ctx context.Context, in *v1alpha1.Instance) (*cloud.Instance, error) {
 	if in.SentAt != nil {
-		p.unsettled = time.Until(in.SentAt.Add(settleTime))
+		p.insertPendingFor = time.Until(in.SentAt.Add(settleTime))
 	}
 	found, err := p.compute.Get(ctx, place(in), p.m.Name)
 	if err != nil || p.owns(found) {
 		return found, err
 	}
-	// One that was renamed is not gone.
+	// Someone may have renamed the instance, so ask by ID too.
 	if in.ID != "" {
 		if renamed, err := p.compute.Get(ctx, place(in), in.ID); renamed != nil || err != nil {
 			return renamed, err
 		}
 	}
-	moved, err := p.elsewhere(ctx, in.Project)
+	moved, err := p.findInAnyZone(ctx, in.Project)
 	return cmp.Or(moved, found), err
 }
 
-// elsewhere finds an instance in a zone that a restored hub knows nothing of. It
-// goes by name as well as by label, because a copy of an instance has its labels.
-func (p *pass) elsewhere(ctx context.Context, project string) (*cloud.Instance, error) {
+// findInAnyZone searches the project for the machine's instance, because a hub that was restored from a backup may
+// not know its zone. It matches the name as well as the label, because a copy of an instance has the same labels.
+func (p *pass) findInAnyZone(ctx context.Context, project string) (*cloud.Instance, error) {
 	zones, err := p.compute.Zones(ctx, project, p.m.Name)
 	for _, zone := range zones {
-		// A list may still have one that was deleted.
-		if found, err := p.compute.Get(ctx, cloud.Place{Project: project, Zone: zone}, p.m.Name); err != nil || p.owns(found) {
+		// The list can be out of date, so confirm that the instance still exists.
+		found, err := p.compute.Get(ctx, cloud.Place{Project: project, Zone: zone}, p.m.Name)
+		if err != nil || p.owns(found) {
 			return found, err
 		}
 	}
 	return nil, err
 }
 
-// attempt returns the record of an instance that has yet to be asked for.
-func (p *pass) attempt() *v1alpha1.Instance {
+// newAttempt returns the status for an instance that has not been requested yet.
+func (p *pass) newAttempt() *v1alpha1.Instance {
 	request := string(uuid.NewUUID())
 	return &v1alpha1.Instance{
 		Project: p.m.Spec.Project, Zone: p.m.Spec.Zone, RequestID: request, SpecHash: specHash(p.m.Spec),
@@ -53,18 +55,20 @@ func (p *pass) attempt() *v1alpha1.Instance {
 	}
 }
 
-// resume gives a machine whose status has no instance the one that was found.
+// resume records an existing instance in a status that has none.
 func (p *pass) resume(found *cloud.Instance) outcome {
-	p.m.Status.Instance = p.attempt()
+	p.m.Status.Instance = p.newAttempt()
 	p.adopt(found)
 	return outcome{reasonJoining, "The instance exists already.", atOnce}
 }
 
-// adopt takes what the instance says of itself, which a restored hub may not know.
+// adopt copies an instance's details into the status. That includes the request ID from its labels, which a hub that
+// was restored from a backup may not know.
 func (p *pass) adopt(found *cloud.Instance) {
 	in := p.m.Status.Instance
 	if request := found.Labels[labelRequest]; request != "" && found.ID != in.ID {
 		in.RequestID, in.SpecHash, in.NodeName = request, found.Labels[labelSpec], nodeName(p.m.Name, request)
 	}
-	in.Created, in.ID, in.Zone, in.InternalIP, in.ExternalIP = true, found.ID, found.Zone, found.InternalIP, found.ExternalIP
+	in.Created, in.ID, in.Zone = true, found.ID, found.Zone
+	in.InternalIP, in.ExternalIP = found.InternalIP, found.ExternalIP
 }

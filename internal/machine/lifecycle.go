@@ -38,22 +38,25 @@ const (
 	reasonError        = "Error"
 )
 
-// An instance's labels. Only the first says whose it is; the others restore a status that was lost.
+// The labels on an instance. labelOwner alone decides which machine it belongs to. The others let the controller
+// rebuild a status that was lost.
 const (
 	labelOwner   = "spokelet-machine"
 	labelRequest = "spokelet-request"
 	labelSpec    = "spokelet-spec"
 )
 
-var errForeign = errors.New("an instance of this name exists without this machine's label " + labelOwner + ", and is left alone")
+var errForeign = errors.New("an instance of this name exists without this machine's label " + labelOwner +
+	", and is left alone")
 
-// outcome is where a pass leaves a machine, and when to look again if no event comes.
+// outcome is the result of a pass: the reason and message of the Ready condition, and when to reconcile again if no
+// event comes first.
 type outcome struct {
 	reason, message string
 	again           time.Duration
 }
 
-// run takes the machine one step through its life.
+// run takes the next step in the machine's life cycle.
 func (p *pass) run(ctx context.Context) (outcome, error) {
 	if !slices.Contains(p.m.Finalizers, v1alpha1.Finalizer) {
 		if p.deleting() {
@@ -67,7 +70,7 @@ func (p *pass) run(ctx context.Context) (outcome, error) {
 		p.keep(saved)
 	}
 	if p.deleting() {
-		// A machine that is deleted along with its CRD leaves its instance, its Node and its cluster.
+		// When the machine is deleted only because its CRD was, its instance, its Node and its cluster are kept.
 		if intact, err := kube.GCEMachines.On(p.hub.Client).IntactSince(ctx, p.m.DeletionTimestamp); err != nil {
 			return outcome{}, err
 		} else if !intact {
@@ -77,30 +80,32 @@ func (p *pass) run(ctx context.Context) (outcome, error) {
 	in := p.m.Status.Instance
 	switch {
 	case in == nil && p.deleting():
-		return p.finish(ctx)
+		return p.finalize(ctx)
 	case in == nil:
-		return p.begin(ctx)
+		return p.startAttempt(ctx)
 	case in.Operation != "":
-		if done, err := p.follow(ctx); !done {
-			return p.underWay(), err
+		if done, err := p.pollOperation(ctx); !done {
+			return p.inProgress(), err
 		}
 	}
 
-	found, err := p.look(ctx, in)
+	found, err := p.findInstance(ctx, in)
 	if err != nil {
 		return outcome{}, err
 	}
-	// An instance shows before its insert ends, and goes again if that fails.
-	if p.owns(found) && (in.Created || found.Status == cloud.Running || p.unsettled <= 0 || found.Zone != in.Zone) {
+	// An instance is visible before its insert has finished, and disappears again if that fails. So it is adopted only
+	// once it is known to stay.
+	if p.owns(found) && (in.Created || found.Status == cloud.Running || p.insertPendingFor <= 0 ||
+		found.Zone != in.Zone) {
 		p.adopt(found)
 	}
 	switch {
 	case !in.Created:
 		return p.insert(ctx, found)
 	case !p.owns(found):
-		return p.gone(ctx, found)
+		return p.handleLostInstance(ctx, found)
 	}
-	if err := p.noteJoin(ctx); err != nil {
+	if err := p.recordJoin(ctx); err != nil {
 		return outcome{}, err
 	}
 	switch {
@@ -115,13 +120,13 @@ func (p *pass) run(ctx context.Context) (outcome, error) {
 	return outcome{reason, message, instancePoll}, nil
 }
 
-// follow reports whether the operation has ended without an error.
-func (p *pass) follow(ctx context.Context) (bool, error) {
+// pollOperation reports whether the current operation has finished successfully.
+func (p *pass) pollOperation(ctx context.Context) (bool, error) {
 	in := p.m.Status.Instance
 	operation, err := p.compute.Operation(ctx, place(in), in.Operation)
 	switch {
 	case cloud.NotFound(err):
-		// Google forgets operations. The instance tells how it went.
+		// Google deletes old operations. The caller learns the result by looking for the instance.
 	case err != nil || !operation.Done:
 		return false, err
 	case operation.Failure == nil:
@@ -130,27 +135,28 @@ func (p *pass) follow(ctx context.Context) (bool, error) {
 		in.Operation = ""
 		return false, operation.Failure
 	default:
-		// Its request id would only bring back the same failure.
-		return false, errors.Join(operation.Failure, p.drop(ctx))
+		// The insert failed. Repeating it with the same request ID would return the same failure, so end the attempt.
+		return false, errors.Join(operation.Failure, p.endAttempt(ctx))
 	}
 	in.Operation = ""
 	return true, nil
 }
 
-func (p *pass) underWay() outcome {
+func (p *pass) inProgress() outcome {
 	if in := p.m.Status.Instance; in != nil && in.Created {
 		return outcome{reasonDeleting, "Google is deleting the instance.", operationPoll}
 	}
 	return outcome{reasonCreating, "Google is creating the instance.", operationPoll}
 }
 
-// noteJoin withdraws the token once it has served, since any pod can read it from the metadata.
-func (p *pass) noteJoin(ctx context.Context) error {
+// recordJoin records that the instance has joined, and then revokes its token, because any pod on the instance can
+// read the token from the instance's metadata.
+func (p *pass) recordJoin(ctx context.Context) error {
 	in := p.m.Status.Instance
 	if in.Joined = in.Joined || p.hasJoined(); !in.Joined || in.TokenRevoked {
 		return nil
 	}
-	// The work is the only proof of a node's join, so that is stored first.
+	// Revoking deletes the work, which is the only evidence that a node has joined. So save the status first.
 	if err := p.save(ctx); err != nil {
 		return err
 	}
@@ -161,7 +167,7 @@ func (p *pass) noteJoin(ctx context.Context) error {
 
 func (p *pass) hasJoined() bool {
 	if p.isControlPlane() {
-		return brought(p.m, p.cluster()) && claim(p.cluster(), v1alpha1.ClaimMachine) != ""
+		return createdBy(p.m, p.cluster()) && clusterClaim(p.cluster(), v1alpha1.ClaimMachine) != ""
 	}
 	work := p.works.Get(p.m.Spec.ClusterName, joinWorkName(p.m.Status.Instance))
 	return work != nil && meta.IsStatusConditionTrue(work.Status.Conditions, workv1.WorkComplete)
@@ -173,7 +179,8 @@ func (p *pass) describe(found *cloud.Instance) (reason, message string) {
 	case found.Status != cloud.Running:
 		return reasonNotRunning, "The instance is " + found.Status + "."
 	case !in.Joined && time.Now().After(in.TokenExpires.Time):
-		return reasonJoinExpired, "The instance did not join while its token was valid. Its serial console says why. Delete this machine, and create it again."
+		return reasonJoinExpired, "The instance did not join while its token was valid. " +
+			"Its serial console says why. Delete this machine, and create it again."
 	case !in.Joined:
 		return reasonJoining, "The instance runs, and has yet to join."
 	case p.isControlPlane():

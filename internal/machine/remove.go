@@ -12,12 +12,13 @@ import (
 	"github.com/spokelet/spokelet/pkg/apis/gce/v1alpha1"
 )
 
-// replace deletes an outdated node's instance, but only when its successor
-// could join, and of a cluster's working nodes only one at a time.
+// replace deletes an outdated node's instance, so that a later pass creates a new one. It waits until the new one
+// would be able to join, and replaces only one of a cluster's joined nodes at a time.
 func (p *pass) replace(ctx context.Context) (outcome, error) {
 	_, why := p.controlPlane()
 	if why == "" && p.m.Status.Instance.Joined && !p.m.Status.Replacing {
-		if name := firstName(p.machinesOf(p.m.Spec.ClusterName), func(m *v1alpha1.GCEMachine) bool { return m.Status.Replacing }); name != "" {
+		replacing := func(m *v1alpha1.GCEMachine) bool { return m.Status.Replacing }
+		if name := firstName(p.machinesOf(p.m.Spec.ClusterName), replacing); name != "" {
 			why = fmt.Sprintf("The node %s is being replaced.", name)
 		}
 	}
@@ -31,8 +32,8 @@ func (p *pass) replace(ctx context.Context) (outcome, error) {
 // destroy deletes the machine's own instance.
 func (p *pass) destroy(ctx context.Context) (outcome, error) {
 	if p.isControlPlane() {
-		if held, err := p.held(ctx); held.reason != "" || err != nil {
-			return held, err
+		if blocked, err := p.deletionBlocked(ctx); blocked.reason != "" || err != nil {
+			return blocked, err
 		}
 	}
 	err := p.save(ctx)
@@ -42,11 +43,12 @@ func (p *pass) destroy(ctx context.Context) (outcome, error) {
 	if cloud.NotFound(err) {
 		err = nil
 	}
-	return p.underWay(), err
+	return p.inProgress(), err
 }
 
-// held returns why a control plane and its cluster must stay, if they must.
-func (p *pass) held(ctx context.Context) (outcome, error) {
+// deletionBlocked returns why a control plane and its cluster must not be deleted yet, or the zero outcome if they
+// may.
+func (p *pass) deletionBlocked(ctx context.Context) (outcome, error) {
 	machines, err := kube.GCEMachines.On(p.hub.Client).List(ctx, kube.Selector{})
 	node := firstName(machines, func(m *v1alpha1.GCEMachine) bool {
 		return m.Spec.ClusterName == p.m.Spec.ClusterName && m.Spec.Role == v1alpha1.Node && m.Status.Instance != nil
@@ -55,59 +57,66 @@ func (p *pass) held(ctx context.Context) (outcome, error) {
 		return outcome{}, err
 	}
 	if node == "" {
-		return p.heldByWorks(ctx)
+		return p.deletionBlockedByWorks(ctx)
 	}
-	return outcome{reason: reasonHasNodes, message: fmt.Sprintf("The control plane stays while it has nodes, such as %s. Delete their machines.", node)}, nil
+	return outcome{reason: reasonHasNodes, message: fmt.Sprintf(
+		"The control plane stays while it has nodes, such as %s. Delete their machines.", node)}, nil
 }
 
-func (p *pass) heldByWorks(ctx context.Context) (outcome, error) {
+func (p *pass) deletionBlockedByWorks(ctx context.Context) (outcome, error) {
 	if p.m.Annotations[v1alpha1.AnnotationDestroyWorkloads] == "true" {
 		return outcome{}, nil
 	}
 	works, err := p.clusterWorks().List(ctx, kube.Selector{Labels: "!" + v1alpha1.LabelMachine})
-	// Until its cluster is admitted, the works under that name are another's, or have reached none.
-	if err != nil || !p.m.Status.Instance.Joined && !brought(p.m, p.cluster()) {
+	// Until this machine's cluster has joined, works under its name belong to another cluster, or have been applied
+	// nowhere.
+	if err != nil || !p.m.Status.Instance.Joined && !createdBy(p.m, p.cluster()) {
 		return outcome{}, err
 	}
 	if len(works) > 0 {
 		return outcome{reason: reasonHasWorkloads, message: fmt.Sprintf(
-			"The control plane stays while its cluster has works, such as %s, whose workloads would end with it. Delete them, or annotate this machine with %s=true.",
+			"The control plane stays while its cluster has works, such as %s, whose workloads would end with it. "+
+				"Delete them, or annotate this machine with %s=true.",
 			works[0].Name, v1alpha1.AnnotationDestroyWorkloads)}, nil
 	}
-	if intact, err := kube.ManifestWorks.On(p.hub.Client).IntactSince(ctx, p.m.DeletionTimestamp); intact || err != nil {
+	intact, err := kube.ManifestWorks.On(p.hub.Client).IntactSince(ctx, p.m.DeletionTimestamp)
+	if intact || err != nil {
 		return outcome{}, err
 	}
 	return outcome{reason: reasonHasWorkloads, message: fmt.Sprintf(
 		"The control plane stays because the ManifestWork CRD was deleted, so its cluster may have workloads that no "+
-			"work shows. To delete it anyway, annotate this machine with %s=true.", v1alpha1.AnnotationDestroyWorkloads)}, nil
+			"work shows. To delete it anyway, annotate this machine with %s=true.",
+		v1alpha1.AnnotationDestroyWorkloads)}, nil
 }
 
-// gone deals with an instance that was created and is no longer the machine's.
-// other is what has its name now, if anything does.
-func (p *pass) gone(ctx context.Context, other *cloud.Instance) (outcome, error) {
+// handleLostInstance handles an instance that was created, but no longer exists or no longer has the machine's
+// label. other is the instance that was found in its place, or nil.
+func (p *pass) handleLostInstance(ctx context.Context, other *cloud.Instance) (outcome, error) {
 	in := p.m.Status.Instance
-	cleared := outcome{reasonWaiting, "The machine has no instance.", atOnce}
+	noInstance := outcome{reasonWaiting, "The machine has no instance.", atOnce}
 	switch {
 	case other != nil && other.ID == in.ID:
-		// Someone took the label off. It still runs, so its Node or its cluster stays.
+		// Someone removed the label. The instance still exists, so its Node or its cluster is kept.
 		if !p.deleting() {
 			return outcome{}, errForeign
 		}
-		return cleared, p.drop(ctx)
+		return noInstance, p.endAttempt(ctx)
 	case !p.isControlPlane():
 		if err := p.removeNode(ctx); err != nil {
 			return outcome{}, err
 		}
-		return cleared, p.drop(ctx)
+		return noInstance, p.endAttempt(ctx)
 	}
 	in.InternalIP, in.ExternalIP = "", ""
 	if !p.deleting() {
-		return outcome{reasonLost, "The instance is gone, and the cluster's state with it, so it is not created again. Delete this machine and its nodes.", instancePoll}, nil
+		message := "The instance is gone, and the cluster's state with it, so it is not created again. " +
+			"Delete this machine and its nodes."
+		return outcome{reasonLost, message, instancePoll}, nil
 	}
-	if held, err := p.held(ctx); held.reason != "" || err != nil {
-		return held, err
+	if blocked, err := p.deletionBlocked(ctx); blocked.reason != "" || err != nil {
+		return blocked, err
 	}
-	// First, so that no cluster is admitted after the look for one.
+	// Revoke the token first, so that no cluster can join after removeCluster has looked for one.
 	if err := p.revoke(ctx); err != nil {
 		return outcome{}, err
 	}
@@ -115,15 +124,15 @@ func (p *pass) gone(ctx context.Context, other *cloud.Instance) (outcome, error)
 		return outcome{}, err
 	}
 	p.m.Status.Instance = nil
-	return cleared, nil
+	return noInstance, nil
 }
 
-// removeCluster deletes the ManagedCluster, if this control plane brought it, and its nodes' works.
+// removeCluster deletes the ManagedCluster and the works of its nodes, if this control plane created that cluster.
 func (p *pass) removeCluster(ctx context.Context) error {
 	clusters, name := kube.ManagedClusters.On(p.hub.Client), p.m.Spec.ClusterName
 	cluster, err := clusters.Get(ctx, name)
-	if err != nil || !brought(p.m, cluster) {
-		return unlessMissing(err)
+	if err != nil || !createdBy(p.m, cluster) {
+		return ignoreNotFound(err)
 	}
 	works, err := p.clusterWorks().List(ctx, kube.Selector{Labels: v1alpha1.LabelMachine})
 	if err != nil {
@@ -135,11 +144,11 @@ func (p *pass) removeCluster(ctx context.Context) error {
 		}
 	}
 	_, err = clusters.Delete(ctx, name, cluster.UID)
-	return unlessMissing(err)
+	return ignoreNotFound(err)
 }
 
-// drop forgets an attempt that has left no instance.
-func (p *pass) drop(ctx context.Context) error {
+// endAttempt revokes the token of an attempt that has left no instance, and removes the attempt from the status.
+func (p *pass) endAttempt(ctx context.Context) error {
 	if err := p.revoke(ctx); err != nil {
 		return err
 	}
@@ -147,15 +156,15 @@ func (p *pass) drop(ctx context.Context) error {
 	return nil
 }
 
-// finish lets a machine without an instance go.
-func (p *pass) finish(ctx context.Context) (outcome, error) {
-	found, err := p.look(ctx, p.attempt())
-	if cloud.Closed(err) {
-		found, err = p.elsewhere(ctx, p.m.Spec.Project) // only its zone may be mistyped
+// finalize removes the finalizer of a deleted machine, after making sure that it has no instance.
+func (p *pass) finalize(ctx context.Context) (outcome, error) {
+	found, err := p.findInstance(ctx, p.newAttempt())
+	if cloud.Inaccessible(err) {
+		found, err = p.findInAnyZone(ctx, p.m.Spec.Project) // The zone may be mistyped, and the project right.
 	}
-	// A machine whose project was mistyped must not stay for good.
+	// An inaccessible project does not block the deletion, or a machine with a mistyped project could never be deleted.
 	switch {
-	case err != nil && !cloud.Closed(err):
+	case err != nil && !cloud.Inaccessible(err):
 		return outcome{}, err
 	case p.owns(found):
 		return p.resume(found), nil
@@ -168,14 +177,14 @@ func (p *pass) finish(ctx context.Context) (outcome, error) {
 
 func (p *pass) removeFinalizer(ctx context.Context) error {
 	_, err := kube.GCEMachines.On(p.hub.Client).SetFinalizer(ctx, p.m, v1alpha1.Finalizer, false)
-	if unlessMissing(err) != nil {
+	if ignoreNotFound(err) != nil {
 		return fmt.Errorf("remove the finalizer: %w", err)
 	}
 	p.m = nil
 	return nil
 }
 
-// firstName returns the least name of the machines that match, or "".
+// firstName returns the alphabetically first name among the machines that match, or "".
 func firstName(machines []*v1alpha1.GCEMachine, match func(*v1alpha1.GCEMachine) bool) string {
 	var names []string
 	for _, m := range machines {
@@ -189,7 +198,7 @@ func firstName(machines []*v1alpha1.GCEMachine, match func(*v1alpha1.GCEMachine)
 	return slices.Min(names)
 }
 
-func unlessMissing(err error) error {
+func ignoreNotFound(err error) error {
 	if apierrors.IsNotFound(err) {
 		return nil
 	}

@@ -16,29 +16,32 @@ import (
 	"github.com/spokelet/spokelet/pkg/apis/gce/v1alpha1"
 )
 
-// tokenLife covers a boot that installs packages. An insert is sent only in its first half.
+// tokenLife is long enough for a boot that installs packages. An insert is sent only while half of it remains.
 const tokenLife = time.Hour
 
-// tokenID names both the machine's invitation and the Secret that keeps its token.
+// tokenID names both a control plane's join token and the Secret that stores the machine's token.
 func (p *pass) tokenID() string { return "gce-" + string(p.m.UID) }
 
 func (p *pass) secrets() kube.Resource[*corev1.Secret] {
 	return kube.Secrets.On(p.hub.Client).In(v1alpha1.Namespace)
 }
 
-// issue makes the token of an attempt, in place of any earlier one, and keeps it for a repeated insert.
-func (p *pass) issue(ctx context.Context, in *v1alpha1.Instance) error {
+// issueToken creates the token for an attempt: a join token for a control plane, and a kubeadm token for a node. It
+// stores the token in place of any earlier one, so that a repeated insert can send it again.
+func (p *pass) issueToken(ctx context.Context, in *v1alpha1.Instance) error {
 	token := kubeadmToken()
 	if p.isControlPlane() {
 		labels := map[string]string{}
 		maps.Copy(labels, p.m.Spec.ClusterLabels)
 		labels[v1alpha1.LabelMachine] = string(p.m.UID)
-		terms := jointoken.Terms{ClusterName: p.m.Spec.ClusterName, Uses: 1, Labels: labels, Note: "GCEMachine " + p.m.Name}
-		invitation, record, err := jointoken.Create(ctx, p.hub.Client, p.tokenID(), terms, tokenLife)
+		terms := jointoken.Terms{
+			ClusterName: p.m.Spec.ClusterName, Uses: 1, Labels: labels, Note: "GCEMachine " + p.m.Name,
+		}
+		joinToken, record, err := jointoken.Create(ctx, p.hub.Client, p.tokenID(), terms, tokenLife)
 		if err != nil {
 			return err
 		}
-		token, in.TokenExpires = invitation, metav1.NewTime(record.Expires)
+		token, in.TokenExpires = joinToken, metav1.NewTime(record.Expires)
 	}
 	resource := kube.GCEMachines
 	secret := &corev1.Secret{
@@ -47,7 +50,8 @@ func (p *pass) issue(ctx context.Context, in *v1alpha1.Instance) error {
 		}}},
 		Data: map[string][]byte{in.RequestID: []byte(token)},
 	}
-	if _, _, err := p.secrets().Apply(ctx, secret.Name, secret, kube.ApplyOptions{FieldManager: "spokelet-gce", Force: true}); err != nil {
+	options := kube.ApplyOptions{FieldManager: "spokelet-gce", Force: true}
+	if _, _, err := p.secrets().Apply(ctx, secret.Name, secret, options); err != nil {
 		return fmt.Errorf("keep the token: %w", err)
 	}
 	return nil
@@ -57,18 +61,18 @@ func (p *pass) issue(ctx context.Context, in *v1alpha1.Instance) error {
 func (p *pass) token(ctx context.Context) (string, error) {
 	secret, err := p.secrets().Get(ctx, p.tokenID())
 	if err != nil {
-		return "", unlessMissing(err)
+		return "", ignoreNotFound(err)
 	}
 	return string(secret.Data[p.m.Status.Instance.RequestID]), nil
 }
 
-// revoke ends the machine's token. The kept copy goes first, so that it is never sent dead.
+// revoke revokes the machine's token. It deletes the stored copy first, so that no insert sends a revoked token.
 func (p *pass) revoke(ctx context.Context) error {
 	_, err := p.secrets().Delete(ctx, p.tokenID(), "")
-	switch err = unlessMissing(err); {
+	switch err = ignoreNotFound(err); {
 	case err != nil:
 	case p.isControlPlane():
-		err = unlessMissing(jointoken.Revoke(ctx, p.hub.Client, p.tokenID()))
+		err = ignoreNotFound(jointoken.Revoke(ctx, p.hub.Client, p.tokenID()))
 	default:
 		err = p.deleteJoinWorks(ctx)
 	}

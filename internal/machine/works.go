@@ -22,8 +22,11 @@ import (
 	apis "github.com/spokelet/spokelet/pkg/apis/v1alpha1"
 )
 
-// completeOnceSeen makes a manifest Complete as soon as its object exists. The agent never writes it again.
-var completeOnceSeen = []workv1.ConditionRule{{Condition: workv1.ManifestComplete, Type: workv1.CelConditionExpressionsType, CelExpressions: []string{"true"}}}
+// completeOnceSeen makes a manifest Complete as soon as its object exists. The agent never writes a Complete
+// manifest's object again.
+var completeOnceSeen = []workv1.ConditionRule{{
+	Condition: workv1.ManifestComplete, Type: workv1.CelConditionExpressionsType, CelExpressions: []string{"true"},
+}}
 
 const joinWorkPrefix = "gce-join-"
 
@@ -33,7 +36,8 @@ func (p *pass) clusterWorks() kube.Resource[*metav1.PartialObjectMetadata] {
 	return kube.Metadata(kube.ManifestWorks).On(p.hub.Client).In(p.m.Spec.ClusterName)
 }
 
-// prepareJoin delivers a node's token and fills in its control plane. It says what is still lacking.
+// prepareJoin delivers a node's kubeadm token to its cluster, and fills in join with the control plane's endpoint.
+// It returns what the node is still waiting for, or "".
 func (p *pass) prepareJoin(ctx context.Context, join *script.Join) (why string, err error) {
 	at, why := p.controlPlane()
 	if why != "" {
@@ -52,8 +56,9 @@ func (p *pass) prepareJoin(ctx context.Context, join *script.Join) (why string, 
 	return "", nil
 }
 
-// joinWork writes a bootstrap token once, so that it stays gone when the cluster
-// cleans it up. It also watches for the Node, with which the whole work is Complete.
+// joinWork returns a work that creates kubeadm's bootstrap token only once, so that the agent does not recreate it
+// after the cluster has removed the expired token. The work also watches for the Node, and is Complete once that
+// exists.
 func joinWork(in *v1alpha1.Instance, token string) workv1.ManifestWorkSpec {
 	id, key, _ := strings.Cut(token, ".")
 	secret := &corev1.Secret{
@@ -61,7 +66,8 @@ func joinWork(in *v1alpha1.Instance, token string) workv1.ManifestWorkSpec {
 		ObjectMeta: metav1.ObjectMeta{Namespace: metav1.NamespaceSystem, Name: "bootstrap-token-" + id},
 		Type:       corev1.SecretTypeBootstrapToken,
 		Data: map[string][]byte{
-			"token-id": []byte(id), "token-secret": []byte(key), "expiration": []byte(in.TokenExpires.UTC().Format(time.RFC3339)),
+			"token-id": []byte(id), "token-secret": []byte(key),
+			"expiration":                     []byte(in.TokenExpires.UTC().Format(time.RFC3339)),
 			"usage-bootstrap-authentication": []byte("true"), "usage-bootstrap-signing": []byte("true"),
 			"auth-extra-groups": []byte("system:bootstrappers:kubeadm:default-node-token"),
 		},
@@ -69,10 +75,14 @@ func joinWork(in *v1alpha1.Instance, token string) workv1.ManifestWorkSpec {
 	node, config := nodeManifest(in, nil)
 	config.UpdateStrategy = &workv1.UpdateStrategy{Type: workv1.UpdateStrategyTypeReadOnly}
 	return workv1.ManifestWorkSpec{
-		Workload: workv1.ManifestsTemplate{Manifests: []workv1.Manifest{{RawExtension: runtime.RawExtension{Object: secret}}, node}},
+		Workload: workv1.ManifestsTemplate{
+			Manifests: []workv1.Manifest{{RawExtension: runtime.RawExtension{Object: secret}}, node},
+		},
 		ManifestConfigs: []workv1.ManifestConfigOption{config, {
-			ResourceIdentifier: workv1.ResourceIdentifier{Resource: kube.Secrets.Resource, Namespace: secret.Namespace, Name: secret.Name},
-			ConditionRules:     completeOnceSeen,
+			ResourceIdentifier: workv1.ResourceIdentifier{
+				Resource: kube.Secrets.Resource, Namespace: secret.Namespace, Name: secret.Name,
+			},
+			ConditionRules: completeOnceSeen,
 		}},
 	}
 }
@@ -83,13 +93,13 @@ func nodeManifest(in *v1alpha1.Instance, annotations map[string]string) (workv1.
 		ObjectMeta: metav1.ObjectMeta{Name: in.NodeName, Annotations: annotations},
 	}
 	return workv1.Manifest{RawExtension: runtime.RawExtension{Object: node}}, workv1.ManifestConfigOption{
-		ResourceIdentifier: workv1.ResourceIdentifier{Resource: kube.Nodes.Resource, Name: in.NodeName}, ConditionRules: completeOnceSeen,
+		ResourceIdentifier: workv1.ResourceIdentifier{Resource: kube.Nodes.Resource, Name: in.NodeName},
+		ConditionRules:     completeOnceSeen,
 	}
 }
 
-// removeNode leaves a work that adopts the Node and expires at once, which
-// deletes it. The machine waits for none of that, so a cluster that is away
-// holds nothing up, and catches up when it returns.
+// removeNode creates a work that adopts the Node and expires immediately, so that the agent prunes the Node. It does
+// not wait for that. An offline cluster therefore blocks nothing, and deletes the Node when it reconnects.
 func (p *pass) removeNode(ctx context.Context) error {
 	if p.clusterGone() {
 		return nil
@@ -97,13 +107,16 @@ func (p *pass) removeNode(ctx context.Context) error {
 	in := p.m.Status.Instance
 	node, config := nodeManifest(in, map[string]string{apis.AnnotationDeleteAdopted: "true"})
 	err := p.createWork(ctx, "gce-remove-"+in.NodeName, workv1.ManifestWorkSpec{
-		Workload: workv1.ManifestsTemplate{Manifests: []workv1.Manifest{node}}, ManifestConfigs: []workv1.ManifestConfigOption{config},
-		DeleteOption: &workv1.DeleteOption{PropagationPolicy: workv1.DeletePropagationPolicyTypeForeground, TTLSecondsAfterFinished: new(int64(0))},
+		Workload:        workv1.ManifestsTemplate{Manifests: []workv1.Manifest{node}},
+		ManifestConfigs: []workv1.ManifestConfigOption{config},
+		DeleteOption: &workv1.DeleteOption{
+			PropagationPolicy: workv1.DeletePropagationPolicyTypeForeground, TTLSecondsAfterFinished: new(int64(0)),
+		},
 	})
 	if apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause) {
 		return nil
 	}
-	return unlessMissing(err)
+	return ignoreNotFound(err)
 }
 
 func (p *pass) clusterGone() bool {
@@ -113,7 +126,8 @@ func (p *pass) clusterGone() bool {
 
 func (p *pass) createWork(ctx context.Context, name string, spec workv1.ManifestWorkSpec) error {
 	_, err := kube.ManifestWorks.On(p.hub.Client).In(p.m.Spec.ClusterName).Create(ctx, &workv1.ManifestWork{
-		ObjectMeta: metav1.ObjectMeta{Name: name, Labels: map[string]string{v1alpha1.LabelMachine: string(p.m.UID)}}, Spec: spec,
+		ObjectMeta: metav1.ObjectMeta{Name: name, Labels: map[string]string{v1alpha1.LabelMachine: string(p.m.UID)}},
+		Spec:       spec,
 	})
 	if err != nil && !apierrors.IsAlreadyExists(err) {
 		return fmt.Errorf("create the work %s: %w", name, err)
@@ -121,7 +135,7 @@ func (p *pass) createWork(ctx context.Context, name string, spec workv1.Manifest
 	return nil
 }
 
-// deleteJoinWorks goes by the label, because the status knows only the latest attempt.
+// deleteJoinWorks finds the machine's join works by label, because the status records only the latest attempt.
 func (p *pass) deleteJoinWorks(ctx context.Context) error {
 	works, err := p.clusterWorks().List(ctx, kube.Selector{Labels: v1alpha1.LabelMachine + "=" + string(p.m.UID)})
 	for _, work := range works {
@@ -132,7 +146,8 @@ func (p *pass) deleteJoinWorks(ctx context.Context) error {
 	return err
 }
 
-// deleteWork deletes a work of ours. If no agent is left to finalize it, force does without.
+// deleteWork deletes a work that the controller created. force removes its finalizers first, for a cluster that no
+// longer has an agent to do so.
 func (p *pass) deleteWork(ctx context.Context, name string, force bool) (err error) {
 	works := p.clusterWorks()
 	if force {
@@ -141,5 +156,5 @@ func (p *pass) deleteWork(ctx context.Context, name string, force bool) (err err
 	if err == nil {
 		_, err = works.Delete(ctx, name, "")
 	}
-	return unlessMissing(err)
+	return ignoreNotFound(err)
 }

@@ -7,17 +7,17 @@ external: false
 
 # Deployment or DaemonSet.
 kind: Deployment
-# Run registration apart from work and the proxy, under separate service accounts.
+# Run registration in one pod, and work delivery and the proxy in another, under separate service accounts.
 split: false
 
 work:
-  # What works may do on this cluster. With "", only what you bind yourself.
+  # The ClusterRole with which the agent applies works. With "", it has only the rights that you bind yourself.
   clusterRole: cluster-admin
   # Further flags for work and the proxy.
   extraArgs: []
 registration:
   extraArgs: []
-  # Of its own pod, with split.
+  # The resources of the pod for work delivery and the proxy, if split is true.
   resources:
     requests: {cpu: 10m, memory: 32Mi}
     limits: {memory: 256Mi}
@@ -29,7 +29,7 @@ noProxy: ""
 proxy:
   # Keep a tunnel open to the hub's gateway.
   tunnel: true
-  # The right that kubectl through the hub needs. It is worth cluster-admin.
+  # Let the agent impersonate users, which kubectl through the hub needs. This right is as powerful as cluster-admin.
   impersonate: true
   # Also serve on this TLS port of the pod. Exposing it is up to you.
   port: 0
@@ -45,7 +45,7 @@ hub:
   caData: ""
   # Further addresses: [{server: ..., token: ..., caData: ...}]. The token and CA default to those above.
   fallbacks: []
-  # Proves that this is the cluster that `spokectl create cluster` made.
+  # The client id, which proves that this is the cluster that `spokectl create cluster` registered.
   clientID: ""
 
 # More than one gives standbys.

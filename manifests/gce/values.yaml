@@ -20,8 +20,8 @@ packageRepository: ""
 google:
   # For workload identity on GKE: the Google service account to act as, if any.
   serviceAccount: ""
-  # Elsewhere: a Secret of yours in spokelet-gce, whose credentials.json
-  # configures workload identity federation.
+  # Outside GKE: a Secret that you create in the namespace spokelet-gce. Its key credentials.json configures workload
+  # identity federation.
   credentialsSecret: ""
 
 # More than one gives standbys.

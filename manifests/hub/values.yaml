@@ -4,7 +4,7 @@ image: ""
 external: false
 
 gateway:
-  # It needs the aggregation layer of the hub's API server.
+  # The gateway needs the aggregation layer of the hub's API server.
   enabled: true
   # With external, the host at which the hub's API server reaches
   # `spokelet-hub --gateway-addr`. Without one there is no gateway.
@@ -13,7 +13,7 @@ gateway:
   # CIDR ranges in which the gateway's pods may dial an agent's TLS port.
   agentNetworks: []
 
-# What imported clusters are given.
+# The settings for the agents of imported clusters.
 import:
   # The hub's address as they reach it. The default is the one in
   # kube-public/cluster-info or, with external, in the hub's kubeconfig.
@@ -28,7 +28,7 @@ import:
   values: {}
 
 webhook:
-  # Take Git's push notices on port 8090, behind the Service spokelet-hub-webhook.
+  # Serve the webhook for Git hosts on port 8090, behind the Service spokelet-hub-webhook.
   enabled: false
 # The most that the pod's /tmp may hold. Git checkouts go there.
 tmpSizeLimit: 2Gi

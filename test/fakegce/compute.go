@@ -1,5 +1,5 @@
-// Package fakegce has stand-ins for Compute Engine and for an instance's
-// operating system. It does not import Google's client.
+// Package fakegce has fakes of Compute Engine and of an instance's operating system. It does not import Google's
+// client.
 package fakegce
 
 import (
@@ -19,9 +19,9 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-// Compute serves instances and their operations on loopback. Its routes come
-// from the API's published description, and a request or an answer that departs
-// from that fails the test. An operation ends when it is first read.
+// Compute serves instances and their operations on loopback. Its routes come from the API's published discovery
+// document, and a request or response that does not conform to it fails the test. An operation finishes when it is
+// first read.
 type Compute struct {
 	URL string
 
@@ -34,7 +34,7 @@ type Compute struct {
 	held       map[string]bool
 }
 
-// Insert is one request to create an instance, whatever came of it.
+// Insert records one request to create an instance, whether or not it succeeded.
 type Insert struct {
 	RequestID string
 	Instance  Instance
@@ -42,13 +42,14 @@ type Insert struct {
 	Body string
 }
 
-// Fault is how a request goes wrong.
+// Fault describes how a request should fail.
 type Fault struct {
-	// Code, Reason and Message refuse the request or, with Late, end its operation.
+	// Code, Reason and Message are the error with which the request is rejected or, if Late is set, its operation
+	// fails.
 	Code            int
 	Reason, Message string
 	Late            bool
-	// LoseReply takes the request, and cuts the connection.
+	// LoseReply carries out the request, and then closes the connection without a response.
 	LoseReply bool
 }
 
@@ -62,7 +63,10 @@ func NewCompute(t testing.TB) *Compute {
 	t.Helper()
 	described, err := loadDescription()
 	require.NoError(t, err)
-	c := &Compute{instances: map[string]*Instance{}, operations: map[string]*operation{}, faults: map[string]Fault{}, held: map[string]bool{}}
+	c := &Compute{
+		instances: map[string]*Instance{}, operations: map[string]*operation{},
+		faults: map[string]Fault{}, held: map[string]bool{},
+	}
 	mux := http.NewServeMux()
 	mux.HandleFunc("/", func(w http.ResponseWriter, r *http.Request) {
 		t.Errorf("unexpected request %s %s", r.Method, r.URL)
@@ -105,14 +109,15 @@ func NewCompute(t testing.TB) *Compute {
 	return c
 }
 
-// Fail sets how each request of a method (get, list, insert or delete) about an instance goes wrong. The zero Fault mends it.
+// Fail makes every request of a method (get, list, insert or delete) about an instance fail. The zero Fault undoes
+// that.
 func (c *Compute) Fail(method, name string, fault Fault) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.faults[method+" "+name] = fault
 }
 
-// Hold keeps an instance out of sight and its operations running, until release is called.
+// Hold hides an instance and keeps its operations running, until release is called.
 func (c *Compute) Hold(name string) (release func()) {
 	set := func(held bool) {
 		c.mu.Lock()
@@ -134,7 +139,7 @@ func (c *Compute) Put(project, zone, name string, instance *Instance) {
 	}
 }
 
-// Instances returns those of a name, in all zones.
+// Instances returns the instances with a name, in all zones.
 func (c *Compute) Instances(name string) (found []Instance) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -173,11 +178,13 @@ func (c *Compute) get(r *http.Request, zone string, _ []byte) answer {
 	return notFound(r)
 }
 
-// list knows only the filter by name. Like Google, it also lists zones that have no match.
+// list supports only the filter by name. Like Google, it also lists zones that have no match.
 func (c *Compute) list(r *http.Request, _ string, _ []byte) answer {
 	name, err := strconv.Unquote(strings.TrimPrefix(r.URL.Query().Get("filter"), "name = "))
 	if err != nil {
-		return answer{fault: Fault{Code: http.StatusBadRequest, Reason: "invalid", Message: "Invalid list filter expression."}}
+		return answer{fault: Fault{
+			Code: http.StatusBadRequest, Reason: "invalid", Message: "Invalid list filter expression.",
+		}}
 	}
 	if fault := c.faults["list "+name]; fault.refuses() {
 		return answer{fault: fault}
@@ -201,7 +208,8 @@ func (c *Compute) insert(r *http.Request, zone string, body []byte) answer {
 	request := Insert{RequestID: r.URL.Query().Get("requestId"), Body: string(body)}
 	instance := &Instance{}
 	if json.Unmarshal(body, &request.Instance) != nil || json.Unmarshal(body, instance) != nil ||
-		request.RequestID != "" && !uuidPattern.MatchString(request.RequestID) || len(instance.StartupScript()) > maxMetadataValue {
+		request.RequestID != "" && !uuidPattern.MatchString(request.RequestID) ||
+		len(instance.StartupScript()) > maxMetadataValue {
 		return answer{fault: Fault{Code: http.StatusBadRequest, Reason: "invalid", Message: "Invalid value."}}
 	}
 	c.inserts = append(c.inserts, request)
@@ -212,7 +220,9 @@ func (c *Compute) insert(r *http.Request, zone string, body []byte) answer {
 	case first != nil && request.RequestID != "":
 		return answer{first, fault}
 	case c.instances[key] != nil:
-		return answer{fault: Fault{Code: http.StatusConflict, Reason: "alreadyExists", Message: fmt.Sprintf("The resource '%s' already exists", key)}}
+		return answer{fault: Fault{
+			Code: http.StatusConflict, Reason: "alreadyExists", Message: fmt.Sprintf("The resource '%s' already exists", key),
+		}}
 	}
 	op := c.start(zone, "insert", instance, fault, func() {
 		if instance.Status = "RUNNING"; fault.Late {
@@ -242,7 +252,10 @@ func (c *Compute) delete(r *http.Request, zone string, _ []byte) answer {
 
 func (c *Compute) start(zone, kind string, instance *Instance, fault Fault, effect func()) *operation {
 	c.serial++
-	op := &operation{Name: "operation-" + strconv.FormatUint(c.serial, 10), Type: kind, Status: "RUNNING", target: instance.Name, fault: fault, effect: effect}
+	op := &operation{
+		Name: "operation-" + strconv.FormatUint(c.serial, 10), Type: kind, Status: "RUNNING",
+		target: instance.Name, fault: fault, effect: effect,
+	}
 	c.operations[zone+op.Name] = op
 	return op
 }
@@ -259,5 +272,7 @@ func (c *Compute) operation(r *http.Request, zone string, _ []byte) answer {
 }
 
 func notFound(r *http.Request) answer {
-	return answer{fault: Fault{Code: http.StatusNotFound, Reason: "notFound", Message: fmt.Sprintf("The resource '%s' was not found", r.URL.Path)}}
+	return answer{fault: Fault{
+		Code: http.StatusNotFound, Reason: "notFound", Message: fmt.Sprintf("The resource '%s' was not found", r.URL.Path),
+	}}
 }

@@ -50,7 +50,7 @@ var loadDescription = sync.OnceValues(func() (*description, error) {
 	return d, json.Unmarshal(data, d)
 })
 
-// checkRequest returns where a request departs from the description.
+// checkRequest returns the ways in which a request does not conform to the description.
 func (d *description) checkRequest(m *method, r *http.Request, body []byte) error {
 	var errs []error
 	for name, parameter := range m.Parameters {

@@ -17,14 +17,14 @@ import (
 //go:embed standin.sh
 var standIn string
 
-// Host runs scripts in a folder. Their PATH has stand-ins and a few harmless tools, and nothing else.
+// Host runs scripts in a folder. Their PATH holds only fake system commands and a few harmless real tools.
 //
-// Its files set the scene: installed (kubeadm's version), download (what curl
-// gets), ca.crt and admin.conf (what kubeadm makes), and fail-COMMAND-WORD
-// (fails once). They also tell what happened: kubeadm.yaml, applied.yaml and root/.
+// A test controls the fakes through files in that folder: installed holds kubeadm's version, download holds what
+// curl gets, ca.crt and admin.conf hold what kubeadm generates, and fail-COMMAND-WORD makes a command fail once. The
+// fakes record what a script did in kubeadm.yaml, applied.yaml and root/.
 type Host struct {
 	Dir string
-	// Kubectl, if set, is a real one that the stand-in passes its calls to.
+	// Kubectl, if set, is the path of a real kubectl to which the fake one passes its calls.
 	Kubectl string
 
 	t testing.TB
@@ -37,14 +37,18 @@ func NewHost(t testing.TB) *Host {
 	for _, dir := range []string{"bin", "root"} {
 		require.NoError(t, os.Mkdir(h.Path(dir), 0o700))
 	}
-	for _, name := range []string{"base64", "bash", "cat", "chmod", "mkdir", "openssl", "rm", "sed", "sha256sum", "touch"} {
+	for _, name := range []string{
+		"base64", "bash", "cat", "chmod", "mkdir", "openssl", "rm", "sed", "sha256sum", "touch",
+	} {
 		path, err := exec.LookPath(name)
 		if err != nil {
 			t.Skipf("running a start-up script needs %s on PATH", name)
 		}
 		require.NoError(t, os.Symlink(path, h.Path("bin/"+name)))
 	}
-	for _, name := range []string{"apt-get", "apt-mark", "ctr", "curl", "kubeadm", "kubectl", "modprobe", "sleep", "sync", "sysctl", "systemctl"} {
+	for _, name := range []string{
+		"apt-get", "apt-mark", "ctr", "curl", "kubeadm", "kubectl", "modprobe", "sleep", "sync", "sysctl", "systemctl",
+	} {
 		require.NoError(t, os.WriteFile(h.Path("bin/"+name), []byte(standIn), 0o700))
 	}
 	ca, _, err := cert.GenerateSelfSignedCertKey("cluster.invalid", nil, nil)
@@ -77,7 +81,8 @@ func (h *Host) CAHash() string {
 	return fmt.Sprintf("sha256:%x", sha256.Sum256(certificates[0].RawSubjectPublicKeyInfo))
 }
 
-// Boot runs a script, and returns the words of each call to a stand-in. An error includes the output.
+// Boot runs a script, and returns the arguments of each call to a fake command. An error includes the script's
+// output.
 func (h *Host) Boot(script string) (calls [][]string, err error) {
 	h.Write("script", script)
 	h.Write("calls", "")
@@ -85,7 +90,10 @@ func (h *Host) Boot(script string) (calls [][]string, err error) {
 	require.NoError(h.t, err)
 	cmd := exec.CommandContext(h.t.Context(), h.Path("bin/bash"), h.Path("script"))
 	cmd.Dir = h.Dir
-	cmd.Env = []string{"PATH=" + h.Path("bin"), "HOME=" + h.Dir, "SPOKELET_ROOT=" + h.Path("root"), "REAL_KUBECTL=" + h.Kubectl, "REAL_SLEEP=" + sleep}
+	cmd.Env = []string{
+		"PATH=" + h.Path("bin"), "HOME=" + h.Dir, "SPOKELET_ROOT=" + h.Path("root"),
+		"REAL_KUBECTL=" + h.Kubectl, "REAL_SLEEP=" + sleep,
+	}
 	if output, failure := cmd.CombinedOutput(); failure != nil {
 		err = fmt.Errorf("%w\n%s", failure, output)
 	}

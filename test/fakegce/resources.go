@@ -44,7 +44,8 @@ func (i Instance) StartupScript() string {
 	return ""
 }
 
-// provision gives it an ID that no int64 holds, and addresses that are reserved for documentation.
+// provision gives the instance an ID that is too large for an int64, and addresses that are reserved for
+// documentation.
 func (i *Instance) provision(serial uint64) {
 	i.ID, i.Status = strconv.FormatUint(math.MaxInt64+serial, 10), "PROVISIONING"
 	for n, nic := range i.NetworkInterfaces {
@@ -88,6 +89,7 @@ func (f Fault) refuses() bool { return f.Code != 0 && !f.Late }
 func (f Fault) write(w http.ResponseWriter) {
 	w.WriteHeader(f.Code)
 	_ = json.NewEncoder(w).Encode(object{"error": object{
-		"code": f.Code, "message": f.Message, "errors": []object{{"domain": "global", "reason": f.Reason, "message": f.Message}},
+		"code": f.Code, "message": f.Message,
+		"errors": []object{{"domain": "global", "reason": f.Reason, "message": f.Message}},
 	}})
 }

@@ -1,5 +1,6 @@
-// Package bundle says what a repository holds for each cluster: the question
-// that the hub puts to the renderer, and its answer. It links no renderer.
+// Package bundle defines the request that the hub sends to the renderer, and the result that it gets back. A bundle
+// is one application in a repository, and can have different content for each cluster. The package imports no
+// renderer, so that the hub does not link Helm or Kustomize.
 package bundle
 
 import (
@@ -14,56 +15,57 @@ import (
 // Render is the task that answers a Request.
 var Render = task.Kind[Request, Result]{Name: "render"}
 
-// Request asks what clusters get from a folder.
+// Request asks which objects each of the given clusters gets from a checked-out repository.
 type Request struct {
-	// Name is the repository's, and starts each bundle's name.
+	// Name is the name of the GitRepo, and the prefix of each bundle's name.
 	Name string
-	// Dir is the top of the repository. Nothing outside it is read.
+	// Dir is the root of the checkout. The renderer reads nothing outside it.
 	Dir string
 	// Paths are folders within Dir, or globs for them. The default is Dir itself.
 	Paths []string
-	// TargetNamespace is forced on all objects, as by namespace in a fleet.yaml.
+	// TargetNamespace overrides the namespace of all objects, as the field namespace in a fleet.yaml does.
 	TargetNamespace string
 	Clusters        []Cluster
-	// Known lists the inputs whose Content the asker has, which are not rendered again.
+	// Known lists the input digests whose Content the caller already has. They are not rendered again.
 	Known []string
-	// Seed is the secret from which a chart's random values follow.
+	// Seed is the secret from which a chart's random values are derived, so that they are the same at every render.
 	Seed []byte
 	// ChartCache is a folder that keeps downloaded charts between requests, if set.
 	ChartCache string
 	Charts     ChartAccess
 }
 
-// ChartAccess is how charts outside the repository are reached.
+// ChartAccess holds the credentials and CAs for downloading charts from outside the repository.
 type ChartAccess struct {
 	// Username and Password go only to URLs that URLRegex matches from their start.
 	Username, Password, URLRegex string
-	// CA is PEM, trusted besides the system's roots.
+	// CA holds PEM certificates that are trusted in addition to the system's roots.
 	CA []byte
 }
 
-// Result answers a Request. A fault of the repository that is not particular
-// to some cluster is an error instead.
+// Result is the answer to a Request. A problem in the repository that affects all clusters is returned as an error
+// instead.
 type Result struct {
 	Bundles []Bundle
-	// Contents has, by input, what was rendered.
+	// Contents maps each input digest to the content that was rendered from it.
 	Contents map[string]Content
-	// Barren lists the files of folders that are no bundles, because they only hold others, and each empty fleet.yaml.
+	// Barren lists the files that belong to no bundle: those in a folder that only contains other bundles, and each
+	// empty fleet.yaml.
 	Barren []string
 }
 
 // Bundle is one application: a path, or a folder below one that has a fleet.yaml.
 type Bundle struct {
-	// Name is a DNS label, unique in the repository. Path is relative to its top.
+	// Name is a DNS label that is unique in the repository. Path is relative to the repository's root.
 	Name, Path string
 	Labels     map[string]string
 	DependsOn  []Dependency
-	// MaxUnavailable bounds the clusters that a rollout may have unready at once.
+	// MaxUnavailable limits how many clusters may be not ready at once during a rollout.
 	MaxUnavailable *intstr.IntOrString
-	// Inputs has, by cluster, a digest of all that its Content follows from, and
-	// of nothing else. A cluster in neither Inputs nor Errors is not to have the bundle.
+	// Inputs maps each cluster to a digest of exactly what its Content is rendered from, so clusters with equal digests
+	// share one Content. A cluster that is in neither Inputs nor Errors does not get the bundle.
 	Inputs map[string]string
-	// Errors has, by cluster, why it could not be rendered.
+	// Errors maps a cluster to the reason why the bundle could not be rendered for it.
 	Errors map[string]string
 	// Notes name each field that is not supported and each file that was skipped.
 	Notes []string
@@ -78,19 +80,19 @@ type Dependency struct {
 // Content is what a cluster gets of one bundle. It has at least one object.
 type Content struct {
 	Objects []Object
-	// KeepResources leaves all objects on the cluster when the bundle goes.
+	// KeepResources leaves all objects on the cluster when the bundle is removed.
 	KeepResources bool
-	// Files says of each YAML file that was read whether it gave anything.
+	// Files says, for each YAML file that was read, whether it contained any object.
 	Files map[string]bool
 }
 
 // Object is one manifest, with its namespace filled in.
 type Object struct {
 	Group, Kind, Namespace, Name string
-	// Resource is the kind's plural: from a CRD in the same input, else by the usual rule.
+	// Resource is the kind's plural name. It comes from a CRD in the same input, or else is guessed from the kind.
 	Resource string
 	Manifest json.RawMessage
-	// Ignore has JSON pointers to the fields that the cluster may change.
+	// Ignore lists, as JSON pointers, the fields that may be changed on the cluster without counting as drift.
 	Ignore []string
 	// Keep says that the object stays on the cluster when it is no longer delivered.
 	Keep bool

@@ -13,13 +13,13 @@ import (
 type Cluster struct {
 	Name                string
 	Labels, Annotations map[string]string
-	// Groups has the labels of each group that the cluster is in, by the group's name.
+	// Groups maps the name of each group that the cluster is in to that group's labels.
 	Groups map[string]map[string]string
-	// KubeVersion is as the cluster reports it, or "" if it has not.
+	// KubeVersion is the Kubernetes version that the cluster reports, or "" if it has reported none.
 	KubeVersion string
 }
 
-// Matcher returns the test for a target.
+// Matcher returns a function that reports whether a target selects a cluster.
 func Matcher(target v1alpha1.Target) (func(Cluster) bool, error) {
 	clusters, err := metav1.LabelSelectorAsSelector(target.ClusterSelector)
 	if err != nil {

@@ -1,4 +1,5 @@
-// Package worksummary reads ManifestWorks without their manifests, for whoever watches the works of a whole fleet.
+// Package worksummary reads ManifestWorks without their manifests, for programs that watch the works of a whole
+// fleet. It also defines Written, which is the record that the hub keeps on each work that it writes.
 package worksummary
 
 import (
@@ -12,28 +13,28 @@ import (
 	"github.com/spokelet/spokelet/pkg/apis/v1alpha1"
 )
 
-// Work is the part of a ManifestWork that the hub's jobs read. Leaving the
-// manifests undecoded keeps the hub's memory apart from their size.
+// Work is the part of a ManifestWork that the hub's controllers read. The manifests are never decoded, so the hub's
+// memory does not grow with their size.
 type Work struct {
 	metav1.ObjectMeta `json:"metadata"`
 
 	Spec struct {
 		DeleteOption *workv1.DeleteOption `json:"deleteOption"`
-		// ReadOnly stands in for manifestConfigs.
+		// ReadOnly is all that is kept of manifestConfigs.
 		ReadOnly anyReadOnly `json:"manifestConfigs"`
 	} `json:"spec"`
 	Status struct {
 		Conditions []metav1.Condition `json:"conditions"`
 	} `json:"status"`
 
-	// Written stands in for the annotation v1alpha1.AnnotationWritten, and is zero without a readable one.
+	// Written is decoded from the annotation v1alpha1.AnnotationWritten. It is zero if that is missing or invalid.
 	Written Written `json:"-"`
 	// StatusWriter stands in for managedFields. It is the field manager that last
 	// wrote the status, or empty if the API server's record does not show that.
 	StatusWriter string `json:"-"`
 }
 
-// anyReadOnly says whether some of a work's manifestConfigs has the strategy ReadOnly.
+// anyReadOnly says whether any of a work's manifestConfigs has the update strategy ReadOnly.
 type anyReadOnly bool
 
 func (a *anyReadOnly) UnmarshalJSONFrom(decoder *jsontext.Decoder) error {
@@ -47,13 +48,14 @@ func (a *anyReadOnly) UnmarshalJSONFrom(decoder *jsontext.Decoder) error {
 	return err
 }
 
-// UnmarshalJSONFrom trims each work as it is read, so that not even a list holds more.
+// UnmarshalJSONFrom trims each work while it is decoded, so that even a list never holds whole works in memory.
 func (w *Work) UnmarshalJSONFrom(decoder *jsontext.Decoder) error {
 	type plain Work
 	if err := json.UnmarshalDecode(decoder, (*plain)(w)); err != nil {
 		return err
 	}
-	if written, ok := w.Annotations[v1alpha1.AnnotationWritten]; ok && json.Unmarshal([]byte(written), &w.Written) != nil {
+	written, ok := w.Annotations[v1alpha1.AnnotationWritten]
+	if ok && json.Unmarshal([]byte(written), &w.Written) != nil {
 		w.Written = Written{}
 	}
 	w.StatusWriter, w.ManagedFields = lastStatusWriter(w.ManagedFields), nil

@@ -1,31 +1,31 @@
 package worksummary
 
-// Written is the value of AnnotationWritten: all that the hub must know of one
-// of its works after a restart.
+// Written is the value of the annotation v1alpha1.AnnotationWritten. It holds everything that the hub must remember
+// about one of its works after a restart. Its JSON is stored on hubs, so the names must not change.
 type Written struct {
-	// Generation is the work's as the hub left it. Any other shows an edit.
+	// Generation is the work's generation after the hub's write. A different one means that someone else edited it.
 	Generation int64 `json:"generation"`
-	// Cluster is the UID of the ManagedCluster that the work was last wanted for.
+	// Cluster is the UID of the ManagedCluster for which the hub last wrote the work.
 	Cluster string `json:"cluster,omitempty"`
-	// Input is the digest of all that the bundle's content follows from.
+	// Input is the digest of everything that the bundle's content was rendered from.
 	Input string `json:"input,omitempty"`
-	// Parts is the number of works that share the content, and Layout a digest of how they do.
+	// Parts is the number of works over which the bundle's content is split, and Layout is a digest of that split.
 	Parts  int    `json:"parts,omitempty"`
 	Layout string `json:"layout,omitempty"`
-	// Held is the number of manifests, at the end, that are on their way out of the work.
+	// Held is the number of manifests at the end of the work that are no longer desired, but cannot be removed yet.
 	Held int `json:"held,omitempty"`
-	// ContentKeeps and OwnerKeeps say who asked for keepResources.
+	// ContentKeeps says that the bundle itself sets keepResources, and OwnerKeeps that its Delivery or GitRepo does.
 	ContentKeeps bool `json:"contentKeeps,omitempty"`
 	OwnerKeeps   bool `json:"ownerKeeps,omitempty"`
-	// RulesFrom is the generation that an agent must have applied before the
-	// orphaning rules hold, where some came later than their objects.
+	// RulesFrom is set if an orphaning rule was added later than its object. It is the generation that the agent must
+	// have applied before the hub can rely on the rules.
 	RulesFrom int64 `json:"rulesFrom,omitempty"`
-	// Plurals has, by Kind.group, the resources that apimachinery does not guess.
+	// Plurals maps Kind.group to the resource's plural name, for the kinds whose plural apimachinery guesses wrongly.
 	Plurals map[string]string `json:"plurals,omitempty"`
-	// ClusterScoped lists the kinds, as Kind.group, that the agent refused with a namespace.
+	// ClusterScoped lists, as Kind.group, the kinds that the agent rejected because they had a namespace.
 	ClusterScoped []string `json:"clusterScoped,omitempty"`
-	// Files has a short hash of the name of each file that gave the bundle something.
+	// Files holds a short hash of the name of each file that contributed objects to the bundle.
 	Files []byte `json:"files,omitempty"`
-	// Through lists the groups by which the owner or the bundle chose the cluster.
+	// Through lists the groups through which the targets of the owner or the bundle selected the cluster.
 	Through []string `json:"through,omitempty"`
 }

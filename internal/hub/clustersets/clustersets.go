@@ -1,5 +1,5 @@
-// Package clustersets keeps the ManagedClusterSets default and global, and says of
-// each set whether it is empty.
+// Package clustersets creates the built-in ManagedClusterSets "default" and "global" whenever they are missing, and
+// maintains the condition that says whether a set is empty. spokectl calls a ManagedClusterSet a group.
 package clustersets
 
 import (
@@ -27,111 +27,117 @@ var builtIn = map[string]clusterv1beta2.ManagedClusterSelector{
 	group.Global:  {SelectorType: clusterv1beta2.LabelSelector, LabelSelector: &metav1.LabelSelector{}},
 }
 
-// roll is one group's members, which each change of a cluster keeps up.
-type roll struct {
+// membership holds the members of one generation of a set. It is updated as clusters change, so that one cluster's
+// change does not cost a pass over all clusters.
+type membership struct {
 	group.Group
 	uid        types.UID
 	generation int64
 	members    sets.Set[string]
 }
 
-type job struct {
+type controller struct {
 	api      kube.Resource[*clusterv1beta2.ManagedClusterSet]
 	sets     *state.Shared[*clusterv1beta2.ManagedClusterSet]
 	clusters *state.Shared[*clusterv1.ManagedCluster]
 	loop     *reconcile.Loop
 
-	mu    sync.Mutex
-	rolls map[string]*roll
+	mu          sync.Mutex
+	memberships map[string]*membership
 }
 
-// New returns the job's loop, keyed by group.
+// New returns the controller's loop. Its keys are the names of sets.
 func New(hub *state.Hub) *reconcile.Loop {
-	j := &job{
+	c := &controller{
 		api: kube.ManagedClusterSets.On(hub.Client), sets: state.Watch(hub, kube.ManagedClusterSets, kube.Selector{}),
-		clusters: hub.Clusters(), rolls: map[string]*roll{},
+		clusters: hub.Clusters(), memberships: map[string]*membership{},
 	}
-	j.loop = reconcile.New(reconcile.Options{Name: "groups", Workers: 2, Log: hub.Log}, j.reconcile)
-	j.sets.OnChange(func(change kube.Change[*clusterv1beta2.ManagedClusterSet]) { j.loop.Add(change.New.Name) })
-	j.clusters.OnChange(j.observe)
+	c.loop = reconcile.New(reconcile.Options{Name: "groups", Workers: 2, Log: hub.Log}, c.reconcile)
+	c.sets.OnChange(func(change kube.Change[*clusterv1beta2.ManagedClusterSet]) { c.loop.Add(change.New.Name) })
+	c.clusters.OnChange(c.observe)
 	for name := range builtIn {
-		j.loop.Add(name)
+		c.loop.Add(name)
 	}
-	return j.loop
+	return c.loop
 }
 
-func (j *job) observe(change kube.Change[*clusterv1.ManagedCluster]) {
+func (c *controller) observe(change kube.Change[*clusterv1.ManagedCluster]) {
 	cluster := change.New
 	if !change.Deleted && change.Old != nil && maps.Equal(change.Old.Labels, cluster.Labels) {
 		return
 	}
-	j.mu.Lock()
-	defer j.mu.Unlock()
-	for name, r := range j.rolls {
-		switch member := !change.Deleted && r.Has(cluster.Labels); {
-		case member == r.members.Has(cluster.Name):
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for name, m := range c.memberships {
+		switch member := !change.Deleted && m.Has(cluster.Labels); {
+		case member == m.members.Has(cluster.Name):
 			continue
 		case member:
-			r.members.Insert(cluster.Name)
+			m.members.Insert(cluster.Name)
 		default:
-			r.members.Delete(cluster.Name)
+			m.members.Delete(cluster.Name)
 		}
-		j.loop.Add(name)
+		c.loop.Add(name)
 	}
 }
 
-func (j *job) reconcile(ctx context.Context, name string) (time.Duration, error) {
-	set := j.sets.Get("", name)
+func (c *controller) reconcile(ctx context.Context, name string) (time.Duration, error) {
+	set := c.sets.Get("", name)
 	if set == nil {
-		j.mu.Lock()
-		delete(j.rolls, name)
-		j.mu.Unlock()
-		selector, kept := builtIn[name]
-		if !kept {
+		c.mu.Lock()
+		delete(c.memberships, name)
+		c.mu.Unlock()
+		selector, isBuiltIn := builtIn[name]
+		if !isBuiltIn {
 			return 0, nil
 		}
 		set = &clusterv1beta2.ManagedClusterSet{ObjectMeta: metav1.ObjectMeta{Name: name}}
 		set.Spec.ClusterSelector = selector
-		if _, err := j.api.Create(ctx, set); err != nil {
+		if _, err := c.api.Create(ctx, set); err != nil {
 			return 0, fmt.Errorf("create the group: %w", err)
 		}
 		return 0, nil
 	}
-	// A stock hub words the condition otherwise, and gives it no generation.
-	condition := j.emptiness(set)
-	if old := meta.FindStatusCondition(set.Status.Conditions, condition.Type); old != nil && old.Status == condition.Status &&
+	// A stock hub writes this condition with another message and no observedGeneration. Accept that too, so that the
+	// two hubs do not keep overwriting each other.
+	condition := c.emptiness(set)
+	old := meta.FindStatusCondition(set.Status.Conditions, condition.Type)
+	if old != nil && old.Status == condition.Status &&
 		(old.ObservedGeneration == 0 || old.ObservedGeneration == set.Generation) {
 		return 0, nil
 	}
 	next := set.DeepCopy()
 	meta.SetStatusCondition(&next.Status.Conditions, condition)
-	if _, err := j.api.Update(ctx, next, "status"); err != nil {
+	if _, err := c.api.Update(ctx, next, "status"); err != nil {
 		return 0, fmt.Errorf("write the group's status: %w", err)
 	}
 	return 0, nil
 }
 
-func (j *job) emptiness(set *clusterv1beta2.ManagedClusterSet) metav1.Condition {
-	j.mu.Lock()
-	defer j.mu.Unlock()
-	r := j.rolls[set.Name]
-	if r == nil || r.uid != set.UID || r.generation != set.Generation {
-		r = &roll{Group: group.New(set), uid: set.UID, generation: set.Generation, members: sets.New[string]()}
-		for _, cluster := range j.clusters.List() {
-			if r.Has(cluster.Labels) {
-				r.members.Insert(cluster.Name)
+// emptiness returns the condition that says whether a set has members.
+func (c *controller) emptiness(set *clusterv1beta2.ManagedClusterSet) metav1.Condition {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	m := c.memberships[set.Name]
+	if m == nil || m.uid != set.UID || m.generation != set.Generation {
+		m = &membership{Group: group.New(set), uid: set.UID, generation: set.Generation, members: sets.New[string]()}
+		for _, cluster := range c.clusters.List() {
+			if m.Has(cluster.Labels) {
+				m.members.Insert(cluster.Name)
 			}
 		}
-		j.rolls[set.Name] = r
+		c.memberships[set.Name] = m
 	}
 	condition := metav1.Condition{
-		Type: clusterv1beta2.ManagedClusterSetConditionEmpty, Status: metav1.ConditionTrue, ObservedGeneration: set.Generation,
-		Reason: "NoClusterMatched", Message: "no cluster is selected",
+		Type: clusterv1beta2.ManagedClusterSetConditionEmpty, Status: metav1.ConditionTrue,
+		ObservedGeneration: set.Generation,
+		Reason:             "NoClusterMatched", Message: "no cluster is selected",
 	}
-	if r.Err != nil {
-		condition.Message = "the selector is invalid: " + r.Err.Error()
-	} else if r.members.Len() > 0 {
-		condition.Status, condition.Reason, condition.Message = metav1.ConditionFalse, "ClustersSelected", "some cluster is selected"
+	if m.Err != nil {
+		condition.Message = "the selector is invalid: " + m.Err.Error()
+	} else if m.members.Len() > 0 {
+		condition.Status, condition.Reason = metav1.ConditionFalse, "ClustersSelected"
+		condition.Message = "some cluster is selected"
 	}
 	return condition
 }

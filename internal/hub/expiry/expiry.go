@@ -22,13 +22,18 @@ import (
 	"github.com/spokelet/spokelet/internal/platform/reconcile"
 )
 
-// A ManifestWorkReplicaSet would create its work again, and run it again.
+// labelReplicaSet marks the works of a ManifestWorkReplicaSet. They never expire, because the replica set would
+// create them again, and the cluster would run them again.
 const labelReplicaSet = "work.open-cluster-management.io/manifestworkreplicaset"
 
-// deadlineOf returns when the work expires, if it does. seen is when the hub saw
-// it complete, if it did, so that an agent's slow clock cuts nothing short.
+// deadlineOf returns when a work expires, and false if it does not. seen is when the hub saw the work complete, or
+// zero if it did not. That time is preferred to the condition's, because an agent with a slow clock would otherwise
+// make the work expire early.
 func deadlineOf(w *worksummary.Work, seen time.Time) (time.Time, bool) {
-	if w == nil || w.DeletionTimestamp != nil || w.Labels[labelReplicaSet] != "" || w.Spec.DeleteOption == nil || w.Spec.DeleteOption.TTLSecondsAfterFinished == nil {
+	if w == nil || w.DeletionTimestamp != nil || w.Labels[labelReplicaSet] != "" {
+		return time.Time{}, false
+	}
+	if w.Spec.DeleteOption == nil || w.Spec.DeleteOption.TTLSecondsAfterFinished == nil {
 		return time.Time{}, false
 	}
 	ttl := *w.Spec.DeleteOption.TTLSecondsAfterFinished
@@ -46,12 +51,13 @@ func isComplete(w *worksummary.Work) bool {
 	return meta.IsStatusConditionTrue(w.Status.Conditions, workv1.WorkComplete)
 }
 
-// New returns the job's loop, keyed by namespace/name.
+// New returns the controller's loop. Its keys are the namespace/name of works.
 func New(hub *state.Hub) *reconcile.Loop {
 	works := hub.Works()
 	var mu sync.Mutex
 	completions := map[string]time.Time{}
-	loop := reconcile.New(reconcile.Options{Name: "expiry", Workers: 4, Log: hub.Log}, func(ctx context.Context, key string) (time.Duration, error) {
+	options := reconcile.Options{Name: "expiry", Workers: 4, Log: hub.Log}
+	loop := reconcile.New(options, func(ctx context.Context, key string) (time.Duration, error) {
 		namespace, name, _ := strings.Cut(key, "/")
 		w := works.Get(namespace, name)
 		mu.Lock()
@@ -60,14 +66,15 @@ func New(hub *state.Hub) *reconcile.Loop {
 		if left := time.Until(deadline); !ok || left > 0 {
 			return max(left, 0), nil
 		}
-		// By version, in case the time to live was raised or removed just now.
+		// Delete only the version that was read, in case someone has just raised or removed the time to live.
 		err := worksummary.Type.On(hub.Client).In(namespace).DeleteUnchanged(ctx, w)
 		if apierrors.IsNotFound(err) {
 			return 0, nil
 		} else if err != nil {
 			return 0, fmt.Errorf("delete expired work: %w", err)
 		}
-		hub.Log.Info("deleted a completed work at the end of its time to live", zap.String("cluster", namespace), zap.String("work", name))
+		hub.Log.Info("deleted a completed work at the end of its time to live",
+			zap.String("cluster", namespace), zap.String("work", name))
 		return 0, nil
 	})
 	works.OnChange(func(change kube.Change[*worksummary.Work]) {

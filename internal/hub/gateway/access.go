@@ -20,12 +20,13 @@ import (
 	"github.com/spokelet/spokelet/pkg/proxy/proxyapi"
 )
 
-// delegationName is the ConfigMap in which an API server tells its extensions whom to believe.
+// delegationName names the ConfigMap in which the API server publishes how aggregated APIs should authenticate the
+// requests that it forwards.
 const delegationName = "extension-apiserver-authentication"
 
-// requestHeaders say how the aggregator names a caller.
+// requestHeaders lists the headers in which the API server's aggregator passes on a caller's identity.
 type requestHeaders struct {
-	// names are the common names that its certificate may have; none means any.
+	// names lists the common names that the aggregator's certificate may have. An empty list allows any name.
 	names, user, uid, groups, extraPrefixes []string
 }
 
@@ -36,23 +37,28 @@ func (g *gateway) loadDelegation(context.Context) error {
 	}
 	headers := &requestHeaders{}
 	for key, list := range map[string]*[]string{
-		"requestheader-allowed-names": &headers.names, "requestheader-username-headers": &headers.user, "requestheader-uid-headers": &headers.uid,
-		"requestheader-group-headers": &headers.groups, "requestheader-extra-headers-prefix": &headers.extraPrefixes,
+		"requestheader-allowed-names":        &headers.names,
+		"requestheader-username-headers":     &headers.user,
+		"requestheader-uid-headers":          &headers.uid,
+		"requestheader-group-headers":        &headers.groups,
+		"requestheader-extra-headers-prefix": &headers.extraPrefixes,
 	} {
 		if err := json.Unmarshal([]byte(cmp.Or(data[key], "[]")), list); err != nil {
 			return fmt.Errorf("%s of ConfigMap kube-system/%s: %w", key, delegationName, err)
 		}
 	}
 	if err := g.frontCA.Set([]byte(data["requestheader-client-ca-file"])); err != nil {
-		return fmt.Errorf("ConfigMap kube-system/%s holds no front proxy's CA: enable the aggregation layer of the hub's API server", delegationName)
+		return fmt.Errorf("ConfigMap kube-system/%s holds no front proxy's CA: "+
+			"enable the aggregation layer of the hub's API server", delegationName)
 	}
 	g.frontProxy.Store(headers)
-	// Without this CA no agent's TLS port can be verified, and so none is used.
+	// The error can be ignored: without this CA the gateway cannot verify an agent's TLS port, and so uses only
+	// tunnels.
 	_ = g.hubClientCA.Set([]byte(data["client-ca-file"]))
 	return nil
 }
 
-// caller returns whom the aggregator names, or nil.
+// caller returns the user that the headers name, or nil if the certificate is not allowed to name one.
 func (h *requestHeaders) caller(leaf *x509.Certificate, header http.Header) user.Info {
 	if h == nil || len(h.names) > 0 && !slices.Contains(h.names, leaf.Subject.CommonName) {
 		return nil
@@ -63,7 +69,10 @@ func (h *requestHeaders) caller(leaf *x509.Certificate, header http.Header) user
 		}
 		return all
 	}
-	caller := &user.DefaultInfo{Name: cmp.Or(values(h.user)...), UID: cmp.Or(values(h.uid)...), Groups: values(h.groups), Extra: map[string][]string{}}
+	caller := &user.DefaultInfo{
+		Name: cmp.Or(values(h.user)...), UID: cmp.Or(values(h.uid)...),
+		Groups: values(h.groups), Extra: map[string][]string{},
+	}
 	for _, prefix := range h.extraPrefixes {
 		for name, extra := range header {
 			if escaped, ok := strings.CutPrefix(strings.ToLower(name), strings.ToLower(prefix)); ok {
@@ -101,8 +110,8 @@ func (g *gateway) handler() http.Handler {
 }
 
 func (g *gateway) authorize(ctx context.Context, a authorizer.Attributes) (authorizer.Decision, string, error) {
-	// All that is not a resource is a static document. The aggregator asks for
-	// discovery as a user with no rights, and without it no namespace is deleted.
+	// Every other path is a static document, which anyone may read. The aggregator asks for discovery as a user without
+	// rights, and Kubernetes cannot delete any namespace while discovery fails.
 	if !a.IsResourceRequest() {
 		return authorizer.DecisionAllow, "", nil
 	}
@@ -115,9 +124,10 @@ func (g *gateway) authorize(ctx context.Context, a authorizer.Attributes) (autho
 	return authorizer.DecisionAllow, "", nil
 }
 
-// verbs are an API server's, for a request that names an object.
+// verbs maps HTTP methods to the RBAC verbs that an API server uses for a request that names an object.
 var verbs = map[string]string{
-	http.MethodGet: "get", http.MethodHead: "get", http.MethodPost: "create", http.MethodPut: "update", http.MethodPatch: "patch", http.MethodDelete: "delete",
+	http.MethodGet: "get", http.MethodHead: "get", http.MethodPost: "create",
+	http.MethodPut: "update", http.MethodPatch: "patch", http.MethodDelete: "delete",
 }
 
 type attributes struct{}
@@ -126,7 +136,8 @@ func (attributes) GetRequestAttributes(caller user.Info, r *http.Request) author
 	record := authorizer.AttributesRecord{User: caller, Verb: strings.ToLower(r.Method), Path: r.URL.Path}
 	if to := parseRoute(r.URL.Path); to.subresource != "" {
 		record.ResourceRequest, record.APIGroup, record.APIVersion = true, proxyapi.Group, proxyapi.Version
-		record.Resource, record.Name, record.Subresource, record.Verb = proxyapi.Resource, to.cluster, to.subresource, verbs[r.Method]
+		record.Resource, record.Name, record.Subresource = proxyapi.Resource, to.cluster, to.subresource
+		record.Verb = verbs[r.Method]
 		if to.subresource == proxyapi.Tunnel {
 			record.Verb = "watch"
 		}

@@ -21,13 +21,15 @@ const dialTimeout = 3 * time.Second
 
 var errDial = errors.New("no verified connection")
 
-// tlsTransport calls with the gateway's certificate, and verifies servers as config says.
+// tlsTransport returns a transport that presents the gateway's certificate, and verifies servers as config says.
 func (g *gateway) tlsTransport(config func() *tls.Config) *http.Transport {
 	transport := newTransport()
 	transport.DialTLSContext = func(ctx context.Context, network, address string) (net.Conn, error) {
 		dialer := tls.Dialer{NetDialer: &net.Dialer{Timeout: dialTimeout}, Config: config()}
 		dialer.Config.MinVersion = tls.VersionTLS13
-		dialer.Config.GetClientCertificate = func(*tls.CertificateRequestInfo) (*tls.Certificate, error) { return g.certificate() }
+		dialer.Config.GetClientCertificate = func(*tls.CertificateRequestInfo) (*tls.Certificate, error) {
+			return g.certificate()
+		}
 		conn, err := dialer.DialContext(ctx, network, address)
 		if err != nil {
 			return nil, fmt.Errorf("%w: %w", errDial, err)
@@ -41,9 +43,9 @@ func (g *gateway) peerTransport() *http.Transport {
 	return g.tlsTransport(func() *tls.Config { return &tls.Config{ServerName: serverName, RootCAs: g.ownCA.Pool()} })
 }
 
-// directTransport talks only to a server that holds the certificate which the
-// hub issued to user. That is a client's certificate and names no host, so the
-// usual verification is replaced.
+// directTransport returns a transport for an agent's TLS port. It accepts only a server that presents the
+// certificate which the hub issued to user. That is a client certificate without a host name, so the transport
+// replaces Go's usual verification with its own.
 func (g *gateway) directTransport(user string) *http.Transport {
 	verify := func(state tls.ConnectionState) error {
 		if err := g.hubClientCA.Verify(state.PeerCertificates); err != nil {
@@ -68,7 +70,8 @@ func (g *gateway) agentAddress(cluster string) (netip.AddrPort, bool) {
 	return dialable(stored.Status, g.networks)
 }
 
-// dialable takes no host name, which could resolve to anything.
+// dialable returns an endpoint's address, and whether it is in one of the allowed networks. It rejects host names,
+// because an agent could make one resolve to any address.
 func dialable(endpoint infov1beta1.Endpoint, networks []netip.Prefix) (netip.AddrPort, bool) {
 	ip, err := netip.ParseAddr(endpoint.Address.IP)
 	ip, port := ip.Unmap(), endpoint.Port.Port

@@ -1,6 +1,7 @@
-// Package gateway serves the aggregated API proxy.spokelet.io. It takes the
-// agents' tunnels, and passes the requests of the hub's users through them.
-// Every replica of the hub runs it, and any replica serves any cluster.
+// Package gateway serves the aggregated API proxy.spokelet.io. Each agent opens a tunnel to the gateway, and the
+// gateway forwards the requests of the hub's users through it. Every replica of the hub runs a gateway, and any
+// replica can serve any cluster: a ClusterTunnel records which replica holds the tunnel, and the others forward to
+// that one. Only the holder of an accepted cluster's name may open its tunnel.
 package gateway
 
 import (
@@ -44,10 +45,10 @@ var (
 
 // Options configure the gateway.
 type Options struct {
-	// Addr is where it listens.
+	// Addr is the address on which the gateway listens.
 	Addr string
-	// Advertise is where other replicas reach this one. The default is Addr,
-	// with the machine's name if that names no host.
+	// Advertise is the address at which other replicas reach this one. It defaults to Addr, with the machine's host
+	// name filled in if Addr has no host.
 	Advertise string
 	// AgentNetworks are the CIDR ranges in which an agent's TLS port may be dialled.
 	AgentNetworks []string
@@ -84,26 +85,27 @@ type gateway struct {
 	apiService *kube.Cache[*apiService]
 
 	setupLoop, recordLoop, infoLoop *reconcile.Loop
-	// announced says that this process has asked the aggregator to look again. Only setupLoop touches it.
+	// announced says that this process has already made the aggregator check the gateway again. Only setupLoop uses it.
 	announced bool
 
-	// These are empty until setupLoop has read the hub, and till then nobody is let in.
+	// These fields are empty until setupLoop has read them from the hub. Until then, every request is rejected.
 	own         atomic.Pointer[keys]
 	ownCA       auth.Authority
 	frontProxy  atomic.Pointer[requestHeaders]
 	frontCA     auth.Authority
 	hubClientCA auth.Authority
 
-	mu    sync.Mutex
-	links map[string]*link
+	mu sync.Mutex
+	// agents is keyed by cluster name, and guarded by mu.
+	agents map[string]*agentAccess
 }
 
-// New opens the gateway's port, and returns the function that serves it until
-// its context ends. report hears what keeps it from working.
+// New opens the gateway's port, and returns the function that serves it until its context ends. The gateway calls
+// report with the error that keeps it from working, or with nil.
 func New(hub *state.Hub, report func(error), opts Options) (run func(context.Context), err error) {
 	g := &gateway{
 		client: hub.Client, log: hub.Log.Named("gateway"), report: report, reviewer: auth.NewReviewer(hub.Client),
-		clusters: hub.Clusters(), identities: hub.Identities(), links: map[string]*link{},
+		clusters: hub.Clusters(), identities: hub.Identities(), agents: map[string]*agentAccess{},
 	}
 	if g.replica, err = opts.replica(); err != nil {
 		return nil, err
@@ -115,7 +117,8 @@ func New(hub *state.Hub, report func(error), opts Options) (run func(context.Con
 		}
 		g.networks = append(g.networks, network)
 	}
-	listener, err := relay.Listen(opts.Addr, func(*tls.ClientHelloInfo) (*tls.Certificate, error) { return g.certificate() })
+	getCertificate := func(*tls.ClientHelloInfo) (*tls.Certificate, error) { return g.certificate() }
+	listener, err := relay.Listen(opts.Addr, getCertificate)
 	if err != nil {
 		return nil, fmt.Errorf("--gateway-addr: %w", err)
 	}
@@ -130,21 +133,23 @@ func (g *gateway) watch() {
 	g.infoLoop = reconcile.New(reconcile.Options{Name: "clusterinfo", Workers: 8, Log: g.log}, g.ensureInfo)
 
 	setUp := func(string) { g.setupLoop.Add("") }
-	g.secret = follow(g, kube.Secrets.On(g.client).In(ocm.HubNamespace), kube.Named(proxyapi.Gateway), setUp)
-	g.delegation = follow(g, kube.ConfigMaps.On(g.client).In(metav1.NamespaceSystem), kube.Named(delegationName), setUp)
-	g.apiService = follow(g, apiServices.On(g.client), kube.Named(apiServiceName), setUp)
-	g.records = follow(g, kube.ClusterTunnels.On(g.client), kube.Selector{}, g.recordLoop.Add)
-	g.infos = follow(g, clusterInfos.On(g.client), kube.Selector{}, g.infoLoop.Add)
+	g.secret = watchOwn(g, kube.Secrets.On(g.client).In(ocm.HubNamespace), kube.Named(proxyapi.Gateway), setUp)
+	g.delegation = watchOwn(g, kube.ConfigMaps.On(g.client).In(metav1.NamespaceSystem), kube.Named(delegationName), setUp)
+	g.apiService = watchOwn(g, apiServices.On(g.client), kube.Named(apiServiceName), setUp)
+	g.records = watchOwn(g, kube.ClusterTunnels.On(g.client), kube.Selector{}, g.recordLoop.Add)
+	g.infos = watchOwn(g, clusterInfos.On(g.client), kube.Selector{}, g.infoLoop.Add)
 
-	g.identities.OnChange(func(c kube.Change[*v1alpha1.ClusterIdentity]) { g.review(c.New.Name) })
+	g.identities.OnChange(func(c kube.Change[*v1alpha1.ClusterIdentity]) { g.currentAgent(c.New.Name) })
 	g.clusters.OnChange(func(c kube.Change[*clusterv1.ManagedCluster]) {
-		g.review(c.New.Name)
+		g.currentAgent(c.New.Name)
 		g.infoLoop.Add(c.New.Name)
 	})
 }
 
-// follow returns a watch of the gateway's own, whose failure holds up no other job.
-func follow[T state.Object](g *gateway, resource kube.Resource[T], selector kube.Selector, changed func(name string)) *kube.Cache[T] {
+// watchOwn returns a watch that is not shared with the hub's controllers, so that its failure does not block them.
+func watchOwn[T state.Object](
+	g *gateway, resource kube.Resource[T], selector kube.Selector, changed func(name string),
+) *kube.Cache[T] {
 	return kube.NewCache(resource, kube.CacheOptions[T]{
 		Selector: selector, Trim: kube.WithoutManagedFields[T],
 		OnChange: func(c kube.Change[T]) {
@@ -176,8 +181,10 @@ func (g *gateway) certificate() (*tls.Certificate, error) {
 	return &own.leaf, nil
 }
 
-// ownedBy has Kubernetes delete an object along with its cluster.
+// ownedBy returns the owner references that make Kubernetes delete an object together with its ManagedCluster.
 func ownedBy(cluster *clusterv1.ManagedCluster) []metav1.OwnerReference {
 	kind := kube.ManagedClusters
-	return []metav1.OwnerReference{{APIVersion: kind.Group + "/" + kind.Version, Kind: kind.Kind, Name: cluster.Name, UID: cluster.UID}}
+	return []metav1.OwnerReference{{
+		APIVersion: kind.Group + "/" + kind.Version, Kind: kind.Kind, Name: cluster.Name, UID: cluster.UID,
+	}}
 }

@@ -32,8 +32,9 @@ type info struct {
 // ensureInfo gives an accepted cluster its ManagedClusterInfo, with the gateway's CA.
 func (g *gateway) ensureInfo(ctx context.Context, name string) (time.Duration, error) {
 	cluster, own, stored := g.clusters.Get("", name), g.own.Load(), g.infos.Get(name, name)
-	// The condition follows the making of the cluster's namespace.
-	if own == nil || !accepted(cluster) || !meta.IsStatusConditionTrue(cluster.Status.Conditions, clusterv1.ManagedClusterConditionHubAccepted) {
+	// The hub sets this condition after it has created the cluster's namespace, in which the object goes.
+	if own == nil || !accepted(cluster) ||
+		!meta.IsStatusConditionTrue(cluster.Status.Conditions, clusterv1.ManagedClusterConditionHubAccepted) {
 		return 0, nil
 	}
 	want := &info{}
@@ -48,7 +49,8 @@ func (g *gateway) ensureInfo(ctx context.Context, name string) (time.Duration, e
 	want.Spec.LoggingCA = bundle
 	switch api := clusterInfos.On(g.client).In(name); {
 	case stored == nil:
-		want.Name, want.Labels, want.OwnerReferences = name, map[string]string{infov1beta1.Label: "true"}, ownedBy(cluster)
+		want.Name, want.OwnerReferences = name, ownedBy(cluster)
+		want.Labels = map[string]string{infov1beta1.Label: "true"}
 		stored, err = api.Create(ctx, want)
 	case stored.Labels[infov1beta1.Label] == "" || bytes.Equal(bundle, current):
 		return 0, nil
@@ -63,9 +65,11 @@ func (g *gateway) ensureInfo(ctx context.Context, name string) (time.Duration, e
 	return 0, nil
 }
 
-// withCA puts ca in place of its predecessors, and keeps the CAs that an operator has added.
+// withCA returns the bundle with ca in place of its earlier versions. It keeps the CAs that an operator has added.
 func withCA(bundle []byte, ca *x509.Certificate) ([]byte, error) {
 	others, _ := cert.ParseCertsPEM(bundle) // a bundle that does not parse is replaced
-	others = slices.DeleteFunc(others, func(c *x509.Certificate) bool { return bytes.Equal(c.RawSubject, ca.RawSubject) })
+	others = slices.DeleteFunc(others, func(c *x509.Certificate) bool {
+		return bytes.Equal(c.RawSubject, ca.RawSubject)
+	})
 	return cert.EncodeCertificates(append([]*x509.Certificate{ca}, others...)...)
 }

@@ -15,12 +15,12 @@ import (
 	"github.com/spokelet/spokelet/pkg/auth"
 )
 
-// record keeps a cluster's ClusterTunnel true of this replica. The replica
-// that claimed it last holds the tunnel, so no clocks are compared.
+// record updates a cluster's ClusterTunnel when this replica has gained or lost the tunnel. The replica that wrote
+// the object last counts as holding the tunnel, so replicas never compare their clocks.
 func (g *gateway) record(ctx context.Context, name string) (time.Duration, error) {
 	var held *heldTunnel
-	if l := g.review(name); l != nil {
-		held = l.tunnel.Load()
+	if agent := g.currentAgent(name); agent != nil {
+		held = agent.tunnel.Load()
 	}
 	cluster, stored := g.clusters.Get("", name), g.records.Get("", name)
 	connected := stored != nil && stored.Spec.DisconnectedAt == nil
@@ -31,31 +31,31 @@ func (g *gateway) record(ctx context.Context, name string) (time.Duration, error
 	case held == nil, cluster == nil, held.recorded && ours:
 		return 0, nil
 	case held.recorded && connected:
-		// The agent has moved to another replica. If it has not, it now reconnects.
+		// Another replica has recorded a tunnel since, so close ours. If the agent was still using it, it reconnects.
 		return 0, held.session.Close()
 	}
-	claim := v1alpha1.ClusterTunnel{ObjectMeta: metav1.ObjectMeta{Name: name, OwnerReferences: ownedBy(cluster)}}
+	next := &v1alpha1.ClusterTunnel{ObjectMeta: metav1.ObjectMeta{Name: name, OwnerReferences: ownedBy(cluster)}}
 	if stored != nil {
-		claim.ObjectMeta = stored.ObjectMeta
+		next.ObjectMeta = stored.ObjectMeta
 	}
-	claim.Spec = v1alpha1.ClusterTunnelSpec{Replica: g.replica, ConnectedAt: held.since}
-	err := g.writeRecord(ctx, claim)
+	next.Spec = v1alpha1.ClusterTunnelSpec{Replica: g.replica, ConnectedAt: held.since}
+	err := g.writeRecord(ctx, next)
 	held.recorded = err == nil
 	return 0, err
 }
 
 func (g *gateway) recordLoss(ctx context.Context, stored *v1alpha1.ClusterTunnel) error {
-	lost := *stored
+	lost := stored.DeepCopy()
 	lost.Spec.DisconnectedAt = new(metav1.Now())
 	return g.writeRecord(ctx, lost)
 }
 
-func (g *gateway) writeRecord(ctx context.Context, record v1alpha1.ClusterTunnel) (err error) {
+func (g *gateway) writeRecord(ctx context.Context, record *v1alpha1.ClusterTunnel) (err error) {
 	var written *v1alpha1.ClusterTunnel
 	if api := kube.ClusterTunnels.On(g.client); record.ResourceVersion == "" {
-		written, err = api.Create(ctx, &record)
+		written, err = api.Create(ctx, record)
 	} else {
-		written, err = api.Update(ctx, &record)
+		written, err = api.Update(ctx, record)
 	}
 	if err != nil {
 		return fmt.Errorf("write ClusterTunnel: %w", err)
@@ -64,11 +64,12 @@ func (g *gateway) writeRecord(ctx context.Context, record v1alpha1.ClusterTunnel
 	return nil
 }
 
-// peerFailed notes the loss of a tunnel whose replica is gone, and so cannot.
-// A replica that is alive after all puts the record right.
+// peerFailed answers a request that could not be forwarded to another replica. If that replica cannot be dialled, it
+// is probably gone, so this one records the loss of its tunnel. If it is alive after all, it corrects the record.
 func (g *gateway) peerFailed(ctx context.Context, w http.ResponseWriter, record *v1alpha1.ClusterTunnel, cause error) {
 	if !errors.Is(cause, errDial) || ctx.Err() != nil {
-		auth.Refuse(w, http.StatusBadGateway, "the replica that holds the tunnel of cluster %s did not answer: %v", record.Name, cause)
+		auth.Refuse(w, http.StatusBadGateway,
+			"the replica that holds the tunnel of cluster %s did not answer: %v", record.Name, cause)
 		return
 	}
 	if err := g.recordLoss(ctx, record); err != nil {

@@ -22,11 +22,13 @@ import (
 
 const (
 	apiServiceName = proxyapi.Version + "." + proxyapi.Group
-	// ageCheck is how often the certificates' age is looked at, which takes no request.
+	// ageCheck is how often the gateway checks whether its certificates are due for renewal. That costs no request.
 	ageCheck = time.Hour
 )
 
-var apiServices = kube.Type[*apiService]{Group: "apiregistration.k8s.io", Version: "v1", Kind: "APIService", Resource: "apiservices"}
+var apiServices = kube.Type[*apiService]{
+	Group: "apiregistration.k8s.io", Version: "v1", Kind: "APIService", Resource: "apiservices",
+}
 
 type apiService struct {
 	metav1.ObjectMeta `json:"metadata"`
@@ -39,15 +41,16 @@ type apiService struct {
 	} `json:"status,omitzero"`
 }
 
-// setUp keeps what the gateway trusts and presents in step with the hub.
+// setUp loads the CAs that the gateway trusts, renews its own certificate, and registers its CA with the aggregator.
 func (g *gateway) setUp(ctx context.Context, _ string) (time.Duration, error) {
-	err := cmp.Or(g.secret.Wait(ctx), g.delegation.Wait(ctx), g.apiService.Wait(ctx), g.records.Wait(ctx), g.infos.Wait(ctx))
+	err := cmp.Or(g.secret.Wait(ctx), g.delegation.Wait(ctx), g.apiService.Wait(ctx),
+		g.records.Wait(ctx), g.infos.Wait(ctx))
 	for _, step := range []func(context.Context) error{g.loadDelegation, g.loadKeys, g.register} {
 		if err == nil {
 			err = step(ctx)
 		}
 	}
-	// A conflict is another replica doing the same.
+	// A conflict only means that another replica made the same write first.
 	if ctx.Err() == nil && !apierrors.IsConflict(err) {
 		g.report(explain.Hub(g.client.Host(), err))
 	}
@@ -88,7 +91,8 @@ func (g *gateway) loadKeys(ctx context.Context) error {
 func (g *gateway) register(ctx context.Context) error {
 	stored := g.apiService.Get("", apiServiceName)
 	if stored == nil {
-		return errors.New("the APIService " + apiServiceName + " is missing: run `spokectl init`, with --gateway-addr if the hub is --external")
+		return errors.New("the APIService " + apiServiceName + " is missing: " +
+			"run `spokectl init`, with --gateway-addr if the hub is --external")
 	}
 	patch := &apiService{}
 	patch.Spec.CABundle = g.own.Load().data[keyCACert]
@@ -96,7 +100,7 @@ func (g *gateway) register(ctx context.Context) error {
 	if bytes.Equal(stored.Spec.CABundle, patch.Spec.CABundle) && (available || g.announced) {
 		return nil
 	}
-	// Any change has the aggregator try at once a backend that it had given up on.
+	// The aggregator retries an unavailable backend at once when its APIService changes, so make sure that it does.
 	patch.Annotations = map[string]string{"spokelet.io/announced": time.Now().UTC().Format(time.RFC3339Nano)}
 	written, err := apiServices.On(g.client).Patch(ctx, apiServiceName, types.MergePatchType, patch)
 	if err != nil {

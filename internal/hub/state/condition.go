@@ -19,8 +19,8 @@ import (
 
 // SetCondition writes one condition of a cluster, if it differs, and returns the cluster.
 //
-// It sends that condition alone. The rest of the status is the agent's, which
-// can store values that the API server would refuse once the hub has encoded them again.
+// The patch holds only that condition. The agent writes the rest of the status, and can store values there that the
+// API server would reject after the hub had decoded and encoded them again.
 func (h *Hub) SetCondition(
 	ctx context.Context, cluster *clusterv1.ManagedCluster, condition metav1.Condition,
 ) (*clusterv1.ManagedCluster, error) {
@@ -34,7 +34,8 @@ func (h *Hub) SetCondition(
 	if len(cluster.Status.Conditions) == 0 {
 		next, err = api.Patch(ctx, cluster.Name, types.MergePatchType, firstConditions(cluster, conditions), "status")
 	} else {
-		next, err = api.Patch(ctx, cluster.Name, types.JSONPatchType, oneCondition(cluster, conditions, condition.Type), "status")
+		patch := oneCondition(cluster, conditions, condition.Type)
+		next, err = api.Patch(ctx, cluster.Name, types.JSONPatchType, patch, "status")
 	}
 	if err != nil {
 		return nil, fmt.Errorf("set condition %s: %w", condition.Type, err)
@@ -43,7 +44,8 @@ func (h *Hub) SetCondition(
 	return next, nil
 }
 
-// conditionsPatch is a merge patch that replaces all conditions of one version of a cluster.
+// conditionsPatch is a merge patch that replaces all of a cluster's conditions, provided that its resource version
+// is unchanged.
 type conditionsPatch struct {
 	Metadata metav1.ObjectMeta `json:"metadata"`
 	Status   struct {
@@ -51,8 +53,8 @@ type conditionsPatch struct {
 	} `json:"status"`
 }
 
-// firstConditions is for a cluster that has no conditions, or none that can be
-// decoded. Those are overwritten, so the patch records what was wrong with them.
+// firstConditions returns the patch for a cluster that has no conditions, or whose conditions cannot be decoded. The
+// patch overwrites undecodable conditions, so it adds one that says what was wrong with them.
 func firstConditions(cluster *clusterv1.ManagedCluster, conditions []metav1.Condition) conditionsPatch {
 	if field := undecodable.Of(cluster); field != nil {
 		meta.SetStatusCondition(&conditions, metav1.Condition{
@@ -65,11 +67,12 @@ func firstConditions(cluster *clusterv1.ManagedCluster, conditions []metav1.Cond
 	return patch
 }
 
-// oneCondition is the JSON patch that stores, of conditions, the one with that type.
+// oneCondition returns a JSON patch that writes only the condition of the given type.
 func oneCondition(cluster *clusterv1.ManagedCluster, conditions []metav1.Condition, kind string) []kube.Operation {
 	i := slices.IndexFunc(conditions, func(c metav1.Condition) bool { return c.Type == kind })
 	condition := conditions[i]
-	// A condition that keeps its status keeps its time, which the agent may have chosen.
+	// A condition whose status is unchanged keeps its transition time. The agent may have written that time, so replace
+	// one that the API server would reject.
 	if at := condition.LastTransitionTime; at.Unix() <= 0 || at.UTC().Year() > 9999 {
 		condition.LastTransitionTime = metav1.Now()
 	}

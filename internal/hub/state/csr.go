@@ -17,14 +17,15 @@ import (
 	"github.com/spokelet/spokelet/pkg/auth"
 )
 
-// maxProofBytes is more than the proof of a client id takes.
+// maxProofBytes limits the proof of a client id that the hub keeps in memory. Every valid proof is shorter.
 const maxProofBytes = 128
 
 // CSRType reads CertificateSigningRequests as CSR.
 var CSRType = kube.As[*CSR](kube.CSRs)
 
-// CSR is what the hub keeps of a CertificateSigningRequest. Anyone with a join token can submit a large one, so
-// each is screened and trimmed as it is decoded. Never write one back with an update.
+// CSR is the part of a CertificateSigningRequest that the hub keeps in memory. Anyone with a join token can submit a
+// large CSR, so each one is validated and trimmed while it is decoded. Never write a CSR back with an update, which
+// would drop the trimmed fields.
 type CSR struct {
 	certificatesv1.CertificateSigningRequest
 	auth.Screening
@@ -88,7 +89,7 @@ func (c *CSR) UnmarshalJSON(data []byte) error {
 	return nil
 }
 
-// CSRs watches all CSRs, because a token or an agent can leave out the labels that would select its own.
+// CSRs watches all CSRs. It cannot use a label selector, because whoever submits a CSR can leave the labels out.
 func (h *Hub) CSRs() *Shared[*CSR] { return Watch(h, CSRType, kube.Selector{}) }
 
 // AnswerCSR approves or denies a CSR, provided that it has not changed since it was read.

@@ -13,7 +13,7 @@ import (
 	"github.com/spokelet/spokelet/pkg/auth"
 )
 
-// Requests indexes the well-formed requests for agent certificates by cluster.
+// Requests indexes, by cluster, the well-formed CSRs for agent certificates.
 type Requests struct {
 	hub       *Hub
 	listeners []func(cluster string)
@@ -24,7 +24,7 @@ type Requests struct {
 
 // Requests watches the CSRs of agents.
 func (h *Hub) Requests() *Requests {
-	// Every job that reads requests must ask for the watch, so that it waits for the first list.
+	// Ask for the watch on every call, so that each controller that reads requests waits for the first list.
 	csrs := h.CSRs()
 	if h.requests == nil {
 		h.requests = &Requests{hub: h, byCluster: map[string]map[string]auth.Request{}}
@@ -33,7 +33,7 @@ func (h *Hub) Requests() *Requests {
 	return h.requests
 }
 
-// OnChange adds a listener, which is told whose requests changed.
+// OnChange adds a listener that is called with the name of a cluster when one of its CSRs is added or changed.
 func (r *Requests) OnChange(listener func(cluster string)) {
 	r.listeners = append(r.listeners, listener)
 }
@@ -45,7 +45,7 @@ func (r *Requests) Of(cluster string) []auth.Request {
 	return slices.Collect(maps.Values(r.byCluster[cluster]))
 }
 
-// Unanswered returns the clusters that have a request without a verdict.
+// Unanswered returns the clusters that have a CSR which is neither approved nor denied.
 func (r *Requests) Unanswered() (clusters []string) {
 	r.mu.RLock()
 	defer r.mu.RUnlock()
@@ -60,7 +60,7 @@ func (r *Requests) Unanswered() (clusters []string) {
 	return clusters
 }
 
-// Answer gives a request its verdict, which Of shows from then on.
+// Answer approves or denies a CSR. Of shows the result at once, without waiting for the watch.
 func (r *Requests) Answer(
 	ctx context.Context, request auth.Request, verdict certificatesv1.RequestConditionType, reason, message string,
 ) error {

@@ -1,5 +1,5 @@
-// Package state holds the watches that the hub's jobs share. A watch runs only
-// if some job asks for it, so a subset of jobs needs only a subset of rights.
+// Package state holds the watches that the hub's controllers share, and the few writes that several of them make. A
+// watch runs only if a controller asks for it, so a hub that runs fewer controllers needs fewer rights.
 package state
 
 import (
@@ -25,7 +25,7 @@ import (
 	"github.com/spokelet/spokelet/pkg/apis/v1alpha1"
 )
 
-// Hub is what jobs are built from. Ask for watches before Run, not after.
+// Hub gives controllers their client, their logger and their watches. All watches must be asked for before Run.
 type Hub struct {
 	Client *kube.Client
 	Log    *zap.Logger
@@ -33,7 +33,7 @@ type Hub struct {
 	report   func(error)
 	watches  map[watchKey]watch
 	requests *Requests
-	// asked holds the watches that the job being added has asked for.
+	// asked holds the watches that the controller which is being added has asked for so far.
 	asked map[watchKey]watch
 	loops []func(context.Context)
 
@@ -41,7 +41,7 @@ type Hub struct {
 	errors map[watchKey]error
 }
 
-// watchKey is all that makes a watch what it is. Callers share a watch only if they agree on all of it.
+// watchKey identifies a watch. Two callers share a watch only if their keys are equal.
 type watchKey struct {
 	group, version, resource, namespace string
 	selector                            kube.Selector
@@ -59,22 +59,22 @@ type Object interface {
 	metav1.Object
 }
 
-// Shared is a watch that several jobs can listen to.
+// Shared is a cache, kept current by a watch, that several controllers can read and listen to.
 type Shared[T Object] struct {
 	*kube.Cache[T]
 	onChange []func(kube.Change[T])
 	onSync   []func(error)
 }
 
-// OnChange adds a listener.
+// OnChange adds a listener that is called for every change to an object.
 func (s *Shared[T]) OnChange(listener func(kube.Change[T])) {
 	s.onChange = append(s.onChange, listener)
 }
 
-// OnSync adds a listener, which hears nil after each list, and the cause of each failure.
+// OnSync adds a listener that is called with nil after each successful list, and with the error after each failure.
 func (s *Shared[T]) OnSync(listener func(error)) { s.onSync = append(s.onSync, listener) }
 
-// New returns a Hub that tells report whether all of its watches are current.
+// New returns a Hub. It calls report with nil when all of its watches are current, and with an error when one fails.
 func New(client *kube.Client, log *zap.Logger, report func(error)) *Hub {
 	return &Hub{
 		Client: client, Log: log, report: report,
@@ -82,7 +82,7 @@ func New(client *kube.Client, log *zap.Logger, report func(error)) *Hub {
 	}
 }
 
-// Watch returns a watch of a resource, which is shared by all who ask with the same type and selector.
+// Watch returns a watch of a resource. All callers that give the same type and selector get the same watch.
 func Watch[T Object](h *Hub, resource kube.Type[T], selector kube.Selector) *Shared[T] {
 	return WatchIn(h, resource, metav1.NamespaceAll, selector)
 }
@@ -98,7 +98,8 @@ func WatchIn[T Object](h *Hub, resource kube.Type[T], namespace string, selector
 	shared.Cache = kube.NewCache(resource.On(h.Client).In(namespace), kube.CacheOptions[T]{
 		Selector: selector,
 		Trim:     kube.WithoutManagedFields[T],
-		// What one job writes, the others must hear of.
+		// Listeners also hear of objects that a controller stores in the cache, because other controllers must react to
+		// them.
 		Echo: true,
 		OnChange: func(change kube.Change[T]) {
 			ReportUndecodable(h.Log, resource.Resource, change)
@@ -136,21 +137,21 @@ func (h *Hub) Leases() *Shared[*coordinationv1.Lease] {
 	return Watch(h, kube.Leases, kube.Selector{Labels: kube.OfClusters.Labels, Fields: kube.Named(ocm.LeaseName).Fields})
 }
 
-// AddJob adds the loops that build returns. They start once the watches that
-// build asked for are filled, so a missing CRD or right stops only the jobs that need it.
-func (h *Hub) AddJob(build func(*Hub) []*reconcile.Loop) {
+// AddController adds the loops that build returns. They start once every watch that build asked for has listed its
+// objects, so a missing CRD or right blocks only the controllers that need it.
+func (h *Hub) AddController(build func(*Hub) []*reconcile.Loop) {
 	clear(h.asked)
 	loops := build(h)
-	var filled []<-chan struct{}
+	var synced []<-chan struct{}
 	for _, w := range h.asked {
-		filled = append(filled, w.Synced())
+		synced = append(synced, w.Synced())
 	}
 	for _, loop := range loops {
-		h.loops = append(h.loops, func(ctx context.Context) { loop.Run(ctx, filled...) })
+		h.loops = append(h.loops, func(ctx context.Context) { loop.Run(ctx, synced...) })
 	}
 }
 
-// Run runs the watches and the jobs until ctx ends.
+// Run runs the watches and the controllers until ctx ends.
 func (h *Hub) Run(ctx context.Context) {
 	parts := slices.Clone(h.loops)
 	for _, w := range h.watches {
@@ -161,6 +162,7 @@ func (h *Hub) Run(ctx context.Context) {
 
 var errStarting = errors.New("starting")
 
+// synced records the result of one watch's latest list, and reports the health of all watches together.
 func (h *Hub) synced(key watchKey, err error) {
 	h.mu.Lock()
 	defer h.mu.Unlock()

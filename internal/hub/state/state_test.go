@@ -23,7 +23,7 @@ func TestAWatchIsSharedOnlyByThoseWhoAskForTheSame(t *testing.T) {
 func TestAJobWaitsForTheWatchesThatItAskedFor(t *testing.T) {
 	hub := New(nil, zap.NewNop(), func(error) {})
 	awaited := func(ask func()) (resources []string) {
-		hub.AddJob(func(*Hub) []*reconcile.Loop {
+		hub.AddController(func(*Hub) []*reconcile.Loop {
 			ask()
 			return nil
 		})

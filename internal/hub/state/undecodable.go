@@ -15,7 +15,8 @@ var undecodableObjects = promauto.NewCounterVec(prometheus.CounterOpts{
 	Help: "Objects that the hub read without a field that it could not decode, by cluster and resource.",
 }, []string{"cluster", "resource"})
 
-// ReportUndecodable logs and counts an object that has come to have a field which cannot be decoded.
+// ReportUndecodable logs and counts a change that gives an object a field which cannot be decoded. It reports the
+// same field of the same object only once.
 func ReportUndecodable[T Object](log *zap.Logger, resource string, change kube.Change[T]) {
 	var none T
 	obj, field := change.New, undecodable.Of(change.New)

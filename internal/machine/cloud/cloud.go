@@ -1,5 +1,5 @@
-// Package cloud is what the controller needs of Compute Engine. Google's client
-// is slow to compile and to link, so only the package below this one imports it.
+// Package cloud defines the part of Compute Engine's API that the controller uses. Google's client is slow to
+// compile and to link, so only the package google, which implements Compute, imports it.
 package cloud
 
 import (
@@ -19,10 +19,10 @@ const Running = "RUNNING"
 type Compute interface {
 	// Get returns nil if there is no such instance.
 	Get(ctx context.Context, at Place, nameOrID string) (*Instance, error)
-	// Zones returns those that may have an instance of this name.
+	// Zones returns the zones that may have an instance of this name.
 	Zones(ctx context.Context, project, name string) ([]string, error)
 	Insert(ctx context.Context, at Place, request Request) (string, error)
-	// Delete goes by the ID, which no later instance of that name has.
+	// Delete takes an ID rather than a name, so that it cannot delete a later instance with the same name.
 	Delete(ctx context.Context, at Place, id string) (string, error)
 	Operation(ctx context.Context, at Place, name string) (Operation, error)
 }
@@ -30,14 +30,14 @@ type Compute interface {
 // Place is where an instance is.
 type Place struct{ Project, Zone string }
 
-// Instance is one that exists.
+// Instance describes an existing instance.
 type Instance struct {
 	ID, Zone, Status       string
 	Labels                 map[string]string
 	InternalIP, ExternalIP string
 }
 
-// Request describes an instance. Resources are named as in a GCEMachine.
+// Request describes an instance to create. It names resources in the same way as a GCEMachine does.
 type Request struct {
 	RequestID, Name         string
 	MachineType, Image      string
@@ -58,7 +58,7 @@ type Operation struct {
 	Failure *Error
 }
 
-// Error is an error in Google's own words.
+// Error is an error that Google's API returned.
 type Error struct {
 	// Code is an HTTP status.
 	Code            int
@@ -78,10 +78,12 @@ func NotFound(err error) bool {
 	return ok && answer.Code == http.StatusNotFound
 }
 
-// Closed reports whether Google will not show a project or zone, or knows none of that name.
-func Closed(err error) bool {
+// Inaccessible reports whether an error says that a project or zone does not exist, or that the caller may not see
+// it.
+func Inaccessible(err error) bool {
 	answer, ok := errors.AsType[*Error](err)
-	return ok && slices.Contains([]int{http.StatusBadRequest, http.StatusForbidden, http.StatusNotFound}, answer.Code) &&
+	return ok &&
+		slices.Contains([]int{http.StatusBadRequest, http.StatusForbidden, http.StatusNotFound}, answer.Code) &&
 		// Compute also answers 403 to a client that is too fast.
 		!slices.Contains([]string{"rateLimitExceeded", "userRateLimitExceeded", "quotaExceeded"}, answer.Reason)
 }
@@ -93,12 +95,14 @@ func Refused(err error) bool {
 	return ok && answer.Code/100 == 4 && answer.Code != http.StatusRequestTimeout && answer.Code != cancelled
 }
 
-// CheckEndpoint admits a stand-in for Google only on this machine, because it is sent join tokens.
+// CheckEndpoint checks the address of a fake Compute Engine. It must be on loopback, because the requests to it are
+// not authenticated and contain join tokens.
 func CheckEndpoint(endpoint string) error {
 	if u, err := url.Parse(endpoint); err == nil && endpoint == "http://"+u.Host {
 		if ip, err := netip.ParseAddr(u.Hostname()); err == nil && ip.IsLoopback() {
 			return nil
 		}
 	}
-	return fmt.Errorf("the Compute endpoint %q would get join tokens with no authentication: use a loopback address, as in http://127.0.0.1:8080", endpoint)
+	return fmt.Errorf("the Compute endpoint %q would get join tokens with no authentication: "+
+		"use a loopback address, as in http://127.0.0.1:8080", endpoint)
 }

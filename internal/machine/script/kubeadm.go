@@ -4,13 +4,13 @@ import "github.com/spokelet/spokelet/pkg/apis/gce/v1alpha1"
 
 const kubeadmAPI = "kubeadm.k8s.io/v1beta4"
 
-// object stands in for kubeadm's types, which come only with all of Kubernetes.
+// object replaces kubeadm's own types, which could only be imported together with all of k8s.io/kubernetes.
 type object = map[string]any
 
 func initConfiguration(join Join, spec v1alpha1.Spec, version string) []object {
 	return []object{{
 		"apiVersion": kubeadmAPI, "kind": "InitConfiguration", "nodeRegistration": registration(join),
-		// kubeadm always makes a token, by default for a day. Nobody needs this one.
+		// kubeadm always creates a token, which by default is valid for a day. Nothing uses it, so let it expire soon.
 		"bootstrapTokens": []object{{"ttl": "1m"}},
 	}, {
 		"apiVersion": kubeadmAPI, "kind": "ClusterConfiguration", "clusterName": spec.ClusterName,
@@ -21,7 +21,9 @@ func initConfiguration(join Join, spec v1alpha1.Spec, version string) []object {
 func joinConfiguration(join Join, endpoint string) []object {
 	return []object{{
 		"apiVersion": kubeadmAPI, "kind": "JoinConfiguration", "nodeRegistration": registration(join),
-		"discovery": object{"bootstrapToken": object{"apiServerEndpoint": endpoint, "token": join.Token, "caCertHashes": []string{join.CAHash}}},
+		"discovery": object{"bootstrapToken": object{
+			"apiServerEndpoint": endpoint, "token": join.Token, "caCertHashes": []string{join.CAHash},
+		}},
 	}}
 }
 

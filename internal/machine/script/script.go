@@ -1,6 +1,6 @@
-// Package script writes the bash scripts that prepare an instance and make it
-// join. A value reaches a script only as a quoted word or as a file in base64,
-// and reaches such a file only through a JSON encoder.
+// Package script generates the bash scripts that prepare an instance and make it join. To rule out shell injection,
+// a value enters a script only as a quoted word or inside a base64-encoded file, and enters such a file only through
+// a JSON encoder.
 package script
 
 import (
@@ -27,15 +27,17 @@ const maxSize = 256 << 10
 var (
 	//go:embed *.tmpl
 	sources   embed.FS
-	templates = template.Must(template.New("").Funcs(template.FuncMap{"quote": quote, "encode": encode}).ParseFS(sources, "*.tmpl"))
+	templates = template.Must(
+		template.New("").Funcs(template.FuncMap{"quote": quote, "encode": encode}).ParseFS(sources, "*.tmpl"))
 
 	versionPattern = regexp.MustCompile(`^v?((1\.(?:3[1-9]|[4-9]\d))\.(?:0|[1-9]\d*))$`)
-	// A space would start another field of apt's line.
+	// The pattern excludes spaces, because one would start another field in apt's source line.
 	repositoryPattern = regexp.MustCompile(`^https://[!-~]+$`)
 
-	// The agent stays on the control plane, so that it outlives every node.
+	// These chart values run the agent on the control plane, so that replacing a node never stops it.
 	onControlPlane = []string{
-		"tolerations[0].key=node-role.kubernetes.io/control-plane,tolerations[0].operator=Exists,tolerations[0].effect=NoSchedule",
+		"tolerations[0].key=node-role.kubernetes.io/control-plane,tolerations[0].operator=Exists," +
+			"tolerations[0].effect=NoSchedule",
 		`nodeSelector.node-role\.kubernetes\.io/control-plane=`,
 	}
 )
@@ -53,10 +55,10 @@ type Settings struct {
 	AgentSet []string
 }
 
-// Join is what one instance is told.
+// Join holds what one instance needs to know in order to join.
 type Join struct {
 	NodeName string
-	// Token is an invitation to the hub for a control plane, and kubeadm's token for a node.
+	// Token is a join token of the hub for a control plane, and a kubeadm token for a node.
 	Token string
 	// Address and CAHash, for a node, are those of its control plane.
 	Address, CAHash string
@@ -69,13 +71,15 @@ type values struct {
 	Kubeadm, Agent, Claims []object
 }
 
-// Check finds at start what would fail every control plane.
+// Check generates a sample script, so that settings which would fail for every control plane are reported at
+// start-up.
 func (s Settings) Check(ctx context.Context) error {
 	if err := explain.HubURL(s.HubServer); err != nil {
 		return err
 	}
 	_, err := s.Startup(ctx, &v1alpha1.GCEMachine{Spec: v1alpha1.Spec{
-		ClusterName: "check", Role: v1alpha1.ControlPlane, KubernetesVersion: "1.34.0", PodNetwork: &v1alpha1.PodNetwork{},
+		ClusterName: "check", Role: v1alpha1.ControlPlane, KubernetesVersion: "1.34.0",
+		PodNetwork: &v1alpha1.PodNetwork{},
 	}}, Join{Token: "check"})
 	return err
 }
@@ -104,7 +108,9 @@ func (s Settings) Startup(ctx context.Context, machine *v1alpha1.GCEMachine, joi
 		return "", errors.New("a control plane needs a podNetwork")
 	}
 	agent, err := install.Agent(ctx, install.AgentValues{
-		Pods:        install.Pods{Image: s.AgentImage, Overrides: install.Overrides{Set: slices.Concat(onControlPlane, s.AgentSet)}},
+		Pods: install.Pods{
+			Image: s.AgentImage, Overrides: install.Overrides{Set: slices.Concat(onControlPlane, s.AgentSet)},
+		},
 		ClusterName: spec.ClusterName, Hub: install.Bootstrap{Server: s.HubServer, CA: s.HubCA, Token: join.Token},
 	})
 	if err != nil {
@@ -128,7 +134,8 @@ func (s Settings) values(role v1alpha1.Role, version string) (values, error) {
 	case s.Repository != "" && !repositoryPattern.MatchString(s.Repository):
 		return values{}, fmt.Errorf("the package repository %q must be one https:// address, with no spaces", s.Repository)
 	}
-	return values{Role: role, Version: match[1], Repository: strings.TrimRight(strings.ReplaceAll(s.Repository, "{minor}", match[2]), "/")}, nil
+	repository := strings.TrimRight(strings.ReplaceAll(s.Repository, "{minor}", match[2]), "/")
+	return values{Role: role, Version: match[1], Repository: repository}, nil
 }
 
 func claim(name, value string) object {
@@ -144,7 +151,8 @@ func render(name string, v values) (string, error) {
 		return "", err
 	}
 	if script.Len() > maxSize {
-		return "", fmt.Errorf("the start-up script has %d bytes, and Compute Engine takes %d: give a shorter CA bundle, or fewer values for the agent", script.Len(), maxSize)
+		return "", fmt.Errorf("the start-up script has %d bytes, and Compute Engine takes %d: "+
+			"give a shorter CA bundle, or fewer values for the agent", script.Len(), maxSize)
 	}
 	return script.String(), nil
 }

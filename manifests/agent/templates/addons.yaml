@@ -1,7 +1,7 @@
 {{- $account := ternary "spokelet-registration" "spokelet" .Values.split }}
 {{- $namespace := "open-cluster-management-agent-addon" }}
 
-{{- /* Add-ons count on this namespace. A work may have made it, and Helm refuses to adopt it. */}}
+{{- /* Add-ons need this namespace. Skip it if it exists, as when a work created it: Helm would not adopt it. */}}
 {{- if not (lookup "v1" "Namespace" "" $namespace) }}
 ---
 apiVersion: v1

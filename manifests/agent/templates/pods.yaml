@@ -18,7 +18,7 @@
 {{- $env = list (dict "name" "HTTPS_PROXY" "value" .) (dict "name" "NO_PROXY" "value" $direct) }}
 {{- end }}
 
-{{- /* Readiness leaves out the parts that wait for the hub, which must not stall a rollout. */}}
+{{- /* Readiness ignores the parts that wait for the hub, so that an unreachable hub does not block a rollout. */}}
 {{- $pod := dict "root" . "namespace" $namespace "kind" $v.kind "ready" "/readyz?only=leader,inventory" "env" $env }}
 
 {{- if $v.external }}

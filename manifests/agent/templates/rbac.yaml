@@ -1,4 +1,4 @@
-{{- /* Each job has roles of its own, bound to the account that runs it. */}}
+{{- /* Each part of the agent has its own roles, which are bound to the service account that runs it. */}}
 {{- $registration := ternary "spokelet-registration" "spokelet" .Values.split }}
 {{- $work := ternary "spokelet-work" "spokelet" .Values.split }}
 {{- $namespace := "open-cluster-management-agent" }}
@@ -14,7 +14,7 @@ metadata:
     {{ include "spokelet.labels" $ }}
 {{- end }}
 
-{{- /* Account, namespace and role. A binding's role cannot change, so it is in the binding's name. */}}
+{{- /* Each entry is an account, a namespace and a role. A binding's role is immutable, so its name includes it. */}}
 {{- $bindings := list
   (list $registration "" "spokelet:registration")
   (list $registration $namespace "spokelet:registration")

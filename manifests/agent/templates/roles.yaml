@@ -78,7 +78,7 @@ rules:
     verbs: [create]
   {{- end }}
 ---
-# The work agent's bookkeeping. What it may deliver is up to work.clusterRole.
+# The rights that the agent needs to keep its inventories. The value work.clusterRole decides what it may deliver.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
@@ -100,7 +100,7 @@ metadata:
   name: spokelet:work
   namespace: open-cluster-management-agent
 rules:
-  # The saved copies of works.
+  # The agent saves copies of its works, to keep enforcing them while the hub is unreachable.
   - apiGroups: [""]
     resources: [secrets]
     verbs: [list, create, patch, delete]

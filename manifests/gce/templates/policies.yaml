@@ -1,4 +1,4 @@
-# The controller acts with rights of its own, so whoever directs it must hold matching ones.
+# The controller acts with its own rights, so a user who writes a GCEMachine must have matching ones.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:
@@ -14,7 +14,8 @@ spec:
         resources: [gcemachines]
         operations: [CREATE, UPDATE, DELETE]
   matchConditions:
-    # An owner could have the garbage collector delete the machine.
+    # A change to the owner references is checked too, because the garbage collector deletes a machine when its owner
+    # is deleted.
     - name: directs
       expression: >-
         request.operation != 'UPDATE' || object.spec != oldObject.spec ||

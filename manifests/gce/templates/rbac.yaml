@@ -31,7 +31,7 @@ rules:
     resources: [customresourcedefinitions]
     resourceNames: [gcemachines.spokelet.io, manifestworks.work.open-cluster-management.io]
     verbs: [get, list, watch]
-  # An invitation takes the rights to do by hand what it has the hub do.
+  # To create a join token that accepts a cluster, the controller needs the rights to accept that cluster itself.
   - apiGroups: [cluster.open-cluster-management.io]
     resources: [managedclusters]
     verbs: [update]
@@ -53,7 +53,7 @@ rules:
     verbs: [get, create, patch, delete]
   {{- include "spokelet.electionRules" "spokelet-gce-lock" | nindent 2 }}
 ---
-# Invitations.
+# The rights to create and revoke join tokens.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:

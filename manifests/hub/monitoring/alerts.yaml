@@ -31,4 +31,4 @@ groups:
         for: 15m
         labels: {severity: warning}
         annotations:
-          summary: A job of the hub keeps failing. The leader's log has the cause.
+          summary: A controller of the hub keeps failing. The leader's log has the cause.

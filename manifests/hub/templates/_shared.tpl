@@ -1,11 +1,12 @@
-{{- /* The source of this file is manifests/shared.tpl. `make generate` copies it into both charts. */}}
+{{- /* The source of this file is manifests/shared.tpl. `make generate` copies it into each chart. */}}
 
 {{- /* spokectl removes an object with this label once the chart no longer has it. */}}
 {{- define "spokelet.labels" -}}
 app.kubernetes.io/part-of: {{ .Chart.Name }}
 {{- end }}
 
-{{- /* A Deployment or DaemonSet. Takes root, namespace, name, kind, command, args, ready, resources, env, ports, and secret or else the size of a tmp. */}}
+{{- /* Renders a Deployment or DaemonSet. It takes a dict with root, namespace, name, kind, command, args, ready,
+resources, env and ports, and with either secret (a Secret to mount) or tmp (the size limit of /tmp). */}}
 {{- define "spokelet.workload" -}}
 {{- $v := .root.Values }}
 ---
@@ -22,12 +23,12 @@ spec:
   replicas: {{ int $v.replicas }}
   strategy:
     type: RollingUpdate
-    # With standbys, one may go first, so that a rollout needs no spare node.
+    # With several replicas, one may stop before its replacement starts, so that a rollout needs no spare node.
     rollingUpdate: {maxSurge: 1, maxUnavailable: {{ min 1 (sub (max 1 (int $v.replicas)) 1) }}}
   {{- else }}
   updateStrategy:
     type: RollingUpdate
-    # Only one pod works, and a dead node must not hold up the rest.
+    # Only the leader does any work, so many pods can be updated at once, and a dead node does not block the rollout.
     rollingUpdate: {maxUnavailable: 50%}
   {{- end }}
   selector:
@@ -133,7 +134,7 @@ spec:
   verbs: [get, list, watch, update]
 {{- end }}
 
-{{- /* What Prometheus and Grafana need. Takes root and namespace. */}}
+{{- /* Renders the objects for Prometheus and Grafana. It takes a dict with root and namespace. */}}
 {{- define "spokelet.monitoring" -}}
 {{- $name := .root.Chart.Name }}
 {{- $wanted := .root.Values.monitoring }}
@@ -149,7 +150,7 @@ metadata:
   labels: {{ toJson $ours }}
 spec:
   clusterIP: None
-  # A pod in trouble is the one to scrape.
+  # Scrape pods that are not ready too, because their metrics matter most.
   publishNotReadyAddresses: true
   selector: {{ toJson $ours }}
   ports:

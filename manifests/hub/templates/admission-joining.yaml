@@ -1,4 +1,4 @@
-# A token that accepts clusters lends its maker's rights, so the maker must have them.
+# A join token can make the hub accept clusters, so the user who creates it must have the rights to do that.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:
@@ -72,7 +72,7 @@ spec:
       matchLabels: {spokelet.io/terminating: "true"}
     parameterNotFoundAction: Allow
 ---
-# For a hub that also has the CRD and the placement controller of stock OCM.
+# This policy matters only on a hub that also has stock OCM's ManagedClusterSetBinding CRD and placement controller.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:

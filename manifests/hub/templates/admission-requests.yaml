@@ -1,6 +1,6 @@
-# Refuses those CSRs of join tokens and agents that spokelet-hub could not deny
-# or delete, or that would be a burden to whoever lists CSRs. The hub denies all
-# other invalid ones, because a policy cannot read the subject in a request.
+# This policy rejects a CSR from a join token or an agent if spokelet-hub could not deny or delete it, or if it would
+# slow down clients that list CSRs. spokelet-hub denies all other invalid CSRs, because a policy cannot parse the
+# subject of a request.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:
@@ -51,7 +51,8 @@ spec:
         size(object.metadata.?finalizers.orValue([])) == 0 && size(object.metadata.?ownerReferences.orValue([])) == 0
       reason: Forbidden
       message: a join token or an agent may not set a CSR's finalizers or ownerReferences
-    # Every agent's certificate may create CSRs, even a retired one. This rule holds each of those to a single CSR.
+    # Every agent certificate may create CSRs, even a retired one. This rule limits an agent that has no other rights
+    # to a single CSR.
     - expression: >-
         !variables.byAgent || variables.namedAfterUser ||
         authorizer.group('register.open-cluster-management.io').resource('managedclusters')
@@ -100,7 +101,7 @@ spec:
         .map(r, r.?type.hasValue() ? r[?r.type].orValue({}) : r)
         .map(r, [dyn(r.?signerName.orValue('')), dyn(r.?subject.?user.orValue('')), dyn(r.?subject.?groups.orValue([])),
         dyn(r.?subject.?organizationUnits.or(r.?subject.?organizationUnit).orValue([]))]))
-    # An agent fills in this user for an add-on that gets a token.
+    # An agent writes this user name into the status of an add-on that gets a token instead of a certificate.
     - name: account
       expression: "'system:serviceaccount:' + object.metadata.namespace + ':' + object.metadata.name + '-agent'"
   validations:

@@ -29,9 +29,9 @@ spec:
         dyn(object.metadata).?managedFields.orValue([]).map(entry, entry.?fieldsV1.orValue({})).all(f,
         f.all(a, f[a].all(b, f[a][b].all(c, f[a][b][c].all(d, f[a][b][c][d].all(e,
         f[a][b][c][d][e].all(g, size(f[a][b][c][d][e][g]) == 0)))))))
-    # CEL cannot encode JSON, and its size() counts characters. So these take a
-    # text much like the JSON, and count six bytes for each character that JSON
-    # may escape or that is not ASCII.
+    # CEL cannot encode JSON, and its size() counts characters rather than bytes. So these variables estimate the
+    # size: they format the object as text that resembles JSON, and count six bytes for each character that JSON may
+    # escape or that is not ASCII.
     - name: text
       expression: "'%s'.format([dyn(object)])"
     - name: bytes

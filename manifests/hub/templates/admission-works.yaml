@@ -60,7 +60,8 @@ spec:
       expression: object.?spec.?workload.?manifests.orValue([])
     - name: before
       expression: "oldObject == null ? dyn([]) : oldObject.?spec.?workload.?manifests.orValue([])"
-    # A work from before this policy can still be orphaned.
+    # Unchanged manifests are not checked, so that an invalid work from before this policy can still be set to orphan
+    # its objects.
     - name: same
       expression: oldObject != null && variables.manifests == variables.before
     - name: keys

@@ -43,9 +43,9 @@ rules:
     resources: [events]
     verbs: [create, patch, update]
 ---
-# The agents' shared group has two rights, which retired certificates have too.
-# With the first, an agent shows its certificate to a hub that missed its
-# approval. An admission policy holds an agent without other rights to one CSR.
+# The group of all agents has two rights, which retired certificates keep. The first is to create a CSR, with which
+# an agent shows its certificate to a hub that has no record of approving it. An admission policy limits an agent
+# that has no other rights to one CSR.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
@@ -68,7 +68,7 @@ subjects:
     kind: Group
     name: system:open-cluster-management:managed-clusters
 ---
-# With the second, agents learn the hub's CAs.
+# The second right of the group of all agents is to read the hub's CAs.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:

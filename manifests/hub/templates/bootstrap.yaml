@@ -1,4 +1,4 @@
-# The identity of a join token. It can ask to join, and no more.
+# Join tokens authenticate as this service account. Its only rights are those needed to ask to join.
 apiVersion: v1
 kind: ServiceAccount
 metadata:

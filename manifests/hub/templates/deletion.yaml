@@ -1,6 +1,6 @@
-# Kubernetes deletes works along with their CRD or their namespace. Our agent
-# notices the first and deletes nothing, but a stock agent or an older one of ours
-# would delete the workloads. No agent can read its namespace to notice the second.
+# Kubernetes deletes works when their CRD or their namespace is deleted, so this policy guards both. Our agent
+# notices a deleted CRD and prunes nothing, but a stock agent or an older one of ours would delete the workloads. No
+# agent can notice a deleted namespace, because none may read it.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:

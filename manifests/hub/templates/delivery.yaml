@@ -18,7 +18,8 @@ rules:
   - apiGroups: [work.open-cluster-management.io]
     resources: [manifestworks]
     verbs: [get, list, watch, create, update, patch, delete]
-  # Those that a GitRepo names, which its author may read too.
+  # The hub reads the Secrets that a GitRepo names. The policy below checks that the GitRepo's author may read them
+  # too.
   - apiGroups: [""]
     resources: [secrets]
     verbs: [get]
@@ -29,7 +30,7 @@ metadata:
   name: spokelet-hub-delivery
   namespace: open-cluster-management
 rules:
-  # The seed of charts' random values.
+  # This Secret holds the seed from which the random values of charts are derived.
   - apiGroups: [""]
     resources: [secrets]
     verbs: [create]
@@ -52,8 +53,8 @@ subjects:
     namespace: open-cluster-management
 {{- end }}
 ---
-# The hub writes works and reads Secrets for whoever writes these two, who must
-# therefore have those rights. An expression can afford only two such checks.
+# The hub writes works and reads Secrets on behalf of whoever writes a Delivery or a GitRepo, so that user must have
+# those rights too. CEL's cost limit allows only two authorization checks in one expression.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:
@@ -89,15 +90,15 @@ spec:
       reason: Forbidden
       message: naming a Secret in {{ . }} takes the right to get that Secret
     {{- end }}
-    # Whoever asks for orphans expects the workloads to stay.
+    # A user who deletes with --cascade=orphan expects the workloads to stay, but only keepResources keeps them.
     - expression: >-
         request.operation != 'DELETE' || oldObject.spec.?keepResources.orValue(false) ||
         request.?options.?propagationPolicy.orValue('') != 'Orphan'
       reason: Forbidden
       message: --cascade=orphan would not keep the delivered objects; set spec.keepResources first, or delete with spokectl's --keep-resources
 ---
-# Kubernetes deletes these two along with their CRD or their namespace. The hub
-# then leaves their works in place, but nothing keeps those up to date any more.
+# Kubernetes deletes Deliveries and GitRepos when their CRD or their namespace is deleted. The hub then leaves their
+# works in place, but nothing keeps those up to date any more.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:

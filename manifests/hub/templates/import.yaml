@@ -23,7 +23,7 @@ rules:
   - apiGroups: [spokelet.io]
     resources: [clusteridentities]
     verbs: [get]
-  # Only by name: the hub cannot find out which Secrets there are.
+  # The hub may get a Secret by name, but cannot list Secrets.
   - apiGroups: [""]
     resources: [secrets]
     verbs: [get]
@@ -84,7 +84,7 @@ spec:
         resources: [clusterimports, clusterimports/status]
         operations: [CREATE, UPDATE]
   matchConditions:
-    # The status decides whether the hub acts again.
+    # A change to the status is checked too, because the status decides whether the hub imports again.
     - name: asks
       expression: >-
         request.operation == 'CREATE' || object.spec != oldObject.spec ||
@@ -127,7 +127,7 @@ spec:
   matchConditions:
     - name: opted-in
       expression: object.metadata.?labels.orValue({})[?'spokelet.io/import'].orValue('') == 'true'
-    # Removing the hub's mark asks for an import as the label does.
+    # Removing the annotation spokelet.io/import-created asks for an import, just as adding the label does.
     - name: asks
       expression: >-
         request.operation == 'CREATE' ||

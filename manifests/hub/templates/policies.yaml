@@ -1,5 +1,5 @@
-# The installer writes policies in order of file name and probes this one, the
-# last, which shows that the API server has loaded them all.
+# The installer writes policies in the order of their file names, so this one is last. It then waits until this one
+# is enforced, which shows that the API server has loaded them all.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:
@@ -31,7 +31,8 @@ spec:
       expression: object.metadata.?annotations.orValue({})
     - name: oldAnnotations
       expression: "variables.creating ? dyn({}) : oldObject.metadata.?annotations.orValue({})"
-    # Templates read annotations, and one asks for a purge, so an agent keeps to a prefix of its own.
+    # Annotations affect what is delivered, and one asks for a purge, so an agent may write only those with its own
+    # prefix.
     - name: ownAnnotationsOnly
       expression: >-
         [variables.annotations, variables.oldAnnotations].all(side, side.all(key,

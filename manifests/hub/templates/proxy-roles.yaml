@@ -1,5 +1,5 @@
-# Roles for the hub's users, bound to nobody. Each covers every cluster; a copy
-# with resourceNames covers only those.
+# These roles are for the hub's users, and the chart binds them to nobody. Each covers every cluster. To cover only
+# some, copy the role and add resourceNames.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
@@ -12,7 +12,7 @@ rules:
     resources: [managedclusterinfos]
     verbs: [get, list, watch]
 ---
-# The log of every pod, whatever the cluster's own RBAC says.
+# This role can read the log of every pod, whatever the cluster's own RBAC says.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
@@ -22,7 +22,7 @@ rules:
     resources: [clusters/log]
     verbs: [get]
 ---
-# The way to a cluster's API, where its own RBAC decides.
+# This role can send requests to a cluster's API server, where the cluster's own RBAC then authorizes them.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:

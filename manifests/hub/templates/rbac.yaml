@@ -12,7 +12,7 @@ rules:
   - apiGroups: [cluster.open-cluster-management.io]
     resources: [managedclusters]
     verbs: [get, list, watch, patch, update, delete]
-  # For the clusters that a token accepts.
+  # The hub accepts the clusters whose join token allows that.
   - apiGroups: [register.open-cluster-management.io]
     resources: [managedclusters/accept]
     verbs: [update]
@@ -38,12 +38,12 @@ rules:
   - apiGroups: [authorization.k8s.io]
     resources: [subjectaccessreviews]
     verbs: [create]
-  # The hub deletes a CSR of a token or an agent that has too many, and an
-  # invalid one for another signer, which it has no right to deny.
+  # The hub deletes the surplus CSRs of a join token or an agent that has too many. It also deletes an invalid CSR
+  # for another signer, which it has no right to deny.
   - apiGroups: [certificates.k8s.io]
     resources: [certificatesigningrequests]
     verbs: [get, list, watch, delete]
-  # For the signers and subjects that an add-on's CSR may have.
+  # The hub reads add-ons to learn which signers and subjects their CSRs may have.
   - apiGroups: [addon.open-cluster-management.io]
     resources: [managedclusteraddons]
     verbs: [get]
@@ -86,8 +86,8 @@ rules:
       - open-cluster-management:managedcluster:registration
       - open-cluster-management:managedcluster:work
     verbs: [bind]
-  # Held only to be granted in each cluster's own role. The alternative,
-  # escalate, would let the hub grant anything.
+  # The hub has these rights only so that it may grant them in each cluster's own role. The alternative, the verb
+  # escalate, would let it grant anything.
   - apiGroups: [certificates.k8s.io]
     resources: [certificatesigningrequests]
     verbs: [create]

@@ -157,4 +157,4 @@ tests:
         exp_alerts:
           - exp_labels: {job: spokelet-hub, instance: h, severity: warning}
             exp_annotations:
-              summary: A job of the hub keeps failing. The leader's log has the cause.
+              summary: A controller of the hub keeps failing. The leader's log has the cause.

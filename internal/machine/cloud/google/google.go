@@ -1,4 +1,4 @@
-// Package google is cloud.Compute on Google's client. Only spokelet-gce may import it.
+// Package google implements cloud.Compute with Google's client library. Only spokelet-gce may import it.
 package google
 
 import (
@@ -26,8 +26,8 @@ type client struct {
 	operations *compute.ZoneOperationsClient
 }
 
-// New reaches Google with default credentials. With an endpoint it reaches
-// that alone, and looks for no credentials.
+// New returns a client that calls Google with the application default credentials. If endpoint is set, the client
+// calls only that address, and does not look for credentials.
 func New(ctx context.Context, endpoint string) (cloud.Compute, error) {
 	var options []option.ClientOption
 	if endpoint != "" {
@@ -38,7 +38,9 @@ func New(ctx context.Context, endpoint string) (cloud.Compute, error) {
 			Transport:     &http.Transport{},
 			CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 		}
-		options = []option.ClientOption{option.WithEndpoint(endpoint), option.WithoutAuthentication(), option.WithHTTPClient(direct)}
+		options = []option.ClientOption{
+			option.WithEndpoint(endpoint), option.WithoutAuthentication(), option.WithHTTPClient(direct),
+		}
 	}
 	instances, err := compute.NewInstancesRESTClient(ctx, options...)
 	if err != nil {
@@ -54,14 +56,17 @@ func New(ctx context.Context, endpoint string) (cloud.Compute, error) {
 func (c client) Get(ctx context.Context, at cloud.Place, nameOrID string) (*cloud.Instance, error) {
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
-	got, err := c.instances.Get(ctx, &computepb.GetInstanceRequest{Project: at.Project, Zone: at.Zone, Instance: nameOrID})
-	switch err = plain(err); {
+	request := &computepb.GetInstanceRequest{Project: at.Project, Zone: at.Zone, Instance: nameOrID}
+	got, err := c.instances.Get(ctx, request)
+	switch err = toCloudError(err); {
 	case cloud.NotFound(err):
 		return nil, nil
 	case err != nil:
 		return nil, err
 	}
-	found := &cloud.Instance{ID: strconv.FormatUint(got.GetId(), 10), Zone: at.Zone, Status: got.GetStatus(), Labels: got.GetLabels()}
+	found := &cloud.Instance{
+		ID: strconv.FormatUint(got.GetId(), 10), Zone: at.Zone, Status: got.GetStatus(), Labels: got.GetLabels(),
+	}
 	if nics := got.GetNetworkInterfaces(); len(nics) > 0 {
 		found.InternalIP = nics[0].GetNetworkIP()
 		for _, access := range nics[0].GetAccessConfigs() {
@@ -77,7 +82,7 @@ func (c client) Zones(ctx context.Context, project, name string) (zones []string
 	request := &computepb.AggregatedListInstancesRequest{Project: project, Filter: new("name = " + strconv.Quote(name))}
 	for scope, err := range c.instances.AggregatedList(ctx, request).All() {
 		if err != nil {
-			return nil, plain(err)
+			return nil, toCloudError(err)
 		}
 		if len(scope.Value.GetInstances()) > 0 {
 			zones = append(zones, strings.TrimPrefix(scope.Key, "zones/"))
@@ -89,7 +94,7 @@ func (c client) Zones(ctx context.Context, project, name string) (zones []string
 func (c client) Insert(ctx context.Context, at cloud.Place, request cloud.Request) (string, error) {
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
-	return started(c.instances.Insert(ctx, &computepb.InsertInstanceRequest{
+	return operationName(c.instances.Insert(ctx, &computepb.InsertInstanceRequest{
 		Project: at.Project, Zone: at.Zone, RequestId: &request.RequestID, InstanceResource: instance(at, request),
 	}))
 }
@@ -97,15 +102,17 @@ func (c client) Insert(ctx context.Context, at cloud.Place, request cloud.Reques
 func (c client) Delete(ctx context.Context, at cloud.Place, id string) (string, error) {
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
-	return started(c.instances.Delete(ctx, &computepb.DeleteInstanceRequest{Project: at.Project, Zone: at.Zone, Instance: id}))
+	request := &computepb.DeleteInstanceRequest{Project: at.Project, Zone: at.Zone, Instance: id}
+	return operationName(c.instances.Delete(ctx, request))
 }
 
 func (c client) Operation(ctx context.Context, at cloud.Place, name string) (cloud.Operation, error) {
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
-	got, err := c.operations.Get(ctx, &computepb.GetZoneOperationRequest{Project: at.Project, Zone: at.Zone, Operation: name})
+	request := &computepb.GetZoneOperationRequest{Project: at.Project, Zone: at.Zone, Operation: name}
+	got, err := c.operations.Get(ctx, request)
 	if err != nil {
-		return cloud.Operation{}, plain(err)
+		return cloud.Operation{}, toCloudError(err)
 	}
 	operation := cloud.Operation{Done: got.GetStatus() == computepb.Operation_DONE}
 	if got.GetError() != nil || got.GetHttpErrorStatusCode() >= http.StatusBadRequest {
@@ -131,9 +138,13 @@ func instance(at cloud.Place, r cloud.Request) *computepb.Instance {
 		nic.Subnetwork = new("regions/" + region + "/subnetworks/" + r.Subnetwork)
 	}
 	if r.PublicAddress {
-		nic.AccessConfigs = []*computepb.AccessConfig{{Name: new("External NAT"), Type: new(computepb.AccessConfig_ONE_TO_ONE_NAT.String())}}
+		nic.AccessConfigs = []*computepb.AccessConfig{{
+			Name: new("External NAT"), Type: new(computepb.AccessConfig_ONE_TO_ONE_NAT.String()),
+		}}
 	}
-	disk := &computepb.AttachedDiskInitializeParams{DiskName: &r.DiskName, SourceImage: &r.Image, DiskSizeGb: &r.DiskSizeGB}
+	disk := &computepb.AttachedDiskInitializeParams{
+		DiskName: &r.DiskName, SourceImage: &r.Image, DiskSizeGb: &r.DiskSizeGB,
+	}
 	if r.DiskType != "" {
 		disk.DiskType = new("zones/" + at.Zone + "/diskTypes/" + r.DiskType)
 	}
@@ -141,9 +152,11 @@ func instance(at cloud.Place, r cloud.Request) *computepb.Instance {
 		Name: &r.Name, Labels: r.Labels, MachineType: new("zones/" + at.Zone + "/machineTypes/" + r.MachineType),
 		NetworkInterfaces: []*computepb.NetworkInterface{nic},
 		Disks:             []*computepb.AttachedDisk{{Boot: new(true), AutoDelete: new(true), InitializeParams: disk}},
-		Metadata:          &computepb.Metadata{Items: []*computepb.Items{{Key: new("startup-script"), Value: &r.StartupScript}}},
+		Metadata: &computepb.Metadata{
+			Items: []*computepb.Items{{Key: new("startup-script"), Value: &r.StartupScript}},
+		},
 	}
-	// Even a configuration with all turned off needs an image that supports it.
+	// Omit the configuration rather than turn its options off: even then it would need an image that supports it.
 	if r.Shielded {
 		wanted.ShieldedInstanceConfig = &computepb.ShieldedInstanceConfig{
 			EnableSecureBoot: new(true), EnableVtpm: new(true), EnableIntegrityMonitoring: new(true),
@@ -153,20 +166,22 @@ func instance(at cloud.Place, r cloud.Request) *computepb.Instance {
 		wanted.Tags = &computepb.Tags{Items: r.Tags}
 	}
 	if r.ServiceAccount != "" {
-		wanted.ServiceAccounts = []*computepb.ServiceAccount{{Email: &r.ServiceAccount, Scopes: []string{"https://www.googleapis.com/auth/cloud-platform"}}}
+		wanted.ServiceAccounts = []*computepb.ServiceAccount{{
+			Email: &r.ServiceAccount, Scopes: []string{"https://www.googleapis.com/auth/cloud-platform"},
+		}}
 	}
 	return wanted
 }
 
-func started(operation *compute.Operation, err error) (string, error) {
+func operationName(operation *compute.Operation, err error) (string, error) {
 	if err != nil {
-		return "", plain(err)
+		return "", toCloudError(err)
 	}
 	return operation.Name(), nil
 }
 
-// plain turns an answer of Google's into a cloud.Error.
-func plain(err error) error {
+// toCloudError converts an error response of Google's API into a cloud.Error, and returns other errors unchanged.
+func toCloudError(err error) error {
 	answer, ok := errors.AsType[*googleapi.Error](err)
 	if !ok {
 		return err
