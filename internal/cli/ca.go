@@ -20,7 +20,8 @@ func readCA(path string) ([]byte, error) {
 func certificatesOf(bundle []byte, source string) ([]byte, error) {
 	certificates, err := cert.ParseCertsPEM(bundle)
 	if err != nil {
-		return nil, fmt.Errorf("%s holds no valid PEM certificate: use the hub's CA, which the command from `spokectl get token` carries", source)
+		return nil, fmt.Errorf("%s holds no valid PEM certificate: use the hub's CA, "+
+			"which the command from `spokectl get token` carries", source)
 	}
 	return cert.EncodeCertificates(certificates...)
 }

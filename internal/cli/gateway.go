@@ -32,7 +32,8 @@ type gatewayError struct {
 
 func (e gatewayError) Error() string { return e.text }
 
-var errNoGateway = errors.New("this hub has no gateway: run `spokectl init`, and if it is --external give it and spokelet-hub --gateway-addr")
+var errNoGateway = errors.New("this hub has no gateway: run `spokectl init`, " +
+	"and if it is --external give it and spokelet-hub --gateway-addr")
 
 // fromGateway reads a path of the gateway as a stream.
 func (c call) fromGateway(ctx context.Context, path string, query url.Values) (io.ReadCloser, error) {
@@ -45,7 +46,8 @@ func (c call) fromGateway(ctx context.Context, path string, query url.Values) (i
 	case apierrors.IsNotFound(discovery):
 		return nil, errNoGateway
 	case apierrors.IsServiceUnavailable(discovery):
-		return nil, fmt.Errorf("the hub's gateway does not answer: check that spokelet-hub runs, and `kubectl describe apiservice %s.%s`", proxyapi.Version, proxyapi.Group)
+		return nil, fmt.Errorf("the hub's gateway does not answer: check that spokelet-hub runs, "+
+			"and `kubectl describe apiservice %s.%s`", proxyapi.Version, proxyapi.Group)
 	}
 	return nil, gatewayError{text: printable(err.Error()), code: refusal.ErrStatus.Code}
 }

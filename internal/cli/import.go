@@ -38,7 +38,9 @@ func importCommand(t *target) *cobra.Command {
 			if err != nil {
 				return fmt.Errorf("--cluster-kubeconfig: %w", err)
 			}
-			return t.onHub(cmd, o.timeout, func(ctx context.Context, c call) error { return explainImport(o.run(ctx, c, t, cluster)) })
+			return t.onHub(cmd, o.timeout, func(ctx context.Context, c call) error {
+				return explainImport(o.run(ctx, c, t, cluster))
+			})
 		},
 	}
 	o.bind(cmd, "spokelet")
@@ -47,17 +49,19 @@ func importCommand(t *target) *cobra.Command {
 	flags.StringVar(&o.cluster.Kubeconfig, "cluster-kubeconfig", "", "kubeconfig file of the cluster to import")
 	flags.StringVar(&o.cluster.Context, "cluster-context", "", "context to use in that file")
 	flags.StringToStringVar(&o.labels, "label", nil, "label for the cluster, as KEY=VALUE")
-	flags.StringVar(&o.server, "hub-apiserver", "", "the hub's address as the cluster reaches it (default: the hub's import.hubAPIServer, or the kubeconfig's)")
-	flags.StringVar(&o.caFile, "ca-file", "", "PEM file of the CA for that address (default: the hub's import.caData, or the kubeconfig's)")
+	flags.StringVar(&o.server, "hub-apiserver", "",
+		"the hub's address as the cluster reaches it (default: the hub's import.hubAPIServer, or the kubeconfig's)")
+	flags.StringVar(&o.caFile, "ca-file", "",
+		"PEM file of the CA for that address (default: the hub's import.caData, or the kubeconfig's)")
 	flags.BoolVar(&o.wait, "wait", false, "wait until the cluster has joined")
 	requireFlags(cmd, "cluster-name", "cluster-kubeconfig")
 	return cmd
 }
 
-// explainImport adds what only the owner of both kubeconfigs may be told.
+// explainImport adds the details that a ClusterError hides. They are safe to show to a user who has both kubeconfigs.
 func explainImport(err error) error {
 	if failed, ok := errors.AsType[*clusterimport.ClusterError](err); ok {
-		return onImported(fmt.Errorf("%w (%w)", err, failed.Err))
+		return opaque(fmt.Errorf("%w (%w)", err, failed.Err))
 	}
 	if _, ok := errors.AsType[clusterimport.AddressError](err); ok {
 		return errors.New(err.Error() + "; --hub-apiserver and --ca-file say how clusters reach the hub")
@@ -65,8 +69,8 @@ func explainImport(err error) error {
 	return err
 }
 
-// onImported keeps a failure of the imported cluster from being diagnosed as the hub's.
-func onImported(err error) error {
+// opaque keeps only the text of an error from the imported cluster, so that onHub does not blame the hub for it.
+func opaque(err error) error {
 	if err == nil {
 		return nil
 	}
@@ -87,7 +91,10 @@ func (o *importOptions) run(ctx context.Context, c call, t *target, cluster *kub
 	if err != nil {
 		return err
 	}
-	i := clusterimport.Import{Hub: c.client, Cluster: cluster, Agent: agent, Labels: o.labels, TokenID: clusterimport.TokenID(o.clusterName + " " + uid)}
+	i := clusterimport.Import{
+		Hub: c.client, Cluster: cluster, Agent: agent,
+		Labels: o.labels, TokenID: clusterimport.TokenID(o.clusterName + " " + uid),
+	}
 	there := call{printer: c.printer, client: cluster}
 	switch member, err := i.Check(ctx); {
 	case err != nil:
@@ -95,22 +102,24 @@ func (o *importOptions) run(ctx context.Context, c call, t *target, cluster *kub
 	case o.output != "":
 		return printYAML(c.out, draft.Objects...)
 	case member:
-		c.sayf("The cluster is a member as %s already, so nothing was changed. `spokectl join` upgrades its agent.", o.clusterName)
+		c.sayf("The cluster is a member as %s already, so nothing was changed. `spokectl join` upgrades its agent.",
+			o.clusterName)
 		return o.await(ctx, c, i)
 	case o.dryRun:
-		return onImported(o.install(ctx, there, draft))
+		return opaque(o.install(ctx, there, draft))
 	}
 	_, err = i.Run(ctx, func(ctx context.Context, agent clusterimport.Agent) error {
 		release, err := agentchart.Render(ctx, agent, o.pods.Overrides)
 		if err != nil {
 			return err
 		}
-		return onImported(o.install(ctx, there, release))
+		return opaque(o.install(ctx, there, release))
 	})
 	if err != nil {
 		return err
 	}
-	c.sayf("The agent is installed on %s. The hub accepts it as %s if it asks within the hour.", cluster.Host(), o.clusterName)
+	c.sayf("The agent is installed on %s. The hub accepts it as %s if it asks within the hour.", cluster.Host(),
+		o.clusterName)
 	if agent.External {
 		c.sayf("Run `spokelet agent --cluster-name %s` against it.", o.clusterName)
 	}
@@ -144,28 +153,7 @@ func (o *importOptions) await(ctx context.Context, c call, i clusterimport.Impor
 	if !o.wait || o.dryRun {
 		return nil
 	}
-	w := newWatcher(ctx)
-	defer w.stop()
-	clusters := watch(w, kube.ManagedClusters.On(c.client), kube.Named(o.clusterName))
-	if err := clusters.Wait(ctx); err != nil {
-		return err
-	}
-	err := w.until(ctx, c.progress(o.clusterName), func() error {
-		switch cluster := clusters.Get("", o.clusterName); {
-		case cluster == nil:
-			return notYet{step: "the agent's request is not on the hub", advice: checkAgent}
-		case !cluster.Spec.HubAcceptsClient:
-			return notYet{step: "the hub has not accepted the cluster", advice: "check that spokelet-hub is running"}
-		case !clusterimport.Joined(cluster):
-			return notYet{step: "the agent has not joined", advice: checkAgent}
-		}
-		return nil
-	})
-	if err != nil {
-		return err
-	}
-	// This fails if another cluster has taken the name meanwhile.
-	if _, err := i.Check(ctx); err != nil {
+	if err := i.AwaitJoined(ctx, c.progress(o.clusterName)); err != nil {
 		return err
 	}
 	c.sayf("The cluster %s has joined.", o.clusterName)
@@ -177,7 +165,10 @@ func getImportsCommand(t *target) *cobra.Command {
 		noun: "import", kind: clusterimport.Imports,
 		header: []string{"NAMESPACE", "NAME", "CLUSTER", "STATE", "AGE", "MESSAGE"},
 		row: func(i *v1alpha1.ClusterImport) []string {
-			return []string{i.Namespace, i.Name, clusterimport.ClusterName(i), cmp.Or(string(i.Status.State), unreported), age(i.CreationTimestamp), i.Status.Message}
+			return []string{
+				i.Namespace, i.Name, clusterimport.ClusterName(i),
+				cmp.Or(string(i.Status.State), unreported), age(i.CreationTimestamp), i.Status.Message,
+			}
 		},
 	}
 	return l.command(t, "List the ClusterImports of all namespaces")

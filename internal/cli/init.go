@@ -24,7 +24,8 @@ func (f *installFlags) bind(cmd *cobra.Command, program string) {
 	f.writeFlags.bind(cmd)
 	f.bindOutput(cmd)
 	cmd.Flags().StringVar(&f.pods.Image, "image", "", "container image that holds "+program)
-	cmd.Flags().BoolVar(&f.pods.External, "external", false, "install all but the pods, for a "+program+" that you run yourself")
+	cmd.Flags().BoolVar(&f.pods.External, "external", false,
+		"install all but the pods, for a "+program+" that you run yourself")
 	cmd.Flags().StringArrayVarP(&f.pods.Overrides.Files, "values", "f", nil, "YAML file of the chart's values")
 	cmd.Flags().StringArrayVar(&f.pods.Overrides.Set, "set", nil, "value of the chart, such as replicas=2")
 	cmd.MarkFlagsMutuallyExclusive("image", "external")
@@ -32,7 +33,9 @@ func (f *installFlags) bind(cmd *cobra.Command, program string) {
 
 func (f *installFlags) checkPods() error {
 	if f.pods.Image == "" && !f.pods.External {
-		return errors.New("there is no public image: push your own with `make image PUSH=REGISTRY/NAME:TAG` and name it with --image, or pass --external and run the program yourself")
+		return errors.New("there is no public image: " +
+			"push your own with `make image PUSH=REGISTRY/NAME:TAG` and name it with --image, " +
+			"or pass --external and run the program yourself")
 	}
 	return nil
 }
@@ -86,7 +89,8 @@ func initCommand(t *target) *cobra.Command {
 				}
 				c.sayf("The hub is installed on %s.", c.client.Host())
 				if gatewayAddr != "" {
-					c.sayf("Run `spokelet-hub --gateway-addr %s` against it. Until then kubectl warns of a missing API, and namespaces cannot be deleted.", gatewayAddr)
+					c.sayf("Run `spokelet-hub --gateway-addr %s` against it. Until then kubectl warns of a missing API, "+
+						"and namespaces cannot be deleted.", gatewayAddr)
 				} else if f.pods.External {
 					c.sayf("Run `spokelet-hub` against it.")
 				}
@@ -96,7 +100,8 @@ func initCommand(t *target) *cobra.Command {
 		},
 	}
 	f.bind(cmd, "spokelet-hub")
-	cmd.Flags().StringVar(&gatewayAddr, "gateway-addr", "", "with --external, where the hub's API server reaches the gateway (default: no gateway)")
+	cmd.Flags().StringVar(&gatewayAddr, "gateway-addr", "",
+		"with --external, where the hub's API server reaches the gateway (default: no gateway)")
 	cmd.MarkFlagsMutuallyExclusive("image", "gateway-addr")
 	return cmd
 }
@@ -109,7 +114,8 @@ func parseGateway(addr string) (install.Gateway, error) {
 	port, err := strconv.ParseUint(digits, 10, 16)
 	// An ExternalName Service can hold no IPv6 address.
 	if err != nil || port == 0 || len(validation.IsDNS1123Subdomain(host)) > 0 || net.ParseIP(host).IsUnspecified() {
-		return install.Gateway{}, fmt.Errorf("--gateway-addr %q: give a host name or IPv4 address that the hub's API server can reach, and a port, as in localhost:8443", addr)
+		return install.Gateway{}, fmt.Errorf("--gateway-addr %q: "+
+			"give a host name or IPv4 address that the hub's API server can reach, and a port, as in localhost:8443", addr)
 	}
 	return install.Gateway{Host: host, Port: uint16(port)}, nil
 }

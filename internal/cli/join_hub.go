@@ -21,7 +21,8 @@ type hubFlags struct {
 
 func (f *hubFlags) bind(cmd *cobra.Command) {
 	flags := cmd.Flags()
-	flags.StringSliceVar(&f.servers, "hub-apiserver", nil, "the hub's address, as https://HOST[:PORT]; further ones are tried when it is out of reach")
+	flags.StringSliceVar(&f.servers, "hub-apiserver", nil,
+		"the hub's address, as https://HOST[:PORT]; further ones are tried when it is out of reach")
 	flags.StringArrayVar(&f.tokens, "hub-token", nil, "join token, from spokectl get token")
 	flags.StringArrayVar(&f.caData, "ca-data", nil, "the hub's CA, as base64 of PEM (default: the system's roots)")
 	flags.StringArrayVar(&f.caFiles, "ca-file", nil, "the hub's CA, as a PEM file")
@@ -31,12 +32,13 @@ func (f *hubFlags) bind(cmd *cobra.Command) {
 func (f *hubFlags) bootstrap() (first install.Bootstrap, err error) {
 	for flag, given := range map[string][]string{"hub-token": f.tokens, "ca-data": f.caData, "ca-file": f.caFiles} {
 		if len(given) > 1 && len(given) != len(f.servers) {
-			return first, fmt.Errorf("--%s is given %d times for %d addresses: give it once, or once for each", flag, len(given), len(f.servers))
+			return first, fmt.Errorf("--%s is given %d times for %d addresses: give it once, or once for each", flag,
+				len(given), len(f.servers))
 		}
 	}
 	hubs := make([]install.Bootstrap, len(f.servers))
 	for i := range hubs {
-		if hubs[i], err = f.entrance(i); err != nil {
+		if hubs[i], err = f.address(i); err != nil {
 			return first, err
 		}
 	}
@@ -45,7 +47,7 @@ func (f *hubFlags) bootstrap() (first install.Bootstrap, err error) {
 	return first, nil
 }
 
-func (f *hubFlags) entrance(i int) (hub install.Bootstrap, err error) {
+func (f *hubFlags) address(i int) (hub install.Bootstrap, err error) {
 	pick := func(given []string) string {
 		if len(given) == 0 {
 			return ""

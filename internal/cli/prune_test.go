@@ -8,6 +8,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	workv1 "open-cluster-management.io/api/work/v1"
 
+	"github.com/spokelet/spokelet/internal/membership/prunerequest"
 	"github.com/spokelet/spokelet/pkg/apis/v1alpha1"
 )
 
@@ -33,10 +34,10 @@ func TestPruneListing(t *testing.T) {
 		storedInventory("mixed", true, `{"adopted":["found","given"],"disposable":["given"]}`, "made", "found", "given", "shared"),
 		storedInventory("stock", true, "", "unknown"),
 	}
-	chosen, err := abandoned(all, nil)
+	chosen, err := prunerequest.NewPlan(all, nil)
 	require.NoError(t, err)
 	var got []string
-	for _, row := range pruneRows(chosen, all) {
+	for _, row := range pruneRows(chosen) {
 		got = append(got, row[2]+": "+row[3])
 	}
 	assert.Equal(t, []string{
@@ -48,16 +49,10 @@ func TestPruneListing(t *testing.T) {
 		"configmaps n/unknown: released: the work did not create it",
 	}, got)
 
-	chosen, err = abandoned(all, []string{"stock"})
+	chosen, err = prunerequest.NewPlan(all, []string{"stock"})
 	require.NoError(t, err)
-	assert.Equal(t, all[3:], chosen)
-	_, err = abandoned(all, []string{"stock", "live"})
+	require.Len(t, chosen, 1)
+	assert.Equal(t, "stock", chosen[0].Name)
+	_, err = prunerequest.NewPlan(all, []string{"stock", "live"})
 	require.ErrorContains(t, err, `"live"`)
-}
-
-func TestPruneRequestLapses(t *testing.T) {
-	asked := storedInventory("w", true, "{}")
-	assert.True(t, waitable(pruned(asked, asked)))
-	require.NoError(t, pruned(asked, nil))
-	require.ErrorContains(t, pruned(asked, storedInventory("w", false, "{}")), "returned")
 }

@@ -40,7 +40,8 @@ func New() *cobra.Command {
 		commands []*cobra.Command
 	}{
 		{"Join and leave", []*cobra.Command{
-			initCommand(t), tokensCommand(t), joinCommand(t), importCommand(t), acceptCommand(t), denyCommand(t), detachCommand(t), unjoinCommand(t),
+			initCommand(t), tokensCommand(t), joinCommand(t), importCommand(t),
+			acceptCommand(t), denyCommand(t), detachCommand(t), unjoinCommand(t),
 			group("create", "Create a cluster beforehand", createClusterCommand(t)),
 		}},
 		{"Deliver", []*cobra.Command{
@@ -51,7 +52,8 @@ func New() *cobra.Command {
 		}},
 		{"Look", []*cobra.Command{
 			group("get", "List clusters, works, groups, deliveries, repos, imports or CAs, or get a join token",
-				getClustersCommand(t), getWorksCommand(t), getGroupsCommand(t), getDeliveriesCommand(t), getReposCommand(t),
+				getClustersCommand(t), getWorksCommand(t), getGroupsCommand(t),
+				getDeliveriesCommand(t), getReposCommand(t),
 				getImportsCommand(t), getCAsCommand(t), tokenCommand(t)),
 			whyCommand(t), dashboardCommand(t), infoCommand(t), logsCommand(t), kubeconfigCommand(t),
 		}},
@@ -72,7 +74,8 @@ func Quiet() { klog.SetLogger(logr.Discard()) }
 // group holds subcommands. Cobra alone would answer an unknown one with success.
 func group(name, short string, commands ...*cobra.Command) *cobra.Command {
 	cmd := &cobra.Command{
-		Use: name, Short: short, Args: cobra.ArbitraryArgs, FParseErrWhitelist: cobra.FParseErrWhitelist{UnknownFlags: true},
+		Use: name, Short: short, Args: cobra.ArbitraryArgs,
+		FParseErrWhitelist: cobra.FParseErrWhitelist{UnknownFlags: true},
 		RunE: func(cmd *cobra.Command, args []string) error {
 			var names []string
 			for _, sub := range commands {
@@ -102,7 +105,7 @@ func (t *target) selection() (flags []string) {
 	return flags
 }
 
-// call is one run of a command.
+// call is what a command works with: its printer, and a client for the target cluster.
 type call struct {
 	*printer
 	client *kube.Client
@@ -131,7 +134,8 @@ func (t *target) onHub(cmd *cobra.Command, timeout time.Duration, do func(contex
 	return t.onCluster(cmd, timeout, func(ctx context.Context, c call) error {
 		err := do(ctx, c)
 		if apierrors.IsUnauthorized(err) {
-			return fmt.Errorf("%s rejected the kubeconfig's credentials: log in again, or check --kubeconfig and --context", c.client.Host())
+			return fmt.Errorf("%s rejected the kubeconfig's credentials: log in again, or check --kubeconfig and --context",
+				c.client.Host())
 		}
 		return explain.Hub(c.client.Host(), err)
 	})
@@ -160,7 +164,7 @@ func (f *writeFlags) bindOutput(cmd *cobra.Command) {
 	}
 }
 
-// did words an action's report.
+// did returns the text that reports an action, marked if this is a dry run.
 func (f *writeFlags) did(action string) string {
 	if f.dryRun {
 		return action + " (dry run)"
@@ -189,3 +193,6 @@ func oneWork(cmd *cobra.Command, args []string) error {
 	}
 	return nil
 }
+
+// absent reports whether err says that an object of a known resource does not exist.
+func absent(err error) bool { return explain.Absent(err) }

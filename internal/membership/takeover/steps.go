@@ -34,7 +34,7 @@ var (
 type Step struct {
 	// What describes the change, in the imperative.
 	What string
-	Do   func(context.Context) error
+	do   func(context.Context) error
 }
 
 // Steps returns what is left to do before our agent may start, in order.
@@ -51,6 +51,17 @@ func (s *Stock) Steps() (steps []Step) {
 		steps = append(steps, Step{"remove the stock agent's Leases and Deployments", s.removeAgents})
 	}
 	return steps
+}
+
+// Run carries out the Steps, and calls onStep before each.
+func (s *Stock) Run(ctx context.Context, onStep func(Step)) error {
+	for _, step := range s.Steps() {
+		onStep(step)
+		if err := step.do(ctx); err != nil {
+			return fmt.Errorf("%s: %w; run this again to carry on", step.What, err)
+		}
+	}
+	return nil
 }
 
 func (s *Stock) stopping(what string, all []*appsv1.Deployment) (steps []Step) {

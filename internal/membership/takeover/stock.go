@@ -1,6 +1,6 @@
 // Package takeover replaces a stock OCM agent (a klusterlet) with Spokelet's. It stops the klusterlet, and
 // leaves its hub credential and its inventories (AppliedManifestWorks) where Spokelet's agent finds them.
-// The cluster keeps its name, its certificate and its workloads.
+// The cluster keeps its name, its certificate and its workloads. The package prints nothing.
 //
 // Every check runs before the first change, and an interrupted takeover can be run again. The Klusterlet
 // never becomes terminating, because the stock operator would then delete the agent's namespaces.

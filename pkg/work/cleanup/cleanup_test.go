@@ -1,4 +1,4 @@
-package unjoin
+package cleanup
 
 import (
 	"testing"

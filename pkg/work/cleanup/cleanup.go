@@ -1,8 +1,8 @@
-// Package unjoin takes all of an agent's objects out of their works when the
-// cluster leaves its hub. It runs in spokectl with the user's credentials, so it
+// Package cleanup takes all of an agent's objects out of their works when the
+// cluster is unjoined. It runs in spokectl with the user's credentials, so it
 // needs neither the hub nor the agent, which must have stopped. It uses the
 // agent's own inventories and Pruner, and can be interrupted and run again.
-package unjoin
+package cleanup
 
 import (
 	"cmp"
