@@ -6,18 +6,16 @@ import (
 	"encoding/json"
 	"fmt"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/duration"
-	clusterv1 "open-cluster-management.io/api/cluster/v1"
 	workv1 "open-cluster-management.io/api/work/v1"
 
+	"github.com/spokelet/spokelet/internal/diagnosis/clusterstate"
 	"github.com/spokelet/spokelet/internal/diagnosis/workstate"
 	"github.com/spokelet/spokelet/internal/platform/kube"
 	"github.com/spokelet/spokelet/internal/platform/undecodable"
@@ -35,23 +33,17 @@ type listing[T listable] struct {
 	header []string
 	row    func(T) []string
 	kind   kube.Type[T]
-	// plural is needed where it is not noun and an s.
+	// plural defaults to noun with an "s".
 	plural string
-	// prepare, if set, reads what else the rows need.
-	prepare func(context.Context, call) error
-	// footer, if set, has lines to follow the table.
+	// prepare, if set, reads what else the rows need. named is true if the user asked for the items by name.
+	prepare func(ctx context.Context, c call, items []T, named bool) error
+	// footer, if set, returns notes on one item, to print after the table.
 	footer func(T) []string
+	// summary, if set, returns notes on all of the items, to print last.
+	summary func([]T) []string
 
-	// cluster is set by the flag that only works have.
+	// cluster and output hold the flags. Only `get works` has --cluster.
 	cluster, output string
-}
-
-func getClustersCommand(t *target) *cobra.Command {
-	l := listing[*clusterv1.ManagedCluster]{
-		noun: "cluster", kind: kube.ManagedClusters, row: clusterRow, footer: clusterFooter,
-		header: []string{"NAME", "HUB ACCEPTED", "MANAGED CLUSTER URLS", "JOINED", "AVAILABLE", "AGE"},
-	}
-	return l.command(t, "List the hub's clusters")
 }
 
 func getWorksCommand(t *target) *cobra.Command {
@@ -103,7 +95,7 @@ func (l *listing[T]) run(ctx context.Context, c call, names []string) error {
 		return cmp.Or(cmp.Compare(a.GetNamespace(), b.GetNamespace()), cmp.Compare(a.GetName(), b.GetName()))
 	})
 	if l.prepare != nil && l.output == "" {
-		if err := l.prepare(ctx, c); err != nil {
+		if err := l.prepare(ctx, c, items, len(names) > 0); err != nil {
 			return err
 		}
 	}
@@ -113,12 +105,19 @@ func (l *listing[T]) run(ctx context.Context, c call, names []string) error {
 			c.notef("%s is shown without a field: %s", name, printable(field.Error()))
 		}
 	}
-	if err := l.print(c.printer, items); err != nil || l.footer == nil || l.output != "" {
+	if err := l.print(c.printer, items); err != nil || l.output != "" {
 		return err
 	}
-	for _, item := range items {
-		for _, line := range l.footer(item) {
-			c.notef("%s: %s", item.GetName(), printable(line))
+	if l.footer != nil {
+		for _, item := range items {
+			for _, line := range l.footer(item) {
+				c.notef("%s: %s", item.GetName(), printable(line))
+			}
+		}
+	}
+	if l.summary != nil {
+		for _, line := range l.summary(items) {
+			c.notef("%s", printable(line))
 		}
 	}
 	return nil
@@ -160,49 +159,21 @@ func (l *listing[T]) print(p *printer, items []T) error {
 	return p.table(l.header, rows)
 }
 
-func clusterRow(cluster *clusterv1.ManagedCluster) []string {
-	var urls []string
-	for _, config := range cluster.Spec.ManagedClusterClientConfigs {
-		urls = append(urls, config.URL)
-	}
-	status := func(kind string) string {
-		if condition := meta.FindStatusCondition(cluster.Status.Conditions, kind); condition != nil {
-			return string(condition.Status)
-		}
-		return unreported
-	}
-	available := status(clusterv1.ManagedClusterConditionAvailable)
-	if v1alpha1.IsCloned(cluster) {
-		available = v1alpha1.ConditionCloned
-	}
-	if undecodable.Of(cluster) != nil {
-		available = string(metav1.ConditionUnknown)
-	}
-	return []string{
-		cluster.Name, strconv.FormatBool(cluster.Spec.HubAcceptsClient), cmp.Or(strings.Join(urls, ","), unreported),
-		status(clusterv1.ManagedClusterConditionJoined), available, age(cluster.CreationTimestamp),
-	}
-}
-
-func clusterFooter(cluster *clusterv1.ManagedCluster) []string {
-	if v1alpha1.IsCloned(cluster) {
-		return []string{v1alpha1.ClonedProblem + ": " + v1alpha1.ClonedFix}
-	}
-	return nil
-}
-
 func workRow(work *workv1.ManifestWork) []string {
 	var reason string
-	if short := cmp.Or(workstate.Of(work), workstate.Drift(work.Status.Conditions)); short != nil {
-		reason = printable(short.Brief())
+	if _, shortfall := clusterstate.OfWork(workstate.Of(work), work.Status.Conditions); shortfall != nil {
+		reason = printable(shortfall.Brief())
 	}
 	if field := undecodable.Of(work); field != nil {
 		unknown := string(metav1.ConditionUnknown)
-		return []string{work.Namespace, work.Name, unknown, unknown, unknown, age(work.CreationTimestamp), printable(field.Error())}
+		return []string{
+			work.Namespace, work.Name, unknown, unknown, unknown, age(work.CreationTimestamp), printable(field.Error()),
+		}
 	}
 	return []string{
 		work.Namespace, work.Name,
-		workStatus(work, workv1.WorkApplied), workStatus(work, workv1.WorkAvailable), workStatus(work, v1alpha1.ConditionReady),
+		workStatus(work, workv1.WorkApplied), workStatus(work, workv1.WorkAvailable),
+		workStatus(work, v1alpha1.ConditionReady),
 		age(work.CreationTimestamp), reason,
 	}
 }

@@ -11,6 +11,7 @@ import (
 	clusterv1beta2 "open-cluster-management.io/api/cluster/v1beta2"
 
 	groups "github.com/spokelet/spokelet/internal/delivery/group"
+	"github.com/spokelet/spokelet/internal/diagnosis/clusterstate"
 	"github.com/spokelet/spokelet/internal/platform/kube"
 )
 
@@ -87,14 +88,14 @@ func getGroupsCommand(t *target) *cobra.Command {
 	var clusters []*clusterv1.ManagedCluster
 	l := listing[*clusterv1beta2.ManagedClusterSet]{
 		noun: "group", kind: kube.ManagedClusterSets, header: []string{"NAME", "READY", "AGE", "SELECTOR"},
-		prepare: func(ctx context.Context, c call) (err error) {
+		prepare: func(ctx context.Context, c call, _ []*clusterv1beta2.ManagedClusterSet, _ bool) (err error) {
 			clusters, err = kube.ManagedClusters.On(c.client).List(ctx, kube.Selector{})
 			return err
 		},
 		row: func(set *clusterv1beta2.ManagedClusterSet) []string {
 			g := groups.New(set)
 			members := filter(clusters, func(cluster *clusterv1.ManagedCluster) bool { return g.Has(cluster.Labels) })
-			return []string{set.Name, fmt.Sprintf("%d/%d", len(filter(members, groups.Ready)), len(members)), age(set.CreationTimestamp), g.Selector()}
+			return []string{set.Name, fmt.Sprintf("%d/%d", len(filter(members, clusterstate.Online)), len(members)), age(set.CreationTimestamp), g.Selector()}
 		},
 	}
 	return l.command(t, "List the groups, with how many of their clusters are accepted and available")

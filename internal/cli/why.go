@@ -17,7 +17,8 @@ func whyCommand(t *target) *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "why CLUSTER [WORK]", Short: "Say why something is not running on a cluster, and how to fix it",
 		Long: "Say why something is not running on a cluster, and how to fix it.\n\n" +
-			"It walks targeting, join, certificate, heartbeat, tunnel, apply and health, and fails at the first broken link.\n" +
+			"It checks targeting, join, certificate, heartbeat, tunnel, apply and health,\n" +
+			"and fails at the first check that is broken.\n" +
 			"WORK names a work, a delivery, a repo or one of its bundles. Without it, all of the cluster's works are meant.",
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if len(args) < 1 || len(args) > 2 {
@@ -40,22 +41,23 @@ func whyCommand(t *target) *cobra.Command {
 	return cmd
 }
 
+// answer prints the findings and the fix. onHub holds the flags that select the hub, to repeat in the fix's command.
 func (p *printer) answer(cluster string, answer diagnosis.Answer, onHub []string) error {
 	var broken diagnosis.Finding
 	var unchecked []string
 	checked := false
 	for _, finding := range answer.Findings {
-		verdict := string(finding.Verdict)
-		switch finding.Verdict {
+		result := string(finding.Result)
+		switch finding.Result {
 		case diagnosis.Broken:
-			broken, verdict = finding, strings.ToUpper(verdict)
+			broken, result = finding, strings.ToUpper(result)
 		case diagnosis.Unchecked:
-			unchecked = append(unchecked, string(finding.Link))
+			unchecked = append(unchecked, string(finding.Check))
 		case diagnosis.OK, diagnosis.Warning:
 			checked = true
 		case diagnosis.Skipped:
 		}
-		p.sayf("%-13s%-11s%s", finding.Link, verdict, printable(finding.Text))
+		p.sayf("%-13s%-11s%s", finding.Check, result, printable(finding.Text))
 		for _, detail := range finding.Details {
 			p.sayf("%24s- %s", "", printable(detail))
 		}
@@ -69,19 +71,20 @@ func (p *printer) answer(cluster string, answer diagnosis.Answer, onHub []string
 		if broken.Command == "" {
 			p.sayf("Fix: %s.", broken.Fix)
 		} else {
-			// A command for the managed cluster names that one's context.
+			// A command for the managed cluster has its own --context, and must not get the hub's.
 			if !strings.Contains(broken.Command, "--context") {
 				broken.Command = strings.TrimSpace(broken.Command + " " + shellWords(onHub...))
 			}
 			p.sayf("Fix: %s:\n  %s", broken.Fix, broken.Command)
 		}
-		return fmt.Errorf("%s: the broken link is %s", cluster, answer.Broken)
+		return fmt.Errorf("%s: the broken check is %s", cluster, answer.Broken)
 	case !checked:
-		return errors.New("nothing could be checked: ask for the right to get managedclusters, and to list manifestworks in the namespace " + cluster)
+		return errors.New("nothing could be checked: " +
+			"ask for the right to get managedclusters, and to list manifestworks in the namespace " + cluster)
 	case len(unchecked) > 0:
-		p.sayf("No broken link was found, but these could not be checked: %s.", strings.Join(unchecked, ", "))
+		p.sayf("Nothing is known to be broken, but these could not be checked: %s.", strings.Join(unchecked, ", "))
 	default:
-		p.sayf("No link is broken.")
+		p.sayf("No check is broken.")
 	}
 	return nil
 }

@@ -1,5 +1,10 @@
-// Package dashboard serves a live page of a hub's fleet on loopback. A Fleet
-// mirrors the hub, and a Server streams its changes to the page.
+// Package dashboard serves a live web page of a hub's clusters. A Fleet watches the hub and keeps what the page
+// shows, and a Server streams the Fleet's changes to the browser.
+//
+// These always hold:
+//   - The server listens only on loopback, and its API answers only requests that carry the secret from its URL.
+//   - A cluster's health comes from package clusterstate, as it does for `spokectl get` and `spokectl why`.
+//   - The page shows what clusters report as text, never as markup.
 package dashboard
 
 import (
@@ -21,41 +26,42 @@ import (
 	"github.com/spokelet/spokelet/pkg/apis/v1alpha1"
 )
 
-// Fleet is what the page shows of a hub. Its watches feed it.
+// Fleet is what the page shows of a hub. The functions that Watches returns keep it current.
 type Fleet struct {
 	host string
 
 	mu         sync.Mutex
-	clusters   shelf[*clusterv1.ManagedCluster]
-	identities shelf[*v1alpha1.ClusterIdentity]
-	csrs       shelf[*certificatesv1.CertificateSigningRequest]
-	works      shelf[*worksummary.Work]
-	drifts     shelf[*corev1.Event]
-	orders     shelf[*diagnosis.Order] // by namespace
+	clusters   index[*clusterv1.ManagedCluster]
+	identities index[*v1alpha1.ClusterIdentity]
+	csrs       index[*certificatesv1.CertificateSigningRequest]
+	works      index[*worksummary.Work]
+	drifts     index[*corev1.Event]
+	rollouts   index[*diagnosis.Rollout] // Its key is the namespace, not a cluster.
 	groups     group.All
-	sources    map[string]source // by resource
+	watches    map[string]watchState // Its key is the resource.
 
 	// rows are replaced and never changed, so that a stream can compare pointers.
 	rows map[string]*row
 	// touched names the clusters whose rows are out of date.
 	touched sets.Set[string]
-	changed chan struct{} // closed and replaced at each change
+	changed chan struct{} // It is closed and replaced at each change.
 }
 
 // NewFleet returns an empty fleet, of the hub at host.
 func NewFleet(host string) *Fleet {
 	return &Fleet{
-		host: host, groups: group.All{}, sources: map[string]source{},
+		host: host, groups: group.All{}, watches: map[string]watchState{},
 		rows: map[string]*row{}, touched: sets.New[string](), changed: make(chan struct{}),
 	}
 }
 
-// shelf holds objects by the cluster that they concern, and then by name.
-type shelf[T kube.Object] map[string]map[string]T
+// index holds objects by a key, which is mostly the name of their cluster, and then by their own name.
+type index[T kube.Object] map[string]map[string]T
 
-func (s *shelf[T]) apply(change kube.Change[T], keyOf func(T) string) (keys []string) {
+// apply records a change, and returns the keys that it affects.
+func (s *index[T]) apply(change kube.Change[T], keyOf func(T) string) (keys []string) {
 	if *s == nil {
-		*s = shelf[T]{}
+		*s = index[T]{}
 	}
 	var none T
 	for _, obj := range []T{change.Old, change.New} {
@@ -77,8 +83,8 @@ func (s *shelf[T]) apply(change kube.Change[T], keyOf func(T) string) (keys []st
 	return keys
 }
 
-// observer returns the function that keeps one shelf.
-func observer[T kube.Object](f *Fleet, s *shelf[T], clusterOf func(T) string) func(kube.Change[T]) {
+// observer returns the function that keeps one index current, and marks the affected rows as out of date.
+func observer[T kube.Object](f *Fleet, s *index[T], clusterOf func(T) string) func(kube.Change[T]) {
 	return func(change kube.Change[T]) {
 		f.update(func() { f.touched.Insert(s.apply(change, clusterOf)...) })
 	}
@@ -98,10 +104,29 @@ func (f *Fleet) observeGroup(change kube.Change[*clusterv1beta2.ManagedClusterSe
 		if delete(f.groups, change.New.Name); !change.Deleted {
 			f.groups[change.New.Name] = group.New(change.New)
 		}
-		f.touched.Insert(slices.Collect(maps.Keys(f.clusters))...)
+		f.touchAll()
 	})
 }
 
+// touchAll marks every row as out of date. The caller must hold f.mu.
+func (f *Fleet) touchAll() { f.touched.Insert(slices.Collect(maps.Keys(f.clusters))...) }
+
+// observeRollout marks as out of date the rows of the clusters that the rollout's status names, or named before.
+func (f *Fleet) observeRollout(change kube.Change[*diagnosis.Rollout]) {
+	f.update(func() {
+		f.rollouts.apply(change, byNamespace)
+		for _, rollout := range []*diagnosis.Rollout{change.Old, change.New} {
+			if rollout == nil {
+				continue
+			}
+			for _, example := range rollout.Status.Examples {
+				f.touched.Insert(example.Cluster)
+			}
+		}
+	})
+}
+
+// update makes a change under the lock, and wakes the streams.
 func (f *Fleet) update(change func()) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
@@ -116,7 +141,7 @@ type view struct {
 	overview *overview
 }
 
-// update is one line of the stream. An empty one shows that the server is there.
+// update is one line of the stream. An empty one tells the page that the server is still running.
 type update struct {
 	Overview *overview `json:"overview,omitempty"`
 	Rows     []*row    `json:"rows,omitempty"`
@@ -132,7 +157,7 @@ func (f *Fleet) catchUp(v *view) (u update, changed <-chan struct{}) {
 		u.Overview, v.overview = now, now
 	}
 	if now.Loading {
-		return u, f.changed // a cluster whose works are not read yet would look healthy
+		return u, f.changed // Rows are held back until every watch has listed, so that they do not flicker.
 	}
 	for name := range f.touched {
 		if f.clusters[name] == nil {

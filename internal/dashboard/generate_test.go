@@ -43,6 +43,9 @@ type generated struct {
 func serve(t testing.TB) *generated {
 	t.Helper()
 	g := &generated{Fleet: NewFleet("hub.example.com:6443"), t: t, answers: make(chan string, 8)}
+	for _, resource := range []string{"manifestworks", "deliveries", "gitrepos"} {
+		g.synced(resource, "hub", nil)
+	}
 	server, err := Listen(t.Context(), 0, g.Fleet, g)
 	require.NoError(t, err)
 	g.url, g.stop = server.URL(), reconcile.Start(t.Context(), func(ctx context.Context) { assert.NoError(t, server.Serve(ctx)) })
@@ -50,7 +53,7 @@ func serve(t testing.TB) *generated {
 	return g
 }
 
-func put[T kube.Object](f *Fleet, s *shelf[T], keyOf func(T) string, obj T) {
+func put[T kube.Object](f *Fleet, s *index[T], keyOf func(T) string, obj T) {
 	observer(f, s, keyOf)(kube.Change[T]{New: obj})
 }
 
@@ -113,9 +116,13 @@ func (g *generated) group(name string) {
 	g.observeGroup(kube.Change[*clusterv1beta2.ManagedClusterSet]{New: &clusterv1beta2.ManagedClusterSet{ObjectMeta: metav1.ObjectMeta{Name: name}}})
 }
 
-func (g *generated) order(namespace, name, reason, message string, status v1alpha1.GitRepoStatus) {
+func (g *generated) rollout(namespace, name, reason, message string, status v1alpha1.GitRepoStatus) {
 	status.Conditions = []metav1.Condition{{Type: v1alpha1.ConditionReady, Reason: reason, Message: message}}
-	put(g.Fleet, &g.orders, byNamespace, &diagnosis.Order{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: name}, Status: status})
+	rollout := &diagnosis.Rollout{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: name}, Status: status}
+	g.mu.Lock()
+	old := g.rollouts[namespace][name]
+	g.mu.Unlock()
+	g.observeRollout(kube.Change[*diagnosis.Rollout]{Old: old, New: rollout})
 }
 
 // populate adds clusters with two works each, of which a few have each kind of trouble.
@@ -162,8 +169,8 @@ func (g *generated) populate(clusters int) {
 	}
 	shop.Commit, shop.Examples = "4be91c07d2", shop.Examples[:min(len(shop.Examples), 5)]
 	monitoring.Clusters = v1alpha1.ClusterCounts{Total: shop.Clusters.Total, Stale: shop.Clusters.Stale, Ready: shop.Clusters.Total - shop.Clusters.Stale}
-	g.order(ocm.HubNamespace, "shop", v1alpha1.ReasonClustersFailed, "", shop)
-	g.order("", "monitoring", v1alpha1.ReasonDelivered, "", monitoring)
+	g.rollout(ocm.HubNamespace, "shop", v1alpha1.ReasonClustersFailed, "", shop)
+	g.rollout("", "monitoring", v1alpha1.ReasonDelivered, "", monitoring)
 }
 
 // Inspect gives the real panel of a snapshot that is made from the fleet.

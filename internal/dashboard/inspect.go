@@ -1,7 +1,6 @@
 package dashboard
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -13,6 +12,7 @@ import (
 
 	"github.com/spokelet/spokelet/internal/delivery/plan"
 	"github.com/spokelet/spokelet/internal/diagnosis"
+	"github.com/spokelet/spokelet/internal/diagnosis/clusterstate"
 	"github.com/spokelet/spokelet/internal/diagnosis/workstate"
 	"github.com/spokelet/spokelet/internal/platform/explain"
 	"github.com/spokelet/spokelet/internal/platform/kube"
@@ -26,7 +26,7 @@ const (
 	maxClaims = 30
 )
 
-// Inspection is one cluster's panel.
+// Inspection is the content of the panel that opens when the user clicks a cluster.
 type Inspection struct {
 	Why     diagnosis.Answer `json:"why"`
 	Facts   [][2]string      `json:"facts,omitempty"`
@@ -38,22 +38,22 @@ type Inspection struct {
 }
 
 type workLine struct {
-	Name    string   `json:"name"`
-	Owner   string   `json:"owner,omitempty"`
-	Health  health   `json:"health"`
-	Objects int      `json:"objects"`
-	Step    string   `json:"step,omitempty"`
-	Causes  []string `json:"causes,omitempty"`
+	Name    string             `json:"name"`
+	Owner   string             `json:"owner,omitempty"`
+	Health  clusterstate.State `json:"health"`
+	Objects int                `json:"objects"`
+	Step    string             `json:"step,omitempty"`
+	Causes  []string           `json:"causes,omitempty"`
 }
 
 type driftLine struct {
 	Work string `json:"work"`
 	Text string `json:"text"`
-	// At is zero for drift that is still there.
+	// At is the time of a drift event, or zero for drift that has not been repaired.
 	At int64 `json:"at,omitempty"`
 }
 
-// Inspect reads one cluster from the hub. work narrows the answer of why, if set.
+// Inspect reads one cluster from the hub. If work is set, it is the WORK argument of `spokectl why`.
 func Inspect(ctx context.Context, hub *kube.Client, cluster, work string) (*Inspection, error) {
 	var (
 		snapshot *diagnosis.Snapshot
@@ -71,7 +71,9 @@ func Inspect(ctx context.Context, hub *kube.Client, cluster, work string) (*Insp
 	return inspect(snapshot, snapshot.Info.Value, events), nil
 }
 
-func inspect(s *diagnosis.Snapshot, info *infov1beta1.ManagedClusterInfo, events diagnosis.Read[[]*corev1.Event]) *Inspection {
+func inspect(
+	s *diagnosis.Snapshot, info *infov1beta1.ManagedClusterInfo, events diagnosis.Read[[]*corev1.Event],
+) *Inspection {
 	in := &Inspection{Why: diagnosis.Explain(s), Expires: unix(s.Expires())}
 	in.addFacts(s, info)
 	if s.Works.Forbidden {
@@ -81,14 +83,14 @@ func inspect(s *diagnosis.Snapshot, info *infov1beta1.ManagedClusterInfo, events
 		in.Unread = append(in.Unread, "drifts")
 	}
 	for _, work := range s.Works.Value {
-		state, short := healthOf(workstate.Of(work), work.Status.Conditions)
+		state, shortfall := clusterstate.OfWork(workstate.Of(work), work.Status.Conditions)
 		line := workLine{Name: work.Name, Health: state, Objects: len(work.Spec.Workload.Manifests)}
 		if owner := plan.OwnerOf(work.Labels); owner != (plan.Owner{}) {
 			line.Owner = strings.Replace(owner.String(), " "+ocm.HubNamespace+"/", " ", 1)
 		}
-		if short != nil {
-			line.Step = short.Step
-			for _, cause := range short.Causes[:min(len(short.Causes), maxCauses)] {
+		if shortfall != nil {
+			line.Step = shortfall.Step
+			for _, cause := range shortfall.Causes[:min(len(shortfall.Causes), maxCauses)] {
 				line.Causes = append(line.Causes, workstate.Clip(cause, maxText))
 			}
 		}
@@ -97,13 +99,14 @@ func inspect(s *diagnosis.Snapshot, info *infov1beta1.ManagedClusterInfo, events
 			in.Drifts = append(in.Drifts, driftLine{Work: work.Name, Text: workstate.Clip(drift.Causes[0], maxText)})
 		}
 	}
-	slices.SortStableFunc(in.Works, func(a, b workLine) int {
-		return cmp.Compare(slices.Index(worstFirst, a.Health), slices.Index(worstFirst, b.Health))
+	slices.SortStableFunc(in.Works, func(a, b workLine) int { return clusterstate.Compare(a.Health, b.Health) })
+	slices.SortFunc(events.Value, func(a, b *corev1.Event) int {
+		return b.CreationTimestamp.Compare(a.CreationTimestamp.Time)
 	})
-	slices.SortFunc(events.Value, func(a, b *corev1.Event) int { return b.CreationTimestamp.Compare(a.CreationTimestamp.Time) })
 	for _, event := range events.Value[:min(len(events.Value), maxDrifts)] {
 		in.Drifts = append(in.Drifts, driftLine{
-			Work: workstate.Clip(event.InvolvedObject.Name, maxWord), Text: workstate.Clip(event.Message, maxText), At: unix(event.CreationTimestamp.Time),
+			Work: workstate.Clip(event.InvolvedObject.Name, maxWord), Text: workstate.Clip(event.Message, maxText),
+			At: unix(event.CreationTimestamp.Time),
 		})
 	}
 	return in
@@ -135,7 +138,7 @@ func (in *Inspection) addFacts(s *diagnosis.Snapshot, info *infov1beta1.ManagedC
 	}
 	add("On the hub since", cluster.CreationTimestamp.UTC().Format(time.DateOnly))
 	for _, claim := range cluster.Status.ClusterClaims[:min(len(cluster.Status.ClusterClaims), maxClaims)] {
-		// The prefix keeps a claim from passing for one of the facts above.
+		// The prefix keeps a ClusterClaim from passing for one of the facts above.
 		add("Claim "+claim.Name, claim.Value)
 	}
 }

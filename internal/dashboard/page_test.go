@@ -13,6 +13,7 @@ import (
 	clusterv1 "open-cluster-management.io/api/cluster/v1"
 	clusterv1beta2 "open-cluster-management.io/api/cluster/v1beta2"
 
+	"github.com/spokelet/spokelet/internal/diagnosis/clusterstate"
 	"github.com/spokelet/spokelet/pkg/apis/ocm"
 	"github.com/spokelet/spokelet/pkg/apis/v1alpha1"
 	"github.com/spokelet/spokelet/test/browser"
@@ -34,7 +35,7 @@ func TestPage(t *testing.T) {
 	shown := g.request("eu-901", "eu-901-3f9a")
 	page.Await("#requests", shown.Key)
 	page.Await("[data-health=all]", "901")
-	page.Await("#orders", "shop", "4be91c0", "Clusters failed", "of 900 ready")
+	page.Await("#rollouts", "shop", "4be91c0", "Clusters failed", "of 900 ready")
 	page.Photograph("fleet")
 
 	t.Log("a live panel")
@@ -46,6 +47,7 @@ func TestPage(t *testing.T) {
 	page.Photograph("panel-dark")
 	g.work("cloud-3", "shop")
 	page.Await("#panel", "all 2 works are ready")
+	g.rollout(ocm.HubNamespace, "shop", v1alpha1.ReasonDelivered, "", v1alpha1.GitRepoStatus{})
 	page.AwaitCount(`[aria-label="cloud-3: Ready"]`, 1)
 	page.Click("#panel-close")
 
@@ -91,10 +93,10 @@ func TestPageShowsReportsAsText(t *testing.T) {
 	g.request("constructor", "csr"+hostile)
 	var status v1alpha1.GitRepoStatus
 	status.Examples = []v1alpha1.Example{{Cluster: "constructor", State: hostile, Reason: "example" + hostile}}
-	g.order(ocm.HubNamespace, "shop", v1alpha1.ReasonFetchFailed, "fetch"+hostile, status)
+	g.rollout(ocm.HubNamespace, "shop", v1alpha1.ReasonFetchFailed, "fetch"+hostile, status)
 
 	page.Open(g.url)
-	page.Await("#orders", "example"+hostile, "fetch"+hostile)
+	page.Await("#rollouts", "example"+hostile, "fetch"+hostile)
 	page.Await("#requests", "Another agent holds this name")
 	page.AwaitCount(".accept", 0)
 	page.Click(".deny")
@@ -150,7 +152,7 @@ func TestPageOfALargeFleet(t *testing.T) {
 	report("a keystroke in the filter", keys)
 
 	g.mu.Lock()
-	names := slices.DeleteFunc(slices.Sorted(maps.Keys(g.rows)), func(name string) bool { return g.rows[name].Health != ready })
+	names := slices.DeleteFunc(slices.Sorted(maps.Keys(g.rows)), func(name string) bool { return g.rows[name].Health != clusterstate.Ready })
 	g.mu.Unlock()
 	for round := range 7 {
 		want := browser.Eval[int](page, "100 + Number("+total("failing")+")")

@@ -7,32 +7,17 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/api/meta"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	clusterv1 "open-cluster-management.io/api/cluster/v1"
 
 	"github.com/spokelet/spokelet/internal/delivery/group"
 	"github.com/spokelet/spokelet/internal/diagnosis"
+	"github.com/spokelet/spokelet/internal/diagnosis/clusterstate"
 	"github.com/spokelet/spokelet/internal/diagnosis/workstate"
-	"github.com/spokelet/spokelet/internal/platform/managedcluster"
+	"github.com/spokelet/spokelet/internal/platform/kube"
 	"github.com/spokelet/spokelet/pkg/apis/v1alpha1"
 	"github.com/spokelet/spokelet/pkg/auth"
 )
 
-// health is the state of a cluster or a work on the page.
-type health string
-
-const (
-	failing     health = "failing"
-	offline     health = "offline"
-	progressing health = "progressing"
-	drifted     health = "drifted"
-	unaccepted  health = "unaccepted"
-	ready       health = "ready"
-)
-
-var worstFirst = []health{failing, offline, progressing, drifted, unaccepted, ready}
-
-// Clusters choose these texts, and could make them as long as an object.
+// These limit the length of text that a cluster reports, which could otherwise be as large as an object.
 const (
 	maxWord = 100
 	maxText = 1100
@@ -40,9 +25,9 @@ const (
 
 // row is a cluster on the map. Times are in Unix seconds.
 type row struct {
-	Name   string `json:"name"`
-	Health health `json:"health"`
-	// Note says why it is not ready.
+	Name   string             `json:"name"`
+	Health clusterstate.State `json:"health"`
+	// Note is the cause of Health, for a cluster that is not ready.
 	Note     string    `json:"note,omitempty"`
 	Groups   []string  `json:"groups,omitempty"`
 	Labels   []string  `json:"labels,omitempty"`
@@ -50,7 +35,8 @@ type row struct {
 	Works    int       `json:"works,omitempty"`
 	Ready    int       `json:"ready,omitempty"`
 	Requests []request `json:"requests,omitempty"`
-	// Expires and Drift, the time of the last, are here so that an open panel hears of a change.
+	// Expires is the certificate's expiry, and Drift is the time of the latest drift event. The map shows neither,
+	// but a change of the row makes an open panel reload.
 	Expires int64 `json:"expires,omitempty"`
 	Drift   int64 `json:"drift,omitempty"`
 }
@@ -76,26 +62,19 @@ type request struct {
 	Displaces bool `json:"displaces,omitempty"`
 }
 
-// row needs f.mu.
+// row builds a cluster's row. The caller must hold f.mu.
 func (f *Fleet) row(name string) *row {
 	cluster, identity := f.clusters[name][name], f.identities[name][name]
-	rotation := diagnosis.RotationOf(cluster)
 	r := &row{
-		Name: name, Health: ready, Labels: pairs(cluster.Labels), Groups: slices.Sorted(maps.Keys(f.groups.Facts(cluster).Groups)),
-		Version: workstate.Clip(cluster.Status.Version.Kubernetes, maxWord), Works: len(f.works[name]), Expires: unix(rotation.Expires),
+		Name:    name,
+		Labels:  pairs(cluster.Labels),
+		Groups:  slices.Sorted(maps.Keys(f.groups.Facts(cluster).Groups)),
+		Version: workstate.Clip(cluster.Status.Version.Kubernetes, maxWord),
+		Works:   len(f.works[name]),
+		Expires: unix(diagnosis.RotationOf(cluster).Expires),
 	}
 	// The page as a whole stands for the group that has every cluster.
 	r.Groups = slices.DeleteFunc(r.Groups, func(g string) bool { return g == group.Global })
-	for _, key := range slices.Sorted(maps.Keys(f.works[name])) {
-		work := f.works[name][key]
-		state, short := healthOf(workstate.OfConditions(&work.ObjectMeta, work.Status.Conditions), work.Status.Conditions)
-		if state == ready || state == drifted {
-			r.Ready++
-		}
-		if slices.Index(worstFirst, state) < slices.Index(worstFirst, r.Health) {
-			r.Health, r.Note = state, work.Name+": "+short.Brief()
-		}
-	}
 	for _, event := range f.drifts[name] {
 		r.Drift = max(r.Drift, unix(event.CreationTimestamp.Time))
 	}
@@ -108,58 +87,40 @@ func (f *Fleet) row(name string) *row {
 		}
 	}
 
-	switch conditions := cluster.Status.Conditions; {
-	case cluster.DeletionTimestamp != nil || managedcluster.HasUnjoined(cluster):
-		r.Health, r.Note = unaccepted, "it is leaving the hub"
-	case !cluster.Spec.HubAcceptsClient && len(r.Requests) > 0:
-		r.Health, r.Note = unaccepted, "its request waits for acceptance"
-	case !cluster.Spec.HubAcceptsClient:
-		r.Health, r.Note = unaccepted, "it is denied, or was never accepted"
-	case group.Undecodable(cluster) != "":
-		r.Health, r.Note = failing, "its ManagedCluster holds a value that cannot be decoded"
-	case !meta.IsStatusConditionTrue(conditions, clusterv1.ManagedClusterConditionJoined):
-		r.Health, r.Note = offline, "its agent has not joined"
-	case v1alpha1.IsCloned(cluster):
-		r.Health, r.Note = failing, v1alpha1.ClonedProblem
-	case meta.IsStatusConditionFalse(conditions, clusterv1.ManagedClusterConditionAvailable):
-		r.Health, r.Note = failing, "its API server is unhealthy"
-	case !group.Ready(cluster):
-		r.Health, r.Note = offline, "its heartbeat has stopped, so its status is stale"
-	case rotation.Failing:
-		r.Health, r.Note = failing, "its certificate cannot be renewed"
+	facts := clusterstate.Facts{
+		Cluster: cluster, RequestWaits: len(r.Requests) > 0, WorksRead: f.hasRead(kube.ManifestWorks.Resource),
+		FailuresRead: f.hasRead(kube.Deliveries.Resource) && f.hasRead(kube.GitRepos.Resource),
 	}
+	for _, work := range f.works[name] {
+		facts.Works = append(facts.Works, clusterstate.Work{ObjectMeta: &work.ObjectMeta, Conditions: work.Status.Conditions})
+		if workstate.OfConditions(&work.ObjectMeta, work.Status.Conditions) == nil {
+			r.Ready++
+		}
+	}
+	for _, rollouts := range f.rollouts {
+		facts.Failures = append(facts.Failures, diagnosis.FailuresOn(name, slices.Collect(maps.Values(rollouts)))...)
+	}
+	verdict := clusterstate.Judge(facts)
+	r.Health, r.Note = verdict.State, workstate.Clip(verdict.Cause, maxText)
 	return r
 }
 
-// healthOf returns a shortfall unless the work is ready.
-func healthOf(short *workstate.Shortfall, conditions []metav1.Condition) (health, *workstate.Shortfall) {
-	switch drift := workstate.Drift(conditions); {
-	case short != nil && short.Failed:
-		return failing, short
-	case short != nil:
-		return progressing, short
-	case drift != nil:
-		return drifted, drift
-	}
-	return ready, nil
-}
-
-// overview is all of the page but its clusters.
+// overview is everything that the page shows apart from the rows.
 type overview struct {
 	Hub     string `json:"hub"`
 	Loading bool   `json:"loading,omitempty"`
-	// Failure is why the hub cannot be followed, and has been so from Since.
+	// Failure is the error of a watch that is failing, and Since is when it began to fail.
 	Failure string `json:"failure,omitempty"`
 	Since   int64  `json:"since,omitempty"`
 	// Forbidden lists the resources that the user may not watch.
 	Forbidden []string `json:"forbidden,omitempty"`
 	// Groups has each group's name and selector.
-	Groups [][2]string `json:"groups,omitempty"`
-	Orders []order     `json:"orders,omitempty"`
+	Groups   [][2]string `json:"groups,omitempty"`
+	Rollouts []rollout   `json:"rollouts,omitempty"`
 }
 
-// order is the progress of a Delivery or a GitRepo.
-type order struct {
+// rollout is the progress of a Delivery or a GitRepo.
+type rollout struct {
 	// Name is what `spokectl why` takes.
 	Name     string                 `json:"name"`
 	Repo     bool                   `json:"repo,omitempty"`
@@ -170,11 +131,11 @@ type order struct {
 	Examples []v1alpha1.Example     `json:"examples,omitempty"`
 }
 
-// overview needs f.mu.
+// overview builds the overview. The caller must hold f.mu.
 func (f *Fleet) overview() *overview {
 	o := &overview{Hub: f.host}
-	for _, resource := range slices.Sorted(maps.Keys(f.sources)) {
-		switch s := f.sources[resource]; {
+	for _, resource := range slices.Sorted(maps.Keys(f.watches)) {
+		switch s := f.watches[resource]; {
 		case !s.tried:
 			o.Loading = true
 		case s.forbidden:
@@ -186,20 +147,22 @@ func (f *Fleet) overview() *overview {
 	for _, name := range slices.Sorted(maps.Keys(f.groups)) {
 		o.Groups = append(o.Groups, [2]string{name, f.groups[name].Selector()})
 	}
-	for _, namespace := range slices.Sorted(maps.Keys(f.orders)) {
-		for _, name := range slices.Sorted(maps.Keys(f.orders[namespace])) {
-			o.Orders = append(o.Orders, progressOf(f.orders[namespace][name]))
+	for _, namespace := range slices.Sorted(maps.Keys(f.rollouts)) {
+		for _, name := range slices.Sorted(maps.Keys(f.rollouts[namespace])) {
+			o.Rollouts = append(o.Rollouts, progressOf(f.rollouts[namespace][name]))
 		}
 	}
 	return o
 }
 
-func progressOf(of *diagnosis.Order) order {
-	o := order{
-		Name: of.Subject(), Repo: of.Owner().IsRepo(), Commit: of.Status.Commit, Clusters: of.Status.Clusters, Examples: of.Status.Examples,
-		State: "Stale", Message: "the hub has not taken up its latest change",
+func progressOf(of *diagnosis.Rollout) rollout {
+	o := rollout{
+		Name: of.Argument(), Repo: of.Owner().IsRepo(), Commit: of.Status.Commit,
+		Clusters: of.Status.Clusters, Examples: of.Status.Examples,
+		State: "Stale", Message: "the hub has not reconciled its latest change",
 	}
-	if c := meta.FindStatusCondition(of.Status.Conditions, v1alpha1.ConditionReady); c != nil && of.Status.ObservedGeneration == of.Generation {
+	c := meta.FindStatusCondition(of.Status.Conditions, v1alpha1.ConditionReady)
+	if c != nil && of.Status.ObservedGeneration == of.Generation {
 		o.State, o.Message = c.Reason, cmp.Or(c.Message, c.Reason)
 	}
 	return o

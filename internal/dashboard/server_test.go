@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	clusterv1 "open-cluster-management.io/api/cluster/v1"
 
+	"github.com/spokelet/spokelet/internal/diagnosis/clusterstate"
 	"github.com/spokelet/spokelet/internal/platform/kube"
 	"github.com/spokelet/spokelet/pkg/apis/v1alpha1"
 )
@@ -75,7 +76,7 @@ func TestAViewGetsOnlyWhatChanged(t *testing.T) {
 		u, _ := g.catchUp(sent)
 		return u
 	}
-	g.sources["manifestworks"] = source{}
+	g.watches["manifestworks"] = watchState{}
 	g.cluster("east", nil, nil)
 	g.cluster("west", nil, nil)
 	assert.Empty(t, next().Rows, "the works are not read yet")
@@ -86,7 +87,7 @@ func TestAViewGetsOnlyWhatChanged(t *testing.T) {
 	g.work("east", "shop")
 	u := next()
 	require.Len(t, u.Rows, 1)
-	assert.Equal(t, ready, u.Rows[0].Health)
+	assert.Equal(t, clusterstate.Ready, u.Rows[0].Health)
 	assert.Nil(t, u.Overview)
 	g.work("east", "shop")
 	assert.Zero(t, next())
@@ -125,10 +126,13 @@ func TestHealthOfACluster(t *testing.T) {
 	g.request("new", "new-1")
 	g.request("fine", "fine-2")
 
-	for name, want := range map[string]health{"fine": ready, "failed": failing, "slow": progressing, "edited": drifted, "silent": offline, "new": unaccepted} {
+	for name, want := range map[string]clusterstate.State{
+		"fine": clusterstate.Ready, "failed": clusterstate.Failing, "slow": clusterstate.Progressing,
+		"edited": clusterstate.Drifted, "silent": clusterstate.Offline, "new": clusterstate.Unaccepted,
+	} {
 		assert.Equal(t, want, g.row(name).Health, name)
 	}
-	assert.Equal(t, failing, g.row("cloned").Health)
+	assert.Equal(t, clusterstate.Failing, g.row("cloned").Health)
 	assert.Equal(t, v1alpha1.ClonedProblem, g.row("cloned").Note)
 	assert.Equal(t, "b: not applied: refused", g.row("failed").Note)
 	assert.False(t, g.row("new").Requests[0].Displaces)

@@ -20,16 +20,24 @@ import (
 
 var driftEvents = kube.Selector{Fields: "reason=Drift,involvedObject.kind=" + kube.ManifestWorks.Kind}
 
-// source is the state of one watch.
-type source struct {
-	tried bool
-	// forbidden is for good. failure may pass, and has lasted from since.
+// watchState is the state of the watch on one resource.
+type watchState struct {
+	// tried is true once the first list has returned, and listed once any list has succeeded.
+	tried, listed bool
+	// forbidden is true if the user may not watch the resource.
 	forbidden bool
-	failure   string
-	since     time.Time
+	// failure is the error of a watch that is being retried, and since is when it began to fail.
+	failure string
+	since   time.Time
 }
 
-// Watches returns the jobs that keep the fleet current.
+// hasRead reports whether the fleet holds the objects of a resource. The caller must hold f.mu.
+func (f *Fleet) hasRead(resource string) bool {
+	state := f.watches[resource]
+	return state.listed && !state.forbidden
+}
+
+// Watches returns the functions that keep the fleet current. Each runs until its context ends.
 func (f *Fleet) Watches(hub *kube.Client) []func(context.Context) {
 	return []func(context.Context){
 		follow(f, hub, kube.ManagedClusters, kube.Selector{}, observer(f, &f.clusters, byName), trimCluster),
@@ -38,18 +46,19 @@ func (f *Fleet) Watches(hub *kube.Client) []func(context.Context) {
 		follow(f, hub, kube.ClusterIdentities, kube.Selector{}, observer(f, &f.identities, byName), nil),
 		follow(f, hub, kube.Events, driftEvents, observer(f, &f.drifts, byNamespace), trimEvent),
 		follow(f, hub, kube.ManagedClusterSets, kube.Selector{}, f.observeGroup, nil),
-		follow(f, hub, diagnosis.Deliveries, kube.Selector{}, observer(f, &f.orders, byNamespace), nil),
-		follow(f, hub, diagnosis.Repos, kube.Selector{}, observer(f, &f.orders, byNamespace), nil),
+		follow(f, hub, diagnosis.Deliveries, kube.Selector{}, f.observeRollout, nil),
+		follow(f, hub, diagnosis.Repos, kube.Selector{}, f.observeRollout, nil),
 	}
 }
 
-// follow takes a trim that changes its object in place, since the cache and the fleet share it.
+// follow returns the watch on one resource. trim drops the fields that the page does not need.
+// It changes its object in place, because the cache and the fleet share that object.
 func follow[T interface {
 	kube.Object
 	metav1.Object
 }](f *Fleet, hub *kube.Client, kind kube.Type[T], selector kube.Selector, observe func(kube.Change[T]), trim func(T),
 ) func(context.Context) {
-	f.update(func() { f.sources[kind.Resource] = source{} })
+	f.update(func() { f.watches[kind.Resource] = watchState{} })
 	return kube.NewCache(kind.On(hub), kube.CacheOptions[T]{
 		Selector: selector, OnChange: observe, Optional: kind.Resource != kube.ManagedClusters.Resource,
 		OnSync: func(err error) { f.synced(kind.Resource, hub.Host(), err) },
@@ -64,10 +73,12 @@ func follow[T interface {
 	}).Run
 }
 
+// synced records the result of an attempt to list or watch a resource.
 func (f *Fleet) synced(resource, host string, err error) {
-	next := source{tried: true}
+	next := watchState{tried: true}
 	switch essential := resource == kube.ManagedClusters.Resource; {
-	case err == nil, explain.Unserved(err) && !essential: // a stock hub lacks some
+	case err == nil, explain.Unserved(err) && !essential: // A stock hub lacks Spokelet's own resources.
+		next.listed = true
 	case apierrors.IsForbidden(err) && !essential:
 		next.forbidden = true
 	case apierrors.IsUnauthorized(err):
@@ -76,12 +87,17 @@ func (f *Fleet) synced(resource, host string, err error) {
 		next.failure = explain.Hub(host, err).Error()
 	}
 	f.update(func() {
-		if last := f.sources[resource]; next.failure != "" {
+		last, hadRead := f.watches[resource], f.hasRead(resource)
+		if next.failure != "" {
+			next.listed = last.listed // The page keeps the old data, and says that it is stale.
 			if next.since = last.since; last.failure == "" {
 				next.since = time.Now()
 			}
 		}
-		f.sources[resource] = next
+		f.watches[resource] = next
+		if f.hasRead(resource) != hadRead {
+			f.touchAll()
+		}
 	})
 }
 

@@ -1,6 +1,10 @@
-// Package diagnosis finds the first broken link between the hub and what should run
-// on a cluster. Gather reads the hub, and Explain decides from that alone.
-// Findings quote what clusters report: escape them for wherever they are shown.
+// Package diagnosis explains why something is not running on a cluster. Gather reads the hub into a Snapshot, and
+// Explain runs a series of checks on that snapshot alone, until one finds a fault.
+//
+// Whether the cluster is healthy is decided by package clusterstate. The checks add the details and the fix, and
+// they also find faults in objects that only Gather reads: the cluster's Lease, its tunnel and its certificate.
+//
+// Findings quote what clusters report, so escape them for wherever they are shown.
 package diagnosis
 
 import (
@@ -11,62 +15,62 @@ import (
 	"k8s.io/apimachinery/pkg/util/duration"
 )
 
-// Link is one step of the way from the hub to a running workload.
-type Link string
+// Check names one step of the way from the hub to a running workload.
+type Check string
 
-// The links, in the order in which they are walked.
+// The checks, in the order in which they run.
 const (
-	Targeting   Link = "targeting"
-	Join        Link = "join"
-	Certificate Link = "certificate"
-	Heartbeat   Link = "heartbeat"
-	Tunnel      Link = "tunnel"
-	Apply       Link = "apply"
-	Health      Link = "health"
+	Targeting   Check = "targeting"
+	Join        Check = "join"
+	Certificate Check = "certificate"
+	Heartbeat   Check = "heartbeat"
+	Tunnel      Check = "tunnel"
+	Apply       Check = "apply"
+	Health      Check = "health"
 )
 
-// Verdict is what was found of a link.
-type Verdict string
+// Result is the outcome of a check.
+type Result string
 
-// The verdicts.
+// The results.
 const (
-	OK     Verdict = "ok"
-	Broken Verdict = "broken"
-	// Warning is a fault that does not stop delivery.
-	Warning Verdict = "warning"
-	// Unchecked is a link of which too little could be read.
-	Unchecked Verdict = "unchecked"
-	// Skipped is a link that does not apply.
-	Skipped Verdict = "skipped"
+	OK     Result = "ok"
+	Broken Result = "broken"
+	// Warning means that the check found a fault that does not stop delivery.
+	Warning Result = "warning"
+	// Unchecked means that too little could be read to tell.
+	Unchecked Result = "unchecked"
+	// Skipped means that the check does not apply to this cluster.
+	Skipped Result = "skipped"
 )
 
-// Finding is the state of one link.
+// Finding is what one check found.
 type Finding struct {
-	Link    Link     `json:"link"`
-	Verdict Verdict  `json:"verdict"`
+	Check   Check    `json:"check"`
+	Result  Result   `json:"result"`
 	Text    string   `json:"text"`
 	Details []string `json:"details,omitempty"`
 	Fix     string   `json:"fix,omitempty"`
-	// Command carries out Fix. It holds only words that a shell takes as they are.
+	// Command carries out Fix. It holds only words that need no quoting in a shell.
 	Command string `json:"command,omitempty"`
 }
 
-// Answer has the links that were walked.
+// Answer holds the findings of the checks that ran.
 type Answer struct {
 	Findings []Finding `json:"findings"`
-	// Broken is empty if no link is.
-	Broken Link `json:"broken,omitempty"`
-	// Stale is set if what the cluster reported cannot be taken for its present state.
+	// Broken is the check that found the fault to fix first. It is empty if no check is broken.
+	Broken Check `json:"broken,omitempty"`
+	// Stale is a note for the user. It is set if what the cluster last reported may no longer be true.
 	Stale string `json:"stale,omitempty"`
 }
 
-// Explain walks the links up to the first broken one.
+// Explain runs the checks in order, and stops at the first that is broken.
 func Explain(s *Snapshot) Answer {
 	asked := s.subject()
 	answer := Answer{Stale: s.stale(asked.works)}
 	for _, step := range []struct {
-		link  Link
-		check func() Finding
+		check Check
+		run   func() Finding
 	}{
 		{Targeting, func() Finding { return s.targeting(asked) }},
 		{Join, s.join},
@@ -76,35 +80,39 @@ func Explain(s *Snapshot) Answer {
 		{Apply, func() Finding { return s.apply(asked.works) }},
 		{Health, func() Finding { return s.health(asked.works) }},
 	} {
-		finding := step.check()
-		if bad := s.undecodable(step.link, asked.works); bad != nil {
+		finding := step.run()
+		if bad := s.undecodable(step.check, asked.works); bad != nil {
 			finding = *bad
 		}
-		finding.Link = step.link
+		finding.Check = step.check
 		answer.Findings = append(answer.Findings, finding)
-		if finding.Verdict == Broken {
-			answer.Broken = step.link
+		if finding.Result == Broken {
+			answer.Broken = step.check
 			return answer
 		}
 	}
-	if i := slices.IndexFunc(answer.Findings, func(f Finding) bool { return f.Link == Tunnel && f.Verdict == Warning }); i >= 0 {
-		answer.Findings[i].Verdict, answer.Broken = Broken, Tunnel
+	// Delivery needs no tunnel, so a fault of the tunnel is the answer only when nothing else is broken.
+	tunnelFault := func(f Finding) bool { return f.Check == Tunnel && f.Result == Warning }
+	if i := slices.IndexFunc(answer.Findings, tunnelFault); i >= 0 {
+		answer.Findings[i].Result, answer.Broken = Broken, Tunnel
 	}
 	return answer
 }
 
-func found(verdict Verdict, format string, args ...any) Finding {
-	return Finding{Verdict: verdict, Text: fmt.Sprintf(format, args...)}
+func found(result Result, format string, args ...any) Finding {
+	return Finding{Result: result, Text: fmt.Sprintf(format, args...)}
 }
 
+// unread is the finding of a check whose objects the user may not read.
 func unread(what string) Finding { return found(Unchecked, "you may not read %s", what) }
 
+// fix adds advice, and a command that follows it. The command may be empty.
 func (f Finding) fix(advice, command string) Finding {
 	f.Fix, f.Command = advice, command
 	return f
 }
 
-// with adds details, up to a screenful.
+// with adds up to ten details, and counts the rest.
 func (f Finding) with(details ...string) Finding {
 	const most = 10
 	if more := len(details) - most; more > 0 {

@@ -114,10 +114,10 @@ func request(name string, verdict certificatesv1.RequestConditionType) change {
 
 func ask(work string) change { return func(s scene) { s.Work = work } }
 
-// order makes shop the work of a delivery or, in a namespace, the bundle shop of the repo apps.
-func order(namespace, spec, reason, status string) change {
+// rollout makes shop the work of a delivery or, in a namespace, the bundle shop of the repo apps.
+func rollout(namespace, spec, reason, status string) change {
 	return func(s scene) {
-		o := parse[Order](s.t, fmt.Sprintf(`{metadata: {name: shop, namespace: %q, generation: 1}, spec: {%s},
+		o := parse[Rollout](s.t, fmt.Sprintf(`{metadata: {name: shop, namespace: %q, generation: 1}, spec: {%s},
 			status: {observedGeneration: 1, conditions: [{type: Ready, reason: %s, message: its message}], %s}}`, namespace, spec, reason, status))
 		if namespace == "" {
 			s.Delivery.Value = o
@@ -129,9 +129,9 @@ func order(namespace, spec, reason, status string) change {
 	}
 }
 
-func targets(list string) change { return order("", "targets: ["+list+"]", "Delivered", "") }
+func targets(list string) change { return rollout("", "targets: ["+list+"]", "Delivered", "") }
 
-func repo(reason, status string) change { return order(ocm.HubNamespace, "", reason, status) }
+func repo(reason, status string) change { return rollout(ocm.HubNamespace, "", reason, status) }
 
 func TestExplain(t *testing.T) {
 	var (
@@ -150,7 +150,7 @@ func TestExplain(t *testing.T) {
 	}
 	for name, c := range map[string]struct {
 		change change
-		broken Link
+		broken Check
 		words  []string
 	}{
 		"healthy":            {all(), "", []string{"valid for 30d more", "came 10s ago", "the work shop is ready"}},
@@ -165,7 +165,7 @@ func TestExplain(t *testing.T) {
 		"no such group":      {targets("{clusterGroup: typo}"), Targeting, []string{`the group "typo" does not exist`}},
 		"a group's labels":   {targets("{clusterGroupSelector: {matchLabels: {tier: gold}}}"), Targeting, []string{"a group labelled tier=gold, and the cluster is in: default"}},
 		"not taken up":       {all(targets("{clusterName: east}"), func(s scene) { s.Delivery.Value.Generation++ }), Targeting, []string{"is stale", checkHub}},
-		"paused":             {order("team", "paused: true", "Paused", ""), Targeting, []string{"spokectl repo resume apps -n team"}},
+		"paused":             {rollout("team", "paused: true", "Paused", ""), Targeting, []string{"spokectl repo resume apps -n team"}},
 		"not fetched":        {repo("FetchFailed", ""), Targeting, []string{"its message", "spokectl repo sync apps"}},
 		"not rendered":       {all(repo("BadContent", ""), ask("shop")), Targeting, []string{"does not render", "its message"}},
 		"rendered not here":  {repo("ClustersFailed", example("", "Failed", "no such value")), Targeting, []string{"no such value"}},
@@ -177,7 +177,7 @@ func TestExplain(t *testing.T) {
 		"hidden by another":  {all(repo("InProgress", example("web", "Progressing", "not ready")), ask("shop")), "", []string{"unchecked", "tells only of the bundle web"}},
 		"perhaps its turn":   {repo("InProgress", "clusters: {waiting: 9}"), "", []string{"unchecked", "holds back 9 clusters"}},
 		"nothing written":    {all(repo("Delivered", ""), noWorks), Targeting, []string{"has written no work"}},
-		"the agent's fault":  {all(repo("ClustersFailed", example("shop", "Failed", "not applied")), refused), Apply, []string{"mend the manifest in repo"}},
+		"the agent's fault":  {all(repo("ClustersFailed", example("shop", "Failed", "not applied")), refused), Apply, []string{"correct the manifest in repo"}},
 		"selected, denied":   {all(targets("{clusterName: east}"), noWorks, denied), Join, []string{"it is denied"}},
 		"no such cluster":    {all(noCluster, noRecord, ask("shop")), Join, []string{"no cluster of this name", "spokectl get clusters", "spokectl get token --cluster-name east"}},
 		"left":               {noCluster, Join, []string{"it left the hub"}},
@@ -212,7 +212,7 @@ func TestExplain(t *testing.T) {
 		"works unread":       {all(noWorks, ask("shop"), func(s scene) { s.Works.Forbidden = true }), "", []string{"apply unchecked you may not read its works"}},
 		"cluster unread":     {all(targets("{clusterGroup: prod}"), noCluster, refused, func(s scene) { s.Cluster.Forbidden = true }), Apply, []string{"join unchecked"}},
 		"groups unread":      {all(targets("{clusterGroup: default}"), func(s scene) { s.Groups.Value, s.Groups.Forbidden = nil, true }), "", []string{"may not read groups"}},
-		"repos unread":       {all(repo("Paused", ""), func(s scene) { s.Repos = Read[[]*Order]{Forbidden: true} }), "", []string{"targeting unchecked", "shop is ready"}},
+		"repos unread":       {all(repo("Paused", ""), func(s scene) { s.Repos = Read[[]*Rollout]{Forbidden: true} }), "", []string{"targeting unchecked", "shop is ready"}},
 		"identity unread":    {all(noRecord, denied, func(s scene) { s.Identity.Forbidden = true }), Join, []string{"it is denied"}},
 		"the beat is unread": {all(offline, func(s scene) { s.Lease = Read[*coordinationv1.Lease]{Forbidden: true} }), Heartbeat, []string{"silent 20m ago", "at least 20m old"}},
 	} {
@@ -226,10 +226,10 @@ func TestExplain(t *testing.T) {
 				assert.Contains(t, text, word)
 			}
 			if c.broken == "" || c.broken == Tunnel {
-				assert.Equal(t, Health, last.Link)
+				assert.Equal(t, Health, last.Check)
 				assert.Empty(t, answer.Stale)
 			} else {
-				assert.Equal(t, c.broken, last.Link, "it stops there")
+				assert.Equal(t, c.broken, last.Check, "it stops there")
 				assert.NotEmpty(t, last.Fix)
 			}
 		})

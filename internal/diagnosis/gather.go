@@ -24,20 +24,27 @@ import (
 	"github.com/spokelet/spokelet/pkg/proxy/proxyapi"
 )
 
-// gatewayPatience keeps a gateway that hangs from holding up the answer.
-const gatewayPatience = 5 * time.Second
+// gatewayTimeout keeps a gateway that hangs from holding up the answer.
+const gatewayTimeout = 5 * time.Second
 
 // Read is the hub's answer to one request. Value is zero for what does not exist.
 type Read[T any] struct {
 	Value T
-	// Forbidden says that the user may not read it, and Unserved that the hub has no such resource.
-	Forbidden, Unserved bool
+	// Forbidden is true if the user may not read it.
+	Forbidden bool
+	// Unserved is true if the hub has no such resource, as a stock hub has none of Spokelet's own.
+	Unserved bool
+	// Skipped is true if the request was not made.
+	Skipped bool
 }
 
-// Snapshot is what the hub holds of one cluster.
+// known reports whether Value is all that the hub has.
+func (r *Read[T]) known() bool { return !r.Forbidden && !r.Skipped }
+
+// Snapshot is what the hub holds about one cluster.
 type Snapshot struct {
 	Now time.Time
-	// Name is the cluster's. Work is what was asked about, or "" for all that it has.
+	// Name is the cluster's name. Work is the WORK argument of `spokectl why`, or "" for all of the cluster's works.
 	Name, Work string
 
 	Cluster  Read[*clusterv1.ManagedCluster]
@@ -47,24 +54,27 @@ type Snapshot struct {
 	Tunnel   Read[*v1alpha1.ClusterTunnel]
 	Info     Read[*infov1beta1.ManagedClusterInfo]
 	Works    Read[[]*workv1.ManifestWork]
-	// Gateway is the failure of a request to the hub's gateway.
+	Repos    Read[[]*Rollout]
+	// Gateway is the error of a request to the hub's gateway, or nil if the gateway answered.
 	Gateway error
 
-	// These are read only for a Work.
+	// Deliveries is read only if Work is empty.
+	Deliveries Read[[]*Rollout]
+	// Groups, and the Delivery that Work names, are read only if Work is set.
 	Groups   Read[[]*clusterv1beta2.ManagedClusterSet]
-	Delivery Read[*Order]
-	Repos    Read[[]*Order]
+	Delivery Read[*Rollout]
 }
 
-// Validate checks the names in a question. work may be empty.
+// Validate checks the arguments of `spokectl why`. work may be empty.
 func Validate(cluster, work string) error {
 	if work != "" && len(validation.IsDNS1123Subdomain(work)) > 0 {
-		return fmt.Errorf("%q cannot name a work, a delivery, a repo or a bundle: use lower-case letters, digits, '-' and '.'", work)
+		return fmt.Errorf("%q cannot name a work, a delivery, a repo or a bundle: "+
+			"use lower-case letters, digits, '-' and '.'", work)
 	}
 	return auth.ValidateClusterName(cluster)
 }
 
-// Gather takes a snapshot with parallel requests, none of which grows with the fleet.
+// Gather reads a snapshot with parallel requests, none of which grows with the number of clusters.
 func Gather(ctx context.Context, hub *kube.Client, name, work string) (*Snapshot, error) {
 	if err := Validate(name, work); err != nil {
 		return nil, err
@@ -74,7 +84,7 @@ func Gather(ctx context.Context, hub *kube.Client, name, work string) (*Snapshot
 	group.Go(func() error {
 		cluster, err := kube.ManagedClusters.On(hub).Get(ctx, name)
 		if explain.Unserved(err) {
-			return err // this is no hub
+			return err // An API server without ManagedClusters is not a hub.
 		}
 		return s.Cluster.Set(cluster, err)
 	})
@@ -87,24 +97,28 @@ func Gather(ctx context.Context, hub *kube.Client, name, work string) (*Snapshot
 	group.Go(func() error { return s.Info.Set(kube.ClusterInfos.On(hub).In(name).Get(ctx, name)) })
 	group.Go(func() error { return s.Works.Set(kube.ManifestWorks.On(hub).In(name).List(ctx, kube.Selector{})) })
 	group.Go(func() error {
-		ctx, cancel := context.WithTimeout(ctx, gatewayPatience)
+		ctx, cancel := context.WithTimeout(ctx, gatewayTimeout)
 		defer cancel()
 		s.Gateway = hub.GetPath(ctx, proxyapi.Root, nil)
 		return nil
 	})
-	if work != "" {
+	group.Go(func() error { return s.Repos.Set(Repos.On(hub).List(ctx, kube.Selector{})) })
+	if work == "" {
+		group.Go(func() error { return s.Deliveries.Set(Deliveries.On(hub).List(ctx, kube.Selector{})) })
+	} else {
+		s.Deliveries.Skipped = true
 		owner, _, _ := strings.Cut(work, ".")
 		group.Go(func() error { return s.Groups.Set(kube.ManagedClusterSets.On(hub).List(ctx, kube.Selector{})) })
 		group.Go(func() error { return s.Delivery.Set(Deliveries.On(hub).Get(ctx, owner)) })
-		group.Go(func() error { return s.Repos.Set(Repos.On(hub).List(ctx, kube.Selector{})) })
 	}
 	err := group.Wait()
 	s.Now = time.Now()
 	return s, err
 }
 
-// Set records an answer. It returns only an error that says nothing of the object.
+// Set records the result of a request. Forbidden and NotFound are answers, so it returns only other errors.
 func (r *Read[T]) Set(value T, err error) error {
+	*r = Read[T]{}
 	switch {
 	case err == nil:
 		r.Value = value

@@ -9,8 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 	clusterv1 "open-cluster-management.io/api/cluster/v1"
 
-	"github.com/spokelet/spokelet/internal/delivery/group"
-	"github.com/spokelet/spokelet/internal/platform/managedcluster"
+	"github.com/spokelet/spokelet/internal/diagnosis/clusterstate"
 	"github.com/spokelet/spokelet/pkg/apis/v1alpha1"
 	"github.com/spokelet/spokelet/pkg/auth"
 )
@@ -34,7 +33,7 @@ func byAgent(request auth.Request) bool {
 }
 
 func (s *Snapshot) join() Finding {
-	cluster, identity := s.Cluster.Value, s.Identity.Value
+	cluster, identity, verdict := s.Cluster.Value, s.Identity.Value, s.Verdict()
 	switch {
 	case s.Cluster.Forbidden:
 		return unread("the cluster")
@@ -42,9 +41,9 @@ func (s *Snapshot) join() Finding {
 		return s.invite(found(Broken, "it left the hub, or was detached"))
 	case cluster == nil:
 		return s.invite(found(Broken, "the hub has no cluster of this name").with("if it has joined, check the name against `spokectl get clusters`"))
-	case managedcluster.HasUnjoined(cluster):
+	case verdict.Reason == clusterstate.Unjoined:
 		return s.invite(found(Broken, "it has left the hub"))
-	case cluster.DeletionTimestamp != nil:
+	case verdict.Reason == clusterstate.Detaching:
 		return s.invite(found(Broken, "it is being detached, since %s ago", s.age(cluster.DeletionTimestamp.Time)))
 	}
 
@@ -63,7 +62,7 @@ func (s *Snapshot) join() Finding {
 	switch {
 	case len(waiting) > 0 && !held:
 		return found(Broken, "its request waits for acceptance").with(keys...).fix(compare+"accept it", accept)
-	case len(waiting) > 0 && group.Ready(cluster):
+	case len(waiting) > 0 && verdict.Online:
 		return found(Warning, "it is accepted, and another agent asks for its name").with(keys...)
 	case len(waiting) > 0:
 		return found(Broken, "a new request asks for the name, which an earlier agent holds").with(keys...).

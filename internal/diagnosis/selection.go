@@ -17,22 +17,24 @@ import (
 	"github.com/spokelet/spokelet/pkg/apis/v1alpha1"
 )
 
-// selection decides as the hub does, and then says what each target misses.
-func (s *Snapshot) selection(order *Order) Finding {
-	owner := order.Owner()
+// selection asks whether a rollout selects the cluster, by the same code as the hub.
+// If it does not, the finding says what the cluster lacks for each target.
+func (s *Snapshot) selection(rollout *Rollout) Finding {
+	owner := rollout.Owner()
 	if s.Cluster.Forbidden {
 		return found(Unchecked, "%s may select it (you may not read its labels)", owner)
 	}
 	groups := group.NewAll(s.Groups.Value)
-	facts, targets := groups.Facts(s.Cluster.Value), group.NewTargets(order.Spec.Targets)
+	facts, targets := groups.Facts(s.Cluster.Value), group.NewTargets(rollout.Spec.Targets)
 	if targets.Select(facts) {
 		return found(OK, "%s selects it", owner)
 	}
-	all := order.Spec.Targets
+	all := rollout.Spec.Targets
 	if len(all) == 0 {
 		all = []v1alpha1.Target{{ClusterGroup: group.Default}}
 	}
-	if s.Groups.Forbidden && slices.ContainsFunc(all, func(t v1alpha1.Target) bool { return t.ClusterGroup != "" || t.ClusterGroupSelector != nil }) {
+	byGroup := func(t v1alpha1.Target) bool { return t.ClusterGroup != "" || t.ClusterGroupSelector != nil }
+	if s.Groups.Forbidden && slices.ContainsFunc(all, byGroup) {
 		return found(Unchecked, "%s may select it (you may not read groups)", owner)
 	}
 
@@ -47,16 +49,18 @@ func (s *Snapshot) selection(order *Order) Finding {
 		}
 	}
 	unselected := found(Broken, "no target of %s selects it", owner).with(details...)
-	if doubt := targets.Doubt(groups); doubt != nil && !s.Groups.Forbidden {
-		unselected = unselected.with(doubt.Error())
+	if err := targets.Validate(groups); err != nil && !s.Groups.Forbidden {
+		unselected = unselected.with(err.Error())
 	}
 	if relabel == nil {
 		return unselected.fix("change the targets, or the cluster's labels", "")
 	}
-	return unselected.fix("change the targets; or label the cluster, which DELETES from it the objects of any delivery or repo that then no longer selects it", "spokectl label cluster "+s.Name+" "+strings.Join(relabel, " "))
+	return unselected.fix("change the targets; or label the cluster, which DELETES from it "+
+		"the objects of any delivery or repo that then no longer selects it",
+		"spokectl label cluster "+s.Name+" "+strings.Join(relabel, " "))
 }
 
-// mismatch is how a cluster falls short of a target.
+// mismatch lists the requirements of a target that a cluster does not meet.
 type mismatch struct {
 	misses []string
 	// labels are the changes, as `spokectl label` takes them, that would meet its selectors.
@@ -70,26 +74,31 @@ func (s *Snapshot) compare(target v1alpha1.Target, facts bundle.Cluster) (m mism
 	m.require("needs", target.ClusterSelector, facts.Labels)
 
 	_, member := facts.Groups[target.ClusterGroup]
-	if i := slices.IndexFunc(s.Groups.Value, func(set *clusterv1beta2.ManagedClusterSet) bool { return set.Name == target.ClusterGroup }); i >= 0 && !member {
+	isNamed := func(set *clusterv1beta2.ManagedClusterSet) bool { return set.Name == target.ClusterGroup }
+	if i := slices.IndexFunc(s.Groups.Value, isNamed); i >= 0 && !member {
 		by := s.Groups.Value[i].Spec.ClusterSelector
 		if by.SelectorType != clusterv1beta2.LabelSelector {
-			by.LabelSelector = &metav1.LabelSelector{MatchLabels: map[string]string{clusterv1beta2.ClusterSetLabel: target.ClusterGroup}}
+			setLabel := map[string]string{clusterv1beta2.ClusterSetLabel: target.ClusterGroup}
+			by.LabelSelector = &metav1.LabelSelector{MatchLabels: setLabel}
 		}
 		m.require("is for the group "+target.ClusterGroup+", which needs", by.LabelSelector, facts.Labels)
 	}
 	if by := target.ClusterGroupSelector; by != nil {
-		if labelled := group.NewTargets([]v1alpha1.Target{{ClusterGroup: target.ClusterGroup, ClusterGroupSelector: by}}); !labelled.Select(facts) {
+		groupPart := v1alpha1.Target{ClusterGroup: target.ClusterGroup, ClusterGroupSelector: by}
+		if !group.NewTargets([]v1alpha1.Target{groupPart}).Select(facts) {
+			memberOf := cmp.Or(strings.Join(slices.Sorted(maps.Keys(facts.Groups)), ", "), "none")
 			m.misses = append(m.misses, fmt.Sprintf("needs a group labelled %s, and the cluster is in: %s",
-				metav1.FormatLabelSelector(by), cmp.Or(strings.Join(slices.Sorted(maps.Keys(facts.Groups)), ", "), "none")))
+				metav1.FormatLabelSelector(by), memberOf))
 		}
 	}
 	return m
 }
 
+// require records each requirement of a selector that the labels do not meet. needs starts each sentence.
 func (m *mismatch) require(needs string, by *metav1.LabelSelector, has labels.Set) {
 	selector, err := metav1.LabelSelectorAsSelector(by)
 	if err != nil {
-		return // Doubt names it
+		return // The caller reports an invalid selector, from package group.
 	}
 	requirements, _ := selector.Requirements()
 	for _, r := range requirements {
@@ -112,7 +121,8 @@ func (m *mismatch) require(needs string, by *metav1.LabelSelector, has labels.Se
 	}
 }
 
-// selectedWith tries label changes, so that no command is offered that would not help.
+// selectedWith reports whether the targets would select the cluster after some label changes,
+// so that the fix offers only a command that helps.
 func (s *Snapshot) selectedWith(changes []string, targets group.Targets, groups group.All) bool {
 	cluster := *s.Cluster.Value
 	cluster.Labels = labels.Merge(cluster.Labels, nil)

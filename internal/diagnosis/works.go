@@ -12,10 +12,12 @@ import (
 	"github.com/spokelet/spokelet/pkg/apis/v1alpha1"
 )
 
+// apply checks that the agent has applied the current generation of each work.
 func (s *Snapshot) apply(works []*workv1.ManifestWork) Finding {
-	return s.each(works, "applied", func(work *workv1.ManifestWork) *Finding {
+	return s.checkEach(works, "applied", func(work *workv1.ManifestWork) *Finding {
 		if work.DeletionTimestamp != nil {
-			return new(found(Broken, "the work %s is being deleted, since %s ago", work.Name, s.age(work.DeletionTimestamp.Time)).
+			age := s.age(work.DeletionTimestamp.Time)
+			return new(found(Broken, "the work %s is being deleted, since %s ago", work.Name, age).
 				with(workstate.Of(work).Causes...).fix("let that end, and deliver it again if it is wanted", ""))
 		}
 		switch workstate.Status(work.Status.Conditions, workv1.WorkApplied, work.Generation) {
@@ -24,27 +26,29 @@ func (s *Snapshot) apply(works []*workv1.ManifestWork) Finding {
 		case metav1.ConditionFalse:
 			failed := found(Broken, "the work %s is not applied", work.Name).with(workstate.Of(work).Causes...)
 			if owner := plan.OwnerOf(work.Labels); owner != (plan.Owner{}) {
-				return new(failed.fix("mend the manifest in "+owner.String()+", or give the cluster what it lacks", ""))
+				return new(failed.fix("correct the manifest in "+owner.String()+", or give the cluster what it lacks", ""))
 			}
-			return new(failed.fix("give the cluster what it lacks, or mend the manifest and apply it again", fmt.Sprintf("spokectl apply %s -f PATH --cluster %s --wait", work.Name, s.Name)))
+			return new(failed.fix("give the cluster what it lacks, or correct the manifest and apply it again",
+				fmt.Sprintf("spokectl apply %s -f PATH --cluster %s --wait", work.Name, s.Name)))
 		}
 		return new(s.unreported(work, workv1.WorkApplied))
 	})
 }
 
+// health checks that the objects of each work are ready, and warns of drift and of objects that are left over.
 func (s *Snapshot) health(works []*workv1.ManifestWork) Finding {
-	finding := s.each(works, "ready", func(work *workv1.ManifestWork) *Finding {
-		switch short := workstate.Of(work); {
-		case short == nil:
+	finding := s.checkEach(works, "ready", func(work *workv1.ManifestWork) *Finding {
+		switch shortfall := workstate.Of(work); {
+		case shortfall == nil:
 			return nil
-		case len(short.Causes) == 0:
+		case len(shortfall.Causes) == 0:
 			return new(s.unreported(work, workv1.WorkAvailable))
 		default:
-			return new(found(Broken, "the work %s is applied, but %s", work.Name, short.Step).with(short.Causes...).
+			return new(found(Broken, "the work %s is applied, but %s", work.Name, shortfall.Step).with(shortfall.Causes...).
 				fix("look at those objects on the cluster; this adds a kubectl context for it", "spokectl kubeconfig "+s.Name))
 		}
 	})
-	if finding.Verdict != OK {
+	if finding.Result != OK {
 		return finding
 	}
 	var warnings []string
@@ -60,13 +64,16 @@ func (s *Snapshot) health(works []*workv1.ManifestWork) Finding {
 		}
 	}
 	if len(warnings) > 0 {
-		finding.Verdict = Warning
+		finding.Result = Warning
 	}
 	return finding.with(warnings...)
 }
 
-// each returns the first fault in full, and names the other works that have one.
-func (s *Snapshot) each(works []*workv1.ManifestWork, reached string, fault func(*workv1.ManifestWork) *Finding) Finding {
+// checkEach returns the first work's fault in full, and names the other works that have one.
+// If none has, the finding says that they are all in the state that reached names.
+func (s *Snapshot) checkEach(
+	works []*workv1.ManifestWork, reached string, fault func(*workv1.ManifestWork) *Finding,
+) Finding {
 	var first *Finding
 	var others []string
 	for _, work := range works {
@@ -89,10 +96,12 @@ func (s *Snapshot) each(works []*workv1.ManifestWork, reached string, fault func
 	return found(OK, "all %d works are %s", len(works), reached)
 }
 
-// unreported explains a condition that says nothing of the work as it is now.
+// unreported explains a condition that is missing, or that describes an earlier generation of the work.
 func (s *Snapshot) unreported(work *workv1.ManifestWork, kind string) Finding {
-	finding := found(Broken, "the agent has not reported on the work %s, which was created %s ago", work.Name, s.age(work.CreationTimestamp.Time))
-	if condition := meta.FindStatusCondition(work.Status.Conditions, kind); condition != nil && condition.ObservedGeneration != work.Generation {
+	finding := found(Broken, "the agent has not reported on the work %s, which was created %s ago",
+		work.Name, s.age(work.CreationTimestamp.Time))
+	condition := meta.FindStatusCondition(work.Status.Conditions, kind)
+	if condition != nil && condition.ObservedGeneration != work.Generation {
 		finding = found(Broken, "the status of the work %s is stale: it is %s old and describes generation %d, not %d",
 			work.Name, s.age(reportedAt(work, work.Status.Conditions)), condition.ObservedGeneration, work.Generation)
 	}

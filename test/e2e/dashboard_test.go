@@ -101,10 +101,10 @@ func TestDashboardInABrowser(t *testing.T) {
 	page.Await(".drift", manager)
 	page.AwaitCount("#panel img", 0)
 	page.Await("#panel dl", m.certificate(t).Leaf.NotAfter.UTC().Format(time.DateOnly), m.cluster(t).Status.Version.Kubernetes, "Distribution")
-	page.Await(".links", "is ready")
+	page.Await(".checks", "is ready")
 	page.Photograph("real")
 	page.Click("#panel-close")
-	page.Await("#orders", o.name, "1 of 1 ready")
+	page.Await("#rollouts", o.name, "1 of 1 ready")
 
 	t.Log("the hub goes, and comes back")
 	link.Set(harness.Cut)

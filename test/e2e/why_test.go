@@ -16,7 +16,7 @@ import (
 	"github.com/spokelet/spokelet/test/harness"
 )
 
-// awaitWhy waits until `spokectl why` names the broken link, or none for "", and says all of words.
+// awaitWhy waits until `spokectl why` names the broken check, or none for "", and says all of words.
 func (m *member) awaitWhy(work, broken string, words ...string) (said string) {
 	m.t.Helper()
 	require.EventuallyWithT(m.t, func(c *assert.CollectT) {
@@ -25,7 +25,7 @@ func (m *member) awaitWhy(work, broken string, words ...string) (said string) {
 			require.NoError(c, err)
 		} else {
 			require.ErrorContains(c, err, "exit status 1\n", said)
-			require.Contains(c, result.Stderr, "the broken link is "+broken, said)
+			require.Contains(c, result.Stderr, "the broken check is "+broken, said)
 			assert.Regexp(c, "(?m)^"+broken+" +BROKEN", said)
 		}
 		for _, word := range words {
@@ -58,7 +58,7 @@ func TestWhyJoin(t *testing.T) {
 	hub.kubectl(t, "", "certificate", "deny", m.ask("agent").awaitRequest())
 	m.obeyWhy(m.awaitWhy("", "join", "its request was denied"))
 	m.obeyWhy(m.awaitWhy("", "join", "waits for acceptance"))
-	m.awaitWhy("", "", "No link is broken")
+	m.awaitWhy("", "", "No check is broken")
 	m.deliver("one")
 	hub.mustSpokectl(t, "deny", "--clusters", m.name)
 	m.obeyWhy(m.awaitWhy("", "join", "it is denied", "is stale", "1 of 1 work ready"))
@@ -147,7 +147,7 @@ func TestWhyTargeting(t *testing.T) {
 	m.awaitWhy(o.name, "targeting", "base/a.yaml")
 	push("{apiVersion: v1, kind: ConfigMap, metadata: {name: a, namespace: $N-absent}}")
 	m.awaitWhy(o.name+"-app", "targeting", "may depend", o.fill("spokectl why $N $N-base"))
-	m.awaitWhy(o.name+"-base", "apply", "mend the manifest in repo")
+	m.awaitWhy(o.name+"-base", "apply", "correct the manifest in repo")
 	push(orderMap("base", "one"))
 	m.awaitWhy(o.name, "", "all 2 works are ready")
 	files["app/fleet.yaml"] = "dependsOn: [{name: absent}]"
@@ -203,7 +203,7 @@ func TestWhyWithStockOCM(t *testing.T) {
 		m.obeyWhy(m.awaitWhy("", "join", "waits for acceptance"))
 		m.awaitWhy("", "", tunnel, "it is valid for")
 		m.deliver("one")
-		m.awaitWhy(m.name+"-app", "", "is applied", "No link is broken")
+		m.awaitWhy(m.name+"-app", "", "is applied", "No check is broken")
 	}
 	startDashboard(t, theirs.Kubeconfig).awaitLine(`"name":"why-stock-hub","health":"ready"`)
 }

@@ -3,7 +3,7 @@
 import {$, button, count, el, fill, healths, now, number, prose, redraw, sign, when} from './text.js';
 import {follow} from './server.js';
 import {drawMap} from './map.js';
-import {drawOrders, drawRequests} from './side.js';
+import {drawRequests, drawRollouts} from './side.js';
 import {open, refresh} from './panel.js';
 
 const rows = new Map();
@@ -50,7 +50,7 @@ function draw() {
   drawStates(matching);
   drawMap(shown, new Map(overview.groups));
   drawRequests(matching);
-  drawOrders(overview.orders ?? []);
+  drawRollouts(overview.rollouts ?? []);
   refresh(rows, overview);
   fill($('empty'), prose(shown.length || lost ? '' : overview.loading ? 'Reading the hub…' :
     rows.size ? 'No cluster matches.' : 'No cluster has joined yet. `spokectl get token` prints the command that joins one.'));

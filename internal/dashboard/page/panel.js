@@ -33,13 +33,13 @@ export function refresh(rows, overview) {
   const row = rows.get(name);
   fill($('panel-health'), row && badge(row.health));
   drawChoices();
-  const state = JSON.stringify([row, overview.failure, overview.orders?.find(order => order.name === work)]);
+  const state = JSON.stringify([row, overview.failure, overview.rollouts?.find(rollout => rollout.name === work)]);
   if (state !== seen) ask();
   seen = state;
 }
 
 function drawChoices() {
-  const choices = [...new Set(['', work, ...(fleet.overview.orders ?? []).map(order => order.name), ...works])].sort();
+  const choices = [...new Set(['', work, ...(fleet.overview.rollouts ?? []).map(rollout => rollout.name), ...works])].sort();
   redraw($('panel-work'), choices, () => choices.map(choice => new Option(choice || 'all of its works', choice)));
   if ($('panel-work').value !== work) $('panel-work').value = work;
 }
@@ -73,10 +73,10 @@ function drawAnswer({why, facts = [], expires, works = [], drifts = [], unread =
   const stale = why.stale && el('span.tag.caution', 'stale');
   const month = 30 * 86400;
   return [
-    el('ol.links', why.findings.map(finding => el('li.' + finding.verdict,
-      Object.assign(sign(signs[finding.verdict]), {title: finding.verdict}), el('b', finding.link),
+    el('ol.checks', why.findings.map(finding => el('li.' + finding.result,
+      Object.assign(sign(signs[finding.result]), {title: finding.result}), el('b', finding.check),
       el('div', el('p', finding.text), (finding.details ?? []).map(detail => el('p.detail', detail)),
-        finding.verdict === 'broken' && el('p.fix', el('b', 'Fix: '), prose(finding.fix),
+        finding.result === 'broken' && el('p.fix', el('b', 'Fix: '), prose(finding.fix),
           finding.command && el('code.command', finding.command.split(' ').flatMap(word => [' ', el('span', word)]).slice(1))))))),
     why.stale && el('p.caution', `Note: ${why.stale}.`),
 

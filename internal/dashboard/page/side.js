@@ -54,17 +54,17 @@ const parts = new Map([
 ]);
 const faults = new Set(['FetchFailed', 'BadContent', 'BadTargets', 'Paused', 'Stale']);
 
-export function drawOrders(orders) {
-  redraw($('orders'), orders, () => [
-    el('h3', 'Deliveries ', el('span.tag', number(orders.length))),
-    orders.map(drawOrder),
-    !orders.length && el('p.muted', prose('None yet. `spokectl apply --group` and `spokectl repo add` make one.')),
+export function drawRollouts(rollouts) {
+  redraw($('rollouts'), rollouts, () => [
+    el('h3', 'Deliveries ', el('span.tag', number(rollouts.length))),
+    rollouts.map(drawRollout),
+    !rollouts.length && el('p.muted', prose('None yet. `spokectl apply --group` and `spokectl repo add` make one.')),
   ]);
 }
 
-function drawOrder({name, repo, commit, state, message, clusters, examples = []}) {
+function drawRollout({name, repo, commit, state, message, clusters, examples = []}) {
   const present = [...parts].filter(([part]) => clusters[part]);
-  return el('div.card.order',
+  return el('div.card.rollout',
     el('div.line', el('b', name), el('span.muted', repo && 'Git ', el('code', commit?.slice(0, 7))),
       el('span.end', state.replace(/(?<=[a-z])[A-Z]/g, letter => ' ' + letter.toLowerCase()))),
     el('div.bar', present.map(([part, health]) => {

@@ -25,7 +25,7 @@ export const prose = text => text.split('`').map((part, i) => i % 2 ? el('code',
 // Worst first. Each has a sign in the style sheet as well as a colour.
 export const healths = new Map([
   ['failing', 'Failing'], ['offline', 'Offline'], ['progressing', 'Progressing'],
-  ['drifted', 'Drifted'], ['unaccepted', 'Not accepted'], ['ready', 'Ready'],
+  ['drifted', 'Drifted'], ['unaccepted', 'Not accepted'], ['unknown', 'Unknown'], ['ready', 'Ready'],
 ]);
 
 export const sign = health => el('i.sign.' + health);

@@ -1,4 +1,8 @@
-// Package group says which clusters are in which groups. A group is a ManagedClusterSet.
+// Package group says which clusters are in which groups, and which clusters the targets of a Delivery or a GitRepo
+// select. A group is a ManagedClusterSet.
+//
+// A missing or invalid group has no members. That must not be mistaken for a wish to remove what was delivered to
+// it, so call Targets.Validate before acting on the fact that a cluster is not selected.
 package group
 
 import (
@@ -6,18 +10,15 @@ import (
 	"errors"
 	"fmt"
 
-	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	clusterv1 "open-cluster-management.io/api/cluster/v1"
 	clusterv1beta2 "open-cluster-management.io/api/cluster/v1beta2"
 
 	"github.com/spokelet/spokelet/internal/delivery/bundle"
-	"github.com/spokelet/spokelet/internal/platform/undecodable"
-	"github.com/spokelet/spokelet/pkg/apis/v1alpha1"
 )
 
-// The groups that the hub keeps.
+// The groups that the hub creates itself.
 const (
 	// Default has the clusters whose clusterset label names no other group.
 	Default = "default"
@@ -25,14 +26,14 @@ const (
 	Global = "global"
 )
 
-// Group is a ManagedClusterSet, ready to be asked.
+// Group is a ManagedClusterSet with its selector parsed.
 type Group struct {
 	Name   string
 	Labels map[string]string
 	// Err says why the group's selector is invalid. Such a group has no members.
 	Err error
 
-	selector labels.Selector // nil for a group by the clusterset label
+	selector labels.Selector // It is nil for a group whose members carry its name in the clusterset label.
 }
 
 // New reads a ManagedClusterSet with either type of selector.
@@ -61,7 +62,7 @@ func (g Group) Has(clusterLabels map[string]string) bool {
 	return g.selector.Matches(labels.Set(clusterLabels))
 }
 
-// Selector words the group's selector as kubectl's -l takes it.
+// Selector describes the group's selector for people, in the syntax of kubectl's -l where it can.
 func (g Group) Selector() string {
 	switch {
 	case g.Err != nil:
@@ -98,13 +99,4 @@ func (all All) Facts(cluster *clusterv1.ManagedCluster) bundle.Cluster {
 		}
 	}
 	return facts
-}
-
-// Ready reports whether a cluster is accepted, staying, and in touch with the hub.
-// A cloned cluster is not, because its agents have stopped reporting.
-// Nor is one whose ManagedCluster could not be decoded in full.
-func Ready(cluster *clusterv1.ManagedCluster) bool {
-	return cluster.Spec.HubAcceptsClient && cluster.DeletionTimestamp == nil && !v1alpha1.IsCloned(cluster) &&
-		undecodable.Of(cluster) == nil &&
-		meta.IsStatusConditionTrue(cluster.Status.Conditions, clusterv1.ManagedClusterConditionAvailable)
 }

@@ -34,8 +34,8 @@ func TestMembersAndTargets(t *testing.T) {
 	assert.Equal(t, []string{"global", "lab"}, slices.Sorted(maps.Keys(lab.Groups)))
 
 	for _, test := range []struct {
-		targets, doubt string
-		selects        bool
+		targets, invalid string
+		selects          bool
 	}{
 		{"[]", "", true},
 		{"[{clusterGroup: lab}]", "", false},
@@ -48,15 +48,15 @@ func TestMembersAndTargets(t *testing.T) {
 	} {
 		targets := NewTargets(parse[[]v1alpha1.Target](t, test.targets))
 		assert.Equal(t, test.selects, targets.Select(prod), test.targets)
-		if test.doubt == "" {
-			require.NoError(t, targets.Doubt(all))
+		if test.invalid == "" {
+			require.NoError(t, targets.Validate(all))
 		} else {
-			require.ErrorContains(t, targets.Doubt(all), test.doubt)
+			require.ErrorContains(t, targets.Validate(all), test.invalid)
 		}
 	}
 
 	gold := NewTargets(parse[[]v1alpha1.Target](t, "[{clusterGroupSelector: {matchLabels: {tier: gold}}}]"))
-	assert.Equal(t, []string{"prod"}, gold.Through(prod))
-	require.NoError(t, gold.DoubtThrough(all, []string{"prod"}))
-	require.ErrorContains(t, gold.DoubtThrough(all, []string{"gone"}), "does not exist")
+	assert.Equal(t, []string{"prod"}, gold.MatchedGroups(prod))
+	require.NoError(t, gold.ValidateGroups(all, []string{"prod"}))
+	require.ErrorContains(t, gold.ValidateGroups(all, []string{"gone"}), "does not exist")
 }

@@ -11,14 +11,14 @@ import (
 	"github.com/spokelet/spokelet/pkg/apis/v1alpha1"
 )
 
-// Targets are those of a Delivery or a GitRepo, ready to be asked.
+// Targets are the parsed targets of a Delivery or a GitRepo.
 type Targets struct {
 	targets []v1alpha1.Target
 	matches []func(bundle.Cluster) bool
 	invalid error
 }
 
-// NewTargets reads targets. None at all stand for the group Default.
+// NewTargets parses targets. An empty list selects the group Default.
 func NewTargets(targets []v1alpha1.Target) Targets {
 	if len(targets) == 0 {
 		targets = []v1alpha1.Target{{ClusterGroup: Default}}
@@ -30,7 +30,8 @@ func NewTargets(targets []v1alpha1.Target) Targets {
 		case err != nil:
 			t.invalid = fmt.Errorf("targets[%d].%w", i, err)
 		case target == v1alpha1.Target{Name: target.Name}:
-			t.invalid = fmt.Errorf("targets[%d] selects nothing: give it a clusterName, clusterSelector, clusterGroup or clusterGroupSelector", i)
+			t.invalid = fmt.Errorf("targets[%d] selects nothing: "+
+				"give it a clusterName, clusterSelector, clusterGroup or clusterGroupSelector", i)
 		default:
 			t.targets, t.matches = append(t.targets, target), append(t.matches, matches)
 		}
@@ -43,27 +44,29 @@ func (t Targets) Select(cluster bundle.Cluster) bool {
 	return slices.ContainsFunc(t.matches, func(matches func(bundle.Cluster) bool) bool { return matches(cluster) })
 }
 
-// Doubt says why a cluster that is not selected may have been meant to be, or is nil.
-func (t Targets) Doubt(all All) error {
+// Validate returns an error if a target is invalid, or needs a group that is missing or invalid.
+// The user may then have meant to select a cluster that Select rejects.
+func (t Targets) Validate(all All) error {
 	if t.invalid != nil {
 		return t.invalid
 	}
 	for _, target := range t.targets {
 		if name := target.ClusterGroup; name != "" {
-			if err := all.check(name); err != nil {
+			if err := all.validate(name); err != nil {
 				return err
 			}
 		}
 		if target.ClusterGroupSelector != nil && !all.anyLabelled(target.ClusterGroupSelector) {
-			return fmt.Errorf("no group has the labels %s: label one, or change the target", metav1.FormatLabelSelector(target.ClusterGroupSelector))
+			return fmt.Errorf("no group has the labels %s: label one, or change the target",
+				metav1.FormatLabelSelector(target.ClusterGroupSelector))
 		}
 	}
 	return nil
 }
 
-// Through returns the groups through which the cluster is selected. Once one
-// is deleted, nothing else shows that the cluster was in it.
-func (t Targets) Through(cluster bundle.Cluster) (groups []string) {
+// MatchedGroups returns the groups whose membership makes the targets select the cluster. The hub stores them on
+// the cluster's works, because once a group is deleted nothing else shows that the cluster was in it.
+func (t Targets) MatchedGroups(cluster bundle.Cluster) (groups []string) {
 	member := cluster.Groups
 	for i, target := range t.targets {
 		if target.ClusterGroup == "" && target.ClusterGroupSelector == nil {
@@ -79,13 +82,14 @@ func (t Targets) Through(cluster bundle.Cluster) (groups []string) {
 	return slices.Compact(groups)
 }
 
-// DoubtThrough is Doubt for a cluster that Through once gave these groups for.
-func (t Targets) DoubtThrough(all All, groups []string) error {
+// ValidateGroups takes an earlier result of MatchedGroups. It returns an error if one of those groups
+// is now missing or invalid, while a target could still refer to it.
+func (t Targets) ValidateGroups(all All, groups []string) error {
 	for _, name := range groups {
 		if slices.ContainsFunc(t.targets, func(target v1alpha1.Target) bool {
 			return target.ClusterGroup == name || target.ClusterGroupSelector != nil
 		}) {
-			if err := all.check(name); err != nil {
+			if err := all.validate(name); err != nil {
 				return err
 			}
 		}
@@ -93,7 +97,7 @@ func (t Targets) DoubtThrough(all All, groups []string) error {
 	return nil
 }
 
-func (all All) check(name string) error {
+func (all All) validate(name string) error {
 	switch g, exists := all[name]; {
 	case !exists:
 		return fmt.Errorf("the group %q does not exist: create it, or change the target", name)
@@ -104,7 +108,7 @@ func (all All) check(name string) error {
 }
 
 func (all All) anyLabelled(by *metav1.LabelSelector) bool {
-	selector, _ := metav1.LabelSelectorAsSelector(by) // NewTargets kept only valid ones
+	selector, _ := metav1.LabelSelectorAsSelector(by) // NewTargets has dropped the invalid selectors.
 	for _, g := range all {
 		if selector.Matches(labels.Set(g.Labels)) {
 			return true

@@ -1,5 +1,7 @@
-// Package workstate judges how far a ManifestWork has been delivered. Causes
-// are the agent's words: escape them for wherever they are shown.
+// Package workstate says how far a ManifestWork has been delivered. A work is delivered when its agent reports the
+// current generation as Applied, Available and Ready. A condition of an earlier generation never counts.
+//
+// Causes quote what the agent reported, so escape them for wherever they are shown.
 package workstate
 
 import (
@@ -15,8 +17,8 @@ import (
 	"github.com/spokelet/spokelet/pkg/apis/v1alpha1"
 )
 
-// Status is a condition's status as far as it describes a generation: Unknown
-// if it describes another, and "" if nobody has set it.
+// Status returns a condition's status for one generation. It is Unknown if the condition
+// describes another generation, and "" if the condition is not set.
 func Status(conditions []metav1.Condition, kind string, generation int64) metav1.ConditionStatus {
 	switch condition := meta.FindStatusCondition(conditions, kind); {
 	case condition == nil:
@@ -28,21 +30,22 @@ func Status(conditions []metav1.Condition, kind string, generation int64) metav1
 	}
 }
 
-// Shortfall is the first step of its delivery that a work has not reached.
+// Shortfall says what keeps a work from being delivered.
 type Shortfall struct {
+	// Step names the first step that the work has not reached, as in "not applied".
 	Step string
-	// Causes are what the agent says of it, by manifest where it can.
+	// Causes are the agent's messages, one for each manifest where the agent reports by manifest.
 	Causes []string
-	// Failed says that waiting is unlikely to help.
+	// Failed is true if waiting is unlikely to help.
 	Failed bool
 }
 
-// Of returns nil for a work that is delivered.
+// Of returns a work's shortfall, or nil if the work is delivered.
 func Of(work *workv1.ManifestWork) *Shortfall {
 	return judge(&work.ObjectMeta, work.Status.Conditions, work.Status.ResourceStatus.Manifests)
 }
 
-// OfConditions is Of for a work whose status by manifest is not at hand.
+// OfConditions is Of for a work that was read without the status of each manifest.
 func OfConditions(work *metav1.ObjectMeta, conditions []metav1.Condition) *Shortfall {
 	return judge(work, conditions, nil)
 }
@@ -55,7 +58,7 @@ func Drift(conditions []metav1.Condition) *Shortfall {
 	return &Shortfall{Step: "drifted", Causes: messageOf(conditions, v1alpha1.ConditionDrifted)}
 }
 
-// Unowned returns what the agent says of objects that a restore has left over or replaced by copies.
+// Unowned returns the agent's messages about objects that a restore has left over, or has replaced by copies.
 func Unowned(conditions []metav1.Condition) (messages []string) {
 	for _, kind := range []string{v1alpha1.ConditionLeftOver, v1alpha1.ConditionOwnershipUnknown} {
 		messages = append(messages, messageOf(conditions, kind)...)
@@ -73,7 +76,7 @@ func judge(work *metav1.ObjectMeta, conditions []metav1.Condition, manifests []w
 	for _, kind := range []string{workv1.WorkApplied, workv1.WorkAvailable, v1alpha1.ConditionReady} {
 		condition := meta.FindStatusCondition(conditions, kind)
 		switch {
-		case condition == nil && kind == v1alpha1.ConditionReady: // stock agents do not report it
+		case condition == nil && kind == v1alpha1.ConditionReady: // A stock agent does not report Ready.
 		case condition == nil || condition.ObservedGeneration != work.Generation:
 			return &Shortfall{Step: fmt.Sprintf("the agent has not reported on generation %d", work.Generation)}
 		case condition.Status != metav1.ConditionTrue:
@@ -81,7 +84,8 @@ func judge(work *metav1.ObjectMeta, conditions []metav1.Condition, manifests []w
 			if len(causes) == 0 {
 				causes = messageOf(conditions, kind)
 			}
-			return &Shortfall{Step: "not " + strings.ToLower(kind), Causes: causes, Failed: kind == workv1.WorkApplied || condition.Reason == "Failed"}
+			failed := kind == workv1.WorkApplied || condition.Reason == "Failed"
+			return &Shortfall{Step: "not " + strings.ToLower(kind), Causes: causes, Failed: failed}
 		}
 	}
 	return nil
@@ -89,7 +93,8 @@ func judge(work *metav1.ObjectMeta, conditions []metav1.Condition, manifests []w
 
 func causesOf(manifests []workv1.ManifestCondition, kind string) (causes []string) {
 	for _, manifest := range manifests {
-		if condition := meta.FindStatusCondition(manifest.Conditions, kind); condition != nil && condition.Status != metav1.ConditionTrue {
+		condition := meta.FindStatusCondition(manifest.Conditions, kind)
+		if condition != nil && condition.Status != metav1.ConditionTrue {
 			id := manifest.ResourceMeta
 			causes = append(causes, ObjectName(id.Kind, id.Namespace, id.Name)+": "+cmp.Or(condition.Message, condition.Reason))
 		}
@@ -104,12 +109,12 @@ func messageOf(conditions []metav1.Condition, kind string) []string {
 	return nil
 }
 
-// ObjectName is how an object is named to people.
+// ObjectName names an object in a message, as in "Deployment shop/checkout".
 func ObjectName(kind, namespace, name string) string {
 	return kind + " " + strings.TrimPrefix(namespace+"/"+name, "/")
 }
 
-// Brief fits a table cell or a line of progress.
+// Brief returns the step and the first cause, short enough for a table cell or a line of progress.
 func (s *Shortfall) Brief() string {
 	if len(s.Causes) == 0 {
 		return s.Step

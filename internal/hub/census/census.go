@@ -1,4 +1,5 @@
-// Package census counts the hub's clusters and pending requests, for Prometheus.
+// Package census publishes, as Prometheus metrics, how many clusters are in each state and how many CSRs are
+// pending. Only the leader publishes them, so that a sum over the hub's replicas counts each cluster once.
 package census
 
 import (
@@ -7,14 +8,12 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
-	"k8s.io/apimachinery/pkg/api/meta"
 	clusterv1 "open-cluster-management.io/api/cluster/v1"
 
-	"github.com/spokelet/spokelet/internal/delivery/group"
+	"github.com/spokelet/spokelet/internal/diagnosis/clusterstate"
 	"github.com/spokelet/spokelet/internal/hub/state"
 	"github.com/spokelet/spokelet/internal/platform/kube"
 	"github.com/spokelet/spokelet/internal/platform/reconcile"
-	"github.com/spokelet/spokelet/pkg/apis/v1alpha1"
 	"github.com/spokelet/spokelet/pkg/auth"
 )
 
@@ -27,11 +26,12 @@ var (
 		Help: "Clusters by state: not_accepted, joining, available, unavailable, unknown or cloned.",
 	}, []string{"state"})
 	pendingRequests = promauto.NewGaugeVec(prometheus.GaugeOpts{
-		Name: "spokelet_hub_pending_requests", Help: "Requests for an agent's certificate that have no verdict, by purpose: join or renew.",
+		Name: "spokelet_hub_pending_requests",
+		Help: "CSRs of agents that are neither approved nor denied, by purpose: join or renew.",
 	}, []string{"purpose"})
 )
 
-// New returns the loop that keeps the counts.
+// New returns the controller that keeps the counts current.
 func New(hub *state.Hub) *reconcile.Loop {
 	clusters, csrs := hub.Clusters(), hub.CSRs()
 	requests := hub.Requests()
@@ -62,7 +62,7 @@ func New(hub *state.Hub) *reconcile.Loop {
 	return loop
 }
 
-// Forget drops the counts, which a replica that no longer leads cannot keep true.
+// Forget removes the metrics. A replica calls it when it stops being the leader, because it no longer updates them.
 func Forget() {
 	clustersByState.Reset()
 	pendingRequests.Reset()
@@ -74,20 +74,20 @@ func publish(gauges *prometheus.GaugeVec, counts map[string]float64) {
 	}
 }
 
+// stateOf returns the value of the metric's label "state". The metric describes only a cluster's
+// connection to the hub, so a cluster that is online counts as available whatever its works report.
 func stateOf(cluster *clusterv1.ManagedCluster) string {
-	conditions := cluster.Status.Conditions
+	verdict := clusterstate.Judge(clusterstate.Facts{Cluster: cluster})
 	switch {
-	case !cluster.Spec.HubAcceptsClient:
-		return "not_accepted"
-	case group.Undecodable(cluster) != "":
-		return "unknown"
-	case !meta.IsStatusConditionTrue(conditions, clusterv1.ManagedClusterConditionJoined):
-		return "joining"
-	case v1alpha1.IsCloned(cluster):
-		return "cloned"
-	case meta.IsStatusConditionTrue(conditions, clusterv1.ManagedClusterConditionAvailable):
+	case verdict.Online:
 		return "available"
-	case meta.IsStatusConditionFalse(conditions, clusterv1.ManagedClusterConditionAvailable):
+	case verdict.State == clusterstate.Unaccepted:
+		return "not_accepted"
+	case verdict.Reason == clusterstate.NotJoined:
+		return "joining"
+	case verdict.Reason == clusterstate.Cloned:
+		return "cloned"
+	case verdict.Reason == clusterstate.APIServerUnhealthy:
 		return "unavailable"
 	}
 	return "unknown"

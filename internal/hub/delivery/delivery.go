@@ -20,6 +20,7 @@ import (
 	"github.com/spokelet/spokelet/internal/delivery/group"
 	"github.com/spokelet/spokelet/internal/delivery/plan"
 	"github.com/spokelet/spokelet/internal/delivery/worksummary"
+	"github.com/spokelet/spokelet/internal/diagnosis/clusterstate"
 	"github.com/spokelet/spokelet/internal/hub/delivery/repos"
 	"github.com/spokelet/spokelet/internal/hub/state"
 	"github.com/spokelet/spokelet/internal/platform/kube"
@@ -198,7 +199,7 @@ func standingOf(cluster *clusterv1.ManagedCluster) standing {
 		return gone
 	case !cluster.Spec.HubAcceptsClient:
 		return denied
-	case !group.Ready(cluster):
+	case !clusterstate.Online(cluster):
 		return offline
 	}
 	return online

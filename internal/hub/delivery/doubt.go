@@ -19,10 +19,10 @@ func (s *step) doubt(holdings map[string]plan.Holding) error {
 	if s.deleting {
 		return nil
 	}
-	err := s.targets.Doubt(*s.order.groups)
+	err := s.targets.Validate(*s.order.groups)
 	for _, name := range slices.Sorted(maps.Keys(holdings)) {
 		if err == nil {
-			err = s.targets.DoubtThrough(*s.order.groups, holdings[name].Through())
+			err = s.targets.ValidateGroups(*s.order.groups, holdings[name].Through())
 		}
 		if err == nil && holdings[name].Predates(string(s.cluster.UID)) {
 			err = errEarlierCluster
@@ -36,7 +36,7 @@ func (s *step) doubt(holdings map[string]plan.Holding) error {
 // holds back each that would go from a cluster which may have lost its labels.
 func (s *step) undoubted(wants []plan.Want, holdings map[string]plan.Holding) []plan.Want {
 	for _, name := range slices.Sorted(maps.Keys(holdings)) {
-		doubt := s.source.Picks(name).DoubtThrough(*s.order.groups, holdings[name].Through())
+		doubt := s.source.Picks(name).ValidateGroups(*s.order.groups, holdings[name].Through())
 		named := func(want plan.Want) bool { return want.Name == name }
 		if doubt == nil && !slices.ContainsFunc(wants, named) && holdings[name].Predates(string(s.cluster.UID)) {
 			doubt = errEarlierCluster
@@ -57,9 +57,9 @@ func (s *step) undoubted(wants []plan.Want, holdings map[string]plan.Holding) []
 
 // through returns, for a bundle, the groups that the two above will ask for.
 func (s *step) through() func(bundle string) []string {
-	byOwner := s.targets.Through(s.facts)
+	byOwner := s.targets.MatchedGroups(s.facts)
 	return func(bundle string) []string {
-		groups := slices.Concat(byOwner, s.source.Picks(bundle).Through(s.facts))
+		groups := slices.Concat(byOwner, s.source.Picks(bundle).MatchedGroups(s.facts))
 		slices.Sort(groups)
 		return slices.Compact(groups)
 	}

@@ -96,7 +96,7 @@ func verdict(of *order, report repos.Report, sums sums) (reason, message string)
 			example = "; " + first.Bundle + " on " + first.Cluster + ": " + first.Reason
 		}
 	}
-	doubt := of.targets.Doubt(*of.groups)
+	doubt := of.targets.Validate(*of.groups)
 	switch {
 	case of.deleting:
 		return v1alpha1.ReasonDeleting, fmt.Sprintf("clusters that still have works: %d%s", counts.Total, example)

@@ -12,7 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	clusterv1 "open-cluster-management.io/api/cluster/v1"
 
-	"github.com/spokelet/spokelet/internal/delivery/group"
+	"github.com/spokelet/spokelet/internal/diagnosis/clusterstate"
 	"github.com/spokelet/spokelet/internal/platform/kube"
 	"github.com/spokelet/spokelet/internal/platform/undecodable"
 )
@@ -59,7 +59,7 @@ func firstConditions(cluster *clusterv1.ManagedCluster, conditions []metav1.Cond
 	if field := undecodable.Of(cluster); field != nil {
 		meta.SetStatusCondition(&conditions, metav1.Condition{
 			Type: clusterv1.ManagedClusterConditionAvailable, Status: metav1.ConditionUnknown,
-			Reason: group.ReasonUndecodable, Message: field.Error(),
+			Reason: clusterstate.ConditionReasonUndecodable, Message: field.Error(),
 		})
 	}
 	patch := conditionsPatch{Metadata: metav1.ObjectMeta{ResourceVersion: cluster.ResourceVersion}}

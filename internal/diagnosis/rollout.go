@@ -1,0 +1,55 @@
+package diagnosis
+
+import (
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/spokelet/spokelet/internal/delivery/plan"
+	"github.com/spokelet/spokelet/internal/platform/kube"
+	"github.com/spokelet/spokelet/pkg/apis/ocm"
+	"github.com/spokelet/spokelet/pkg/apis/v1alpha1"
+)
+
+// Rollout is a Delivery or a GitRepo, reduced to the fields that say where its content goes and how far it has come.
+type Rollout struct {
+	metav1.ObjectMeta `json:"metadata"`
+
+	Spec struct {
+		Targets []v1alpha1.Target `json:"targets"`
+		Paused  bool              `json:"paused"`
+	} `json:"spec"`
+	Status v1alpha1.GitRepoStatus `json:"status"`
+}
+
+// Deliveries and Repos read those two resources as Rollouts.
+var (
+	Deliveries = kube.As[*Rollout](kube.Deliveries)
+	Repos      = kube.As[*Rollout](kube.GitRepos)
+)
+
+// Owner returns the owner that the labels of the rollout's works name.
+func (r *Rollout) Owner() plan.Owner { return plan.Owner{Namespace: r.Namespace, Name: r.Name} }
+
+// Argument returns the WORK argument with which `spokectl why` asks about the rollout.
+func (r *Rollout) Argument() string {
+	if r.Owner().IsRepo() && r.Namespace != ocm.HubNamespace {
+		return r.Name + "." + r.Namespace
+	}
+	return r.Name
+}
+
+// repoCommand returns the command line of a subcommand of `spokectl repo`, for this GitRepo.
+func (r *Rollout) repoCommand(verb string) string {
+	command := "spokectl repo " + verb + " " + r.Name
+	if r.Namespace != ocm.HubNamespace {
+		command += " -n " + r.Namespace
+	}
+	return command
+}
+
+// listCommand returns the command that shows the rollout's progress.
+func (r *Rollout) listCommand() string {
+	if r.Owner().IsRepo() {
+		return "spokectl get repos"
+	}
+	return "spokectl get deliveries"
+}
