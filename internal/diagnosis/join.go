@@ -43,6 +43,8 @@ func (s *Snapshot) join() Finding {
 		return s.invite(found(Broken, "the hub has no cluster of this name").with("if it has joined, check the name against `spokectl get clusters`"))
 	case verdict.Reason == clusterstate.Unjoined:
 		return s.invite(found(Broken, "it has left the hub"))
+	case verdict.Reason == clusterstate.RightsNotGranted:
+		return s.rightsNotGranted()
 	case verdict.Reason == clusterstate.Detaching:
 		return s.invite(found(Broken, "it is being detached, since %s ago", s.age(cluster.DeletionTimestamp.Time)))
 	}
@@ -76,7 +78,6 @@ func (s *Snapshot) join() Finding {
 				fix("delete the request, and the agent asks again", "kubectl delete csr "+csrWord(last))
 		}
 	}
-	granted := meta.FindStatusCondition(cluster.Status.Conditions, clusterv1.ManagedClusterConditionHubAccepted)
 	switch {
 	case !cluster.Spec.HubAcceptsClient && held:
 		return found(Broken, "it is denied, so it gets nothing new").fix("accept it", accept)
@@ -84,12 +85,18 @@ func (s *Snapshot) join() Finding {
 		return found(Broken, "it is not accepted, and you may not read its requests").fix("have it accepted", accept)
 	case !cluster.Spec.HubAcceptsClient:
 		return found(Broken, "it is not accepted, and has no request that waits").fix("check that its agent runs, and accept it", accept+" --wait")
-	case granted == nil:
-		return found(Broken, "it is accepted, but the hub has not granted its rights").fix(checkHub, "")
-	case granted.Status != "True":
-		return found(Broken, "it is accepted, but the hub has not granted its rights").with(granted.Message).fix(checkHub, "")
+	case !meta.IsStatusConditionTrue(cluster.Status.Conditions, clusterv1.ManagedClusterConditionHubAccepted):
+		return s.rightsNotGranted()
 	}
 	return found(OK, "it is accepted")
+}
+
+func (s *Snapshot) rightsNotGranted() Finding {
+	finding := found(Broken, "it is accepted, but the hub has not granted its rights").fix(checkHub, "")
+	if granted := s.condition(clusterv1.ManagedClusterConditionHubAccepted); granted != nil {
+		return finding.with(granted.Message)
+	}
+	return finding
 }
 
 func (s *Snapshot) invite(f Finding) Finding {
