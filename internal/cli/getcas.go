@@ -21,8 +21,9 @@ import (
 
 func getCAsCommand(t *target) *cobra.Command {
 	return &cobra.Command{
-		Use: "cas", Aliases: []string{"ca"}, Short: "Show the CAs that the hub publishes, and how far the clusters have followed", Args: noArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error { return t.onHub(cmd, defaultTimeout, showCAs) },
+		Use: "cas", Aliases: []string{"ca"}, Args: noArgs,
+		Short: "Show the CAs that the hub publishes, and how many clusters trust and use each",
+		RunE:  func(cmd *cobra.Command, _ []string) error { return t.onHub(cmd, defaultTimeout, showCAs) },
 	}
 }
 
@@ -40,7 +41,8 @@ func showCAs(ctx context.Context, c call) error {
 	if source == "" {
 		return errors.New("the hub publishes no CA: create the ConfigMap kube-public/hub-ca, with the key ca.crt")
 	} else if len(cas) == 0 {
-		return fmt.Errorf("agents ignore the ConfigMap kube-public/%s: its key ca.crt must hold 1 to 32 PEM certificates", source)
+		return fmt.Errorf("agents ignore the ConfigMap kube-public/%s: its key ca.crt must hold 1 to 32 PEM certificates",
+			source)
 	}
 	clusters, err := kube.ManagedClusters.On(c.client).List(ctx, kube.Selector{})
 	if err != nil {
@@ -48,16 +50,22 @@ func showCAs(ctx context.Context, c call) error {
 	}
 	clusters = filter(clusters, func(cluster *clusterv1.ManagedCluster) bool { return cluster.Spec.HubAcceptsClient })
 
+	share := func(claim string, ca *x509.Certificate) string {
+		return fmt.Sprintf("%d/%d", len(clusters)-len(lacking(clusters, claim, ca)), len(clusters))
+	}
 	var rows [][]string
 	for _, ca := range cas {
 		trusting, certified := unreported, unreported
 		if len(cas) > 1 {
-			trusting = fmt.Sprintf("%d/%d", len(clusters)-len(lacking(clusters, v1alpha1.ClaimTrustedCAs, ca)), len(clusters))
-			certified = fmt.Sprintf("%d/%d", len(clusters)-len(lacking(clusters, v1alpha1.ClaimIssuer, ca)), len(clusters))
+			trusting = share(v1alpha1.ClaimTrustedCAs, ca)
+			certified = share(v1alpha1.ClaimIssuer, ca)
 		}
-		rows = append(rows, []string{auth.CAName(ca), ca.Subject.String(), ca.NotAfter.Format(time.DateOnly), trusting, certified})
+		rows = append(rows, []string{
+			auth.CAName(ca), ca.Subject.String(), ca.NotAfter.Format(time.DateOnly), trusting, certified,
+		})
 	}
-	if err := c.table([]string{"CA", "SUBJECT", "EXPIRES", "TRUSTED BY", "SIGNED FOR"}, rows); err != nil || len(cas) == 1 {
+	header := []string{"CA", "SUBJECT", "EXPIRES", "TRUSTED BY", "SIGNED FOR"}
+	if err := c.table(header, rows); err != nil || len(cas) == 1 {
 		return err
 	}
 	newest := slices.MaxFunc(cas, func(a, b *x509.Certificate) int { return a.NotBefore.Compare(b.NotBefore) })
@@ -69,7 +77,7 @@ func showCAs(ctx context.Context, c call) error {
 	return nil
 }
 
-// lacking names the clusters whose claim does not list a CA.
+// lacking names the clusters whose ClusterClaim of that name does not list a CA.
 func lacking(clusters []*clusterv1.ManagedCluster, claim string, ca *x509.Certificate) (names []string) {
 	name := auth.CAName(ca)
 	for _, cluster := range clusters {

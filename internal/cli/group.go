@@ -19,15 +19,20 @@ func createGroupCommand(t *target) *cobra.Command {
 	var flags writeFlags
 	var labels string
 	cmd := &cobra.Command{
-		Use: "create NAME -l SELECTOR", Short: "Make a group of the clusters that have some labels", Args: oneNamed("group", checkGroupName),
+		Use: "create NAME -l SELECTOR", Short: "Make a group of the clusters that have some labels",
+		Args: oneNamed("group", checkGroupName),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			selector, err := parseSelector(labels)
 			if err != nil {
 				return err
 			}
 			set := &clusterv1beta2.ManagedClusterSet{ObjectMeta: metav1.ObjectMeta{Name: args[0]}}
-			set.Spec.ClusterSelector = clusterv1beta2.ManagedClusterSelector{SelectorType: clusterv1beta2.LabelSelector, LabelSelector: selector}
-			return t.onHub(cmd, flags.timeout, func(ctx context.Context, c call) error { return createGroup(ctx, c, set, flags) })
+			set.Spec.ClusterSelector = clusterv1beta2.ManagedClusterSelector{
+				SelectorType: clusterv1beta2.LabelSelector, LabelSelector: selector,
+			}
+			return t.onHub(cmd, flags.timeout, func(ctx context.Context, c call) error {
+				return createGroup(ctx, c, set, flags)
+			})
 		},
 	}
 	flags.bind(cmd)
@@ -43,7 +48,8 @@ func createGroup(ctx context.Context, c call, set *clusterv1beta2.ManagedCluster
 		c.sayf("group %s: %s", set.Name, flags.did("unchanged"))
 		return nil
 	case err == nil:
-		return fmt.Errorf("the group %q exists, and selects %s: to change that, run `kubectl edit managedclusterset %[1]s`", set.Name, groups.New(before).Selector())
+		return fmt.Errorf("the group %q exists, and selects %s: to change that, run `kubectl edit managedclusterset %[1]s`",
+			set.Name, groups.New(before).Selector())
 	case !absent(err):
 		return err
 	}
@@ -59,7 +65,8 @@ func createGroup(ctx context.Context, c call, set *clusterv1beta2.ManagedCluster
 func deleteGroupCommand(t *target) *cobra.Command {
 	var flags writeFlags
 	cmd := &cobra.Command{
-		Use: "delete NAME", Short: "Delete a group; its clusters keep what was delivered to it", Args: oneNamed("group", checkGroupName),
+		Use: "delete NAME", Short: "Delete a group; its clusters keep what was delivered to it",
+		Args: oneNamed("group", checkGroupName),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			name := args[0]
 			if name == groups.Default || name == groups.Global {
@@ -95,7 +102,8 @@ func getGroupsCommand(t *target) *cobra.Command {
 		row: func(set *clusterv1beta2.ManagedClusterSet) []string {
 			g := groups.New(set)
 			members := filter(clusters, func(cluster *clusterv1.ManagedCluster) bool { return g.Has(cluster.Labels) })
-			return []string{set.Name, fmt.Sprintf("%d/%d", len(filter(members, clusterstate.Online)), len(members)), age(set.CreationTimestamp), g.Selector()}
+			online := fmt.Sprintf("%d/%d", len(filter(members, clusterstate.Online)), len(members))
+			return []string{set.Name, online, age(set.CreationTimestamp), g.Selector()}
 		},
 	}
 	return l.command(t, "List the groups, with how many of their clusters are accepted and available")

@@ -64,7 +64,8 @@ func liveFacts(ctx context.Context, c call, cluster string) (facts infov1beta1.F
 func storedFacts(ctx context.Context, c call, cluster string) (infov1beta1.Facts, error) {
 	stored, err := kube.ClusterInfos.On(c.client).In(cluster).Get(ctx, cluster)
 	if absent(err) || err == nil && stored.Status.Version == "" {
-		err = fmt.Errorf("the hub has no facts of cluster %s: an agent reports them once it is accepted on a hub with a gateway", cluster)
+		err = fmt.Errorf("the hub has no facts of cluster %s: "+
+			"an agent reports them once it is accepted on a hub with a gateway", cluster)
 	}
 	if err != nil {
 		return infov1beta1.Facts{}, err
@@ -82,7 +83,8 @@ func (p *printer) printFacts(cluster string, facts infov1beta1.Facts, output str
 		return encoder.Encode(facts)
 	}
 	err := p.table([]string{"Cluster:", cluster}, [][]string{
-		{"ID:", facts.ClusterID}, {"Version:", facts.Version}, {"Distribution:", facts.KubeVendor}, {"Cloud:", facts.CloudVendor},
+		{"ID:", facts.ClusterID}, {"Version:", facts.Version},
+		{"Distribution:", facts.KubeVendor}, {"Cloud:", facts.CloudVendor},
 		{"Agent:", facts.AgentVersion}, {"Nodes:", fmt.Sprintf("%d of %d ready", facts.ReadyNodeCount, facts.NodeCount)},
 	})
 	section := func(header []string, rows [][]string) {
@@ -93,7 +95,10 @@ func (p *printer) printFacts(cluster string, facts infov1beta1.Facts, output str
 	}
 	var nodes, claims [][]string
 	for _, node := range facts.NodeList {
-		nodes = append(nodes, []string{node.Name, strconv.FormatBool(proxyapi.NodeReady(node)), rolesOf(node), cmp.Or(node.Capacity.CPU, "-"), cmp.Or(node.Capacity.Memory, "-")})
+		nodes = append(nodes, []string{
+			node.Name, strconv.FormatBool(proxyapi.NodeReady(node)), rolesOf(node),
+			cmp.Or(node.Capacity.CPU, "-"), cmp.Or(node.Capacity.Memory, "-"),
+		})
 	}
 	for _, claim := range facts.Claims {
 		claims = append(claims, []string{claim.Name, claim.Value})

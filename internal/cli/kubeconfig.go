@@ -19,7 +19,8 @@ func kubeconfigCommand(t *target) *cobra.Command {
 	var f writeFlags
 	var name string
 	cmd := &cobra.Command{
-		Use: "kubeconfig CLUSTER", Short: "Add a context that reaches a cluster through the hub, as you", Args: clusterFirst(1),
+		Use: "kubeconfig CLUSTER", Args: clusterFirst(1),
+		Short: "Add a context that reaches a cluster through the hub, as you",
 		RunE: func(cmd *cobra.Command, args []string) error {
 			cluster, name, loader := args[0], cmp.Or(name, args[0]), t.Loader()
 			config, err := loader.RawConfig()
@@ -52,11 +53,13 @@ func kubeconfigCommand(t *target) *cobra.Command {
 	return cmd
 }
 
-// addContext shares the hub's user entry, so that a new login serves both.
+// addContext adds a context that reaches a cluster through the hub's gateway.
+// It shares the user entry of the hub's context, so that a new login serves both.
 func addContext(config *clientcmdapi.Config, hubContext, name, cluster string) error {
 	hub := config.Contexts[hubContext]
 	if hub == nil || config.Clusters[hub.Cluster] == nil {
-		return fmt.Errorf("the kubeconfig has no context %q with a cluster: select the hub with --kubeconfig and --context", hubContext)
+		return fmt.Errorf("the kubeconfig has no context %q with a cluster: "+
+			"select the hub with --kubeconfig and --context", hubContext)
 	}
 	through := config.Clusters[hub.Cluster].DeepCopy()
 	if strings.Contains(through.Server, proxyapi.Root) {
@@ -65,7 +68,8 @@ func addContext(config *clientcmdapi.Config, hubContext, name, cluster string) e
 	through.Server = strings.TrimSuffix(through.Server, "/") + proxyapi.Path(cluster, proxyapi.Proxy)
 	entry, context := config.Clusters[name], config.Contexts[name]
 	if entry != nil && entry.Server != through.Server || context != nil && (entry == nil || context.Cluster != name) {
-		return fmt.Errorf("the kubeconfig already has a context or cluster %q that leads elsewhere: choose another name with --name", name)
+		return fmt.Errorf("the kubeconfig already has a context or cluster %q that leads elsewhere: "+
+			"choose another name with --name", name)
 	}
 	if entry != nil {
 		through.LocationOfOrigin = entry.LocationOfOrigin
@@ -91,7 +95,8 @@ func printContext(cmd *cobra.Command, config clientcmdapi.Config, name string) e
 	return err
 }
 
-// checkReach only notes what may pass: a cluster that is offline, or a right that is not granted yet.
+// checkReach tries to reach the cluster through the hub. A failure that may be temporary, such as a cluster
+// that is offline or a right that is not granted yet, is only a note.
 func checkReach(ctx context.Context, c call, cluster string) error {
 	answer, err := c.fromGateway(ctx, proxyapi.Path(cluster, proxyapi.Proxy)+"/version", nil)
 	if err == nil {

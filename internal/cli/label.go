@@ -29,14 +29,16 @@ func labelClusterCommand(t *target) *cobra.Command {
 			if err != nil {
 				return err
 			}
-			return t.onHub(cmd, flags.timeout, func(ctx context.Context, c call) error { return labelCluster(ctx, c, args[0], changes, flags) })
+			return t.onHub(cmd, flags.timeout, func(ctx context.Context, c call) error {
+				return labelCluster(ctx, c, args[0], changes, flags)
+			})
 		},
 	}
 	flags.bind(cmd)
 	return cmd
 }
 
-// parseLabels gives nil for a label that is to be removed.
+// parseLabels returns the labels for a merge patch, in which nil removes a label.
 func parseLabels(args []string) (map[string]*string, error) {
 	changes := map[string]*string{}
 	for _, arg := range args {

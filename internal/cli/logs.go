@@ -48,7 +48,7 @@ func logsCommand(t *target) *cobra.Command {
 				}
 				defer stream.Close()
 				if _, err := io.Copy(c.out, stream); err != nil {
-					// Not wrapped, or it would be blamed on the hub.
+					// The error is not wrapped, because onHub would then report it as a failure to reach the hub.
 					return fmt.Errorf("the log from cluster %s broke off: %s", args[0], err.Error())
 				}
 				return nil
@@ -76,7 +76,8 @@ func (o *logOptions) path(cluster, pod string) (string, error) {
 	}
 	for i, name := range names {
 		if len(validation.IsDNS1123Subdomain(name)) > 0 {
-			return "", fmt.Errorf("%q is not the name of a %s: use lower-case letters, digits, hyphens and dots", name, []string{"namespace", "pod", "container"}[i])
+			return "", fmt.Errorf("%q is not the name of a %s: use lower-case letters, digits, hyphens and dots",
+				name, []string{"namespace", "pod", "container"}[i])
 		}
 	}
 	return proxyapi.Path(cluster, proxyapi.Log) + "/" + path.Join(names...), nil
@@ -84,7 +85,8 @@ func (o *logOptions) path(cluster, pod string) (string, error) {
 
 func (o *logOptions) query() (url.Values, error) {
 	if o.tail < -1 || o.limitBytes < 0 || o.since < 0 {
-		return nil, fmt.Errorf("--tail %d, --limit-bytes %d, --since %s: none may be negative, but for --tail -1", o.tail, o.limitBytes, o.since)
+		return nil, fmt.Errorf("--tail %d, --limit-bytes %d, --since %s: none may be negative, but for --tail -1",
+			o.tail, o.limitBytes, o.since)
 	}
 	query := url.Values{}
 	set := func(name, value string, given bool) {

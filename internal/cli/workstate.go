@@ -12,15 +12,16 @@ import (
 // unreported is the table cell of a condition that nobody has set.
 const unreported = "-"
 
-// workStatus is a condition's status as far as it describes the present spec.
+// workStatus is the table cell of a condition, which counts only if it describes the work's current generation.
 func workStatus(work *workv1.ManifestWork, kind string) string {
 	return cmp.Or(string(workstate.Status(work.Status.Conditions, kind, work.Generation)), unreported)
 }
 
-// pendingWork gives all of the causes if the wait is given up.
+// pendingWork describes a work that a command still waits for: briefly while it waits, and in full if it times out.
 func pendingWork(short *workstate.Shortfall, cluster string) notYet {
 	if len(short.Causes) == 0 {
-		return notYet{step: short.Step, advice: "check that the agent runs, and that `spokectl get clusters " + cluster + "` shows it accepted and available"}
+		return notYet{step: short.Step, advice: "check that the agent runs, " +
+			"and that `spokectl get clusters " + cluster + "` shows it accepted and available"}
 	}
 	lines := []string{short.Step + ":"}
 	for _, cause := range short.Causes {

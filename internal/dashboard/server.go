@@ -16,13 +16,13 @@ import (
 )
 
 const (
-	// mergeWindow gathers the changes that follow an update into the next.
+	// mergeWindow is the least time between two updates. The changes in between are sent together.
 	mergeWindow = 250 * time.Millisecond
 	// keepalive is how long a stream may be silent. The page gives up after three times that.
 	keepalive = 5 * time.Second
-	// hubPatience bounds what one request of the page does on the hub.
-	hubPatience = 30 * time.Second
-	maxBody     = 16 << 10
+	// hubTimeout bounds what one request of the page does on the hub.
+	hubTimeout = 30 * time.Second
+	maxBody    = 16 << 10
 )
 
 //go:embed page
@@ -44,7 +44,7 @@ type Server struct {
 	secret   string
 }
 
-// Listen takes a port on loopback, or any free one for 0.
+// Listen opens a port on loopback. If port is 0, it picks a free one.
 func Listen(ctx context.Context, port uint16, fleet *Fleet, desk Desk) (*Server, error) {
 	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", fmt.Sprint("127.0.0.1:", port))
 	if err != nil {
@@ -53,7 +53,7 @@ func Listen(ctx context.Context, port uint16, fleet *Fleet, desk Desk) (*Server,
 	return &Server{fleet: fleet, desk: desk, listener: listener, port: strconv.Itoa(listener.Addr().(*net.TCPAddr).Port), secret: rand.Text()}, nil
 }
 
-// URL has the secret in its fragment, which a browser sends nowhere.
+// URL returns the page's address. The secret is in the fragment, which a browser does not send to any server.
 func (s *Server) URL() string { return "http://127.0.0.1:" + s.port + "/#" + s.secret }
 
 // Serve returns nil once ctx ends.
@@ -66,9 +66,13 @@ func (s *Server) Serve(ctx context.Context) error {
 	all := http.NewServeMux()
 	all.Handle("/api/", s.private(api))
 	all.Handle("/page/", http.FileServerFS(page))
-	all.HandleFunc("/{$}", func(w http.ResponseWriter, r *http.Request) { http.ServeFileFS(w, r, page, "page/index.html") })
+	all.HandleFunc("/{$}", func(w http.ResponseWriter, r *http.Request) {
+		http.ServeFileFS(w, r, page, "page/index.html")
+	})
 
-	server := &http.Server{Handler: s.guard(all), ReadHeaderTimeout: 10 * time.Second, IdleTimeout: time.Minute, MaxHeaderBytes: 64 << 10}
+	server := &http.Server{
+		Handler: s.guard(all), ReadHeaderTimeout: 10 * time.Second, IdleTimeout: time.Minute, MaxHeaderBytes: 64 << 10,
+	}
 	defer context.AfterFunc(ctx, func() { _ = server.Close() })()
 	if err := server.Serve(s.listener); !errors.Is(err, http.ErrServerClosed) {
 		return err
@@ -102,7 +106,7 @@ func (s *Server) inspect(w http.ResponseWriter, r *http.Request) {
 		http.Error(w, err.Error(), http.StatusBadRequest)
 		return
 	}
-	ctx, cancel := context.WithTimeout(r.Context(), hubPatience)
+	ctx, cancel := context.WithTimeout(r.Context(), hubTimeout)
 	defer cancel()
 	inspection, err := s.desk.Inspect(ctx, cluster, work)
 	if err != nil {
@@ -110,7 +114,7 @@ func (s *Server) inspect(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	w.Header().Set("Content-Type", "application/json")
-	_ = json.NewEncoder(w).Encode(inspection) // the page has gone
+	_ = json.NewEncoder(w).Encode(inspection) // An error means that the page was closed.
 }
 
 func answer(do func(context.Context, Shown) (string, error)) http.HandlerFunc {
@@ -128,7 +132,7 @@ func answer(do func(context.Context, Shown) (string, error)) http.HandlerFunc {
 			return
 		}
 		// Closing the page must not leave a cluster approved but not accepted.
-		ctx, cancel := context.WithTimeout(context.WithoutCancel(r.Context()), hubPatience)
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(r.Context()), hubTimeout)
 		defer cancel()
 		did, err := do(ctx, shown)
 		if err != nil {

@@ -1,4 +1,4 @@
-// Keeps the fleet, and draws the parts of the page when it or the filter changes.
+// Holds the clusters that the server has sent, and redraws the page when they or the filter change.
 
 import {$, button, count, el, fill, healths, now, number, prose, redraw, sign, when} from './text.js';
 import {follow} from './server.js';
@@ -11,9 +11,9 @@ const collator = new Intl.Collator('en', {numeric: true});
 let sorted = [];
 let shown = [];
 let overview = {loading: true};
-let only = null; // the one health that is shown
-let lost = '';
-let heard = 0;
+let only = null; // If set, the map shows only the clusters that have this health.
+let lost = ''; // Why the stream from the server has ended, once it has.
+let heard = 0; // When the last line of the stream arrived.
 
 function onUpdate(update, first) {
   const wasLost = lost;
@@ -63,9 +63,12 @@ function drawStatus() {
   $('hub').textContent = overview.hub ?? '';
   $('live').textContent = $('live').className = trouble ? 'Stale' : overview.loading ? 'Connecting' : 'Live';
   $('trouble').hidden = !trouble;
-  redraw($('trouble'), trouble && [trouble, since], () => [rows.size > 0 && el('b', 'Stale: this is the fleet as of ', when(since), '. '), prose(trouble || '')]);
+  redraw($('trouble'), trouble && [trouble, since], () => [
+    rows.size > 0 && el('b', 'Stale: this is the fleet as of ', when(since), '. '), prose(trouble || ''),
+  ]);
   $('limits').hidden = !overview.forbidden;
-  $('limits').textContent = `You may not watch ${overview.forbidden?.join(', ')}, so the page leaves out what they would show.`;
+  $('limits').textContent =
+    `You may not watch ${overview.forbidden?.join(', ')}, so the page leaves out what they would show.`;
 }
 
 const states = [null, ...healths.keys()].map(health => {

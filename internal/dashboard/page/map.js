@@ -3,8 +3,9 @@
 import {$, badge, button, count, el, fill, healths, number, redraw, sign} from './text.js';
 import {open, opened} from './panel.js';
 
-const named = 48; // a card of up to this many clusters shows their names
-// Until more are asked for, these many tiles keep a large fleet quick to draw, and its groups in sight.
+const named = 48; // A card with up to this many clusters shows their names.
+// Until the user asks for more, a card and the whole map show at most this many tiles. That keeps a large fleet
+// quick to draw, and all of its groups in sight.
 const [perCard, perMap] = [230, 1500];
 const cards = new Map();
 
@@ -22,7 +23,7 @@ export function drawMap(rows, selectors) {
       cards.delete(group);
     }
   }
-  // The group default has every cluster that is not labelled out of it, so it says least.
+  // The group default comes last, because it merely holds every cluster that is not labelled for another.
   const rank = group => ['default', ''].indexOf(group);
   const groups = [...members.keys()].sort((a, b) => rank(a) - rank(b) || (a < b ? -1 : 1));
   const most = Math.max(named, Math.min(perCard, Math.floor(perMap / groups.length)));
@@ -52,7 +53,8 @@ function drawCard(card, byHealth, selector, most) {
   redraw(card.head, [selector, totals], () => [
     Object.assign(el('h2', card.group || 'In no group'), {title: selector ?? ''}),
     el('span.muted', count(all.length, 'cluster')),
-    el('span.totals.end', totals.map(([health, n]) => Object.assign(el('span.badge', sign(health), number(n)), {title: healths.get(health)}))),
+    el('span.totals.end', totals.map(([health, n]) =>
+      Object.assign(el('span.badge', sign(health), number(n)), {title: healths.get(health)}))),
   ]);
 
   const small = all.length > named;
@@ -70,7 +72,8 @@ function drawCard(card, byHealth, selector, most) {
 
   const rest = all.slice(most);
   card.more.hidden = !rest.length;
-  card.more.textContent = card.all ? 'Show fewer' : `Show ${number(rest.length)} more${rest[0]?.health === 'ready' ? ', all ready' : ''}`;
+  card.more.textContent = card.all ? 'Show fewer' :
+    `Show ${number(rest.length)} more${rest[0]?.health === 'ready' ? ', all ready' : ''}`;
 }
 
 function newTile(row, small) {
@@ -103,9 +106,11 @@ $('map').onpointerover = event => {
   tip.hidden = !tile;
   if (!tile) return;
   const {row} = tile;
+  const works = row.works && `${row.ready ?? 0} of ${count(row.works, 'work')} ready`;
   fill(tip, el('div.line', el('b', row.name), badge(row.health)), row.note && el('p', row.note),
-    el('p.muted', [row.version, row.works && `${row.ready ?? 0} of ${count(row.works, 'work')} ready`].filter(Boolean).join(' · ')));
+    el('p.muted', [row.version, works].filter(Boolean).join(' · ')));
   const box = tile.getBoundingClientRect();
   tip.style.left = Math.max(0, Math.min(box.left, innerWidth - tip.offsetWidth - 16)) + 'px';
-  tip.style.top = (box.bottom + tip.offsetHeight + 16 < innerHeight ? box.bottom + 8 : box.top - tip.offsetHeight - 8) + 'px';
+  const fitsBelow = box.bottom + tip.offsetHeight + 16 < innerHeight;
+  tip.style.top = (fitsBelow ? box.bottom + 8 : box.top - tip.offsetHeight - 8) + 'px';
 };

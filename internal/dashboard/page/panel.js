@@ -1,4 +1,4 @@
-// One cluster's panel. It asks again whenever the stream shows a change that concerns it.
+// One cluster's panel. It reloads whenever the stream shows a change that concerns the cluster.
 
 import {$, badge, count, el, fill, now, prose, redraw, sign, when} from './text.js';
 import {call} from './server.js';
@@ -8,8 +8,8 @@ let work = '';
 let fleet = {rows: new Map(), overview: {}};
 let seen = '';
 let works = [];
-let asking = null; // ends the question under way
-let again = false;
+let asking = null; // The AbortController of the request in progress.
+let again = false; // Whether another request must follow that one.
 
 export const opened = () => name;
 
@@ -39,12 +39,13 @@ export function refresh(rows, overview) {
 }
 
 function drawChoices() {
-  const choices = [...new Set(['', work, ...(fleet.overview.rollouts ?? []).map(rollout => rollout.name), ...works])].sort();
+  const rollouts = (fleet.overview.rollouts ?? []).map(rollout => rollout.name);
+  const choices = [...new Set(['', work, ...rollouts, ...works])].sort();
   redraw($('panel-work'), choices, () => choices.map(choice => new Option(choice || 'all of its works', choice)));
   if ($('panel-work').value !== work) $('panel-work').value = work;
 }
 
-// ask keeps to one question a second, however often the cluster changes.
+// ask loads the panel's content, at most once a second however often the cluster changes.
 async function ask() {
   again = !!asking;
   if (asking) return;
@@ -66,7 +67,7 @@ async function ask() {
   if (again) ask();
 }
 
-const signs = {ok: 'ready', broken: 'failing', warning: 'drifted', unchecked: 'offline', skipped: 'skipped'};
+const signs = {ok: 'ready', broken: 'failing', warning: 'drifted', unchecked: 'unknown', skipped: 'skipped'};
 
 function drawAnswer({why, facts = [], expires, works = [], drifts = [], unread = []}, row) {
   const none = (section, text) => el('p.muted', unread.includes(section) ? 'You may not read all of this.' : text);
@@ -77,25 +78,32 @@ function drawAnswer({why, facts = [], expires, works = [], drifts = [], unread =
       Object.assign(sign(signs[finding.result]), {title: finding.result}), el('b', finding.check),
       el('div', el('p', finding.text), (finding.details ?? []).map(detail => el('p.detail', detail)),
         finding.result === 'broken' && el('p.fix', el('b', 'Fix: '), prose(finding.fix),
-          finding.command && el('code.command', finding.command.split(' ').flatMap(word => [' ', el('span', word)]).slice(1))))))),
+          finding.command && el('code.command',
+            finding.command.split(' ').flatMap(word => [' ', el('span', word)]).slice(1))))))),
     why.stale && el('p.caution', `Note: ${why.stale}.`),
 
     el('h3', 'Works ', stale),
     works.map(line => el('div.entry.work',
-      el('div.line', el('b', line.name), el('span.muted', [count(line.objects, 'object'), line.owner].filter(Boolean).join(' · ')), el('span.end', badge(line.health))),
+      el('div.line', el('b', line.name),
+        el('span.muted', [count(line.objects, 'object'), line.owner].filter(Boolean).join(' · ')),
+        el('span.end', badge(line.health))),
       (line.causes ?? [line.step]).map(cause => cause && el('p.detail', cause)))),
     !works.length && none('works', 'It has none.'),
 
     el('h3', 'Recent drift'),
     drifts.map(line => el('div.entry.drift',
-      el('div.line', el('b', line.work), el('span.muted.end', line.at ? when(line.at) : 'not repaired')), el('p.detail', line.text))),
+      el('div.line', el('b', line.work), el('span.muted.end', line.at ? when(line.at) : 'not repaired')),
+      el('p.detail', line.text))),
     (!drifts.length || unread.includes('drifts')) && none('drifts', 'None is on record.'),
 
     el('h3', 'Facts ', stale),
     el('dl', [
       ['Certificate', expires ? el(expires < now() + month ? 'span.caution' : 'span',
-        expires < now() ? 'expired ' : 'expires ', when(expires), ', on ' + new Date(expires * 1000).toISOString().slice(0, 10)) : 'no expiry is known'],
-      ...facts, ['Groups', row?.groups?.map(group => el('span.tag', group))], ['Labels', row?.labels?.map(label => el('span.tag', label))],
+        expires < now() ? 'expired ' : 'expires ', when(expires),
+        ', on ' + new Date(expires * 1000).toISOString().slice(0, 10)) : 'no expiry is known'],
+      ...facts,
+      ['Groups', row?.groups?.map(group => el('span.tag', group))],
+      ['Labels', row?.labels?.map(label => el('span.tag', label))],
     ].map(([term, value]) => value && [el('dt', term), el('dd', value)])),
   ];
 }

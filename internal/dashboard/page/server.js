@@ -1,6 +1,6 @@
-// The page's link to `spokectl dashboard`.
+// The page's requests to `spokectl dashboard`.
 
-// The secret leaves the address bar at once. Session storage belongs to this tab and this port.
+// Move the secret out of the address bar at once, into session storage, which only this tab and this port can read.
 if (location.hash) {
   sessionStorage.setItem('secret', location.hash.slice(1));
   history.replaceState(null, '', '/');
@@ -17,10 +17,11 @@ export async function call(path, options) {
   return response;
 }
 
+// The stream counts as lost after this many milliseconds without a line.
 const silence = 15000;
 
-// follow passes on each update, and says which is the first. It never connects
-// again by itself: whoever had taken the port meanwhile would be sent the secret.
+// follow reads the stream of updates, and calls onUpdate with each one and whether it is the first. It never
+// reconnects, because another program may have taken the port meanwhile, and would be sent the secret.
 export async function follow(onUpdate, onLost) {
   const abort = new AbortController();
   let timer;
@@ -30,7 +31,8 @@ export async function follow(onUpdate, onLost) {
   };
   try {
     heard();
-    const reader = (await call('fleet', {signal: abort.signal})).body.pipeThrough(new TextDecoderStream()).getReader();
+    const response = await call('fleet', {signal: abort.signal});
+    const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
     for (let rest = '', first = true, chunk; !(chunk = await reader.read()).done;) {
       heard();
       const lines = chunk.value.split('\n');

@@ -13,16 +13,19 @@ export function drawRequests(rows) {
   redraw($('requests'), [all.length, first], () => [
     el('h3', 'Waiting for acceptance ', el('span.tag', number(all.length))),
     first.map(request => el('div.card.request',
-      el('div.line', button('.link.name', () => open(request.shown.cluster), request.shown.cluster), el('span.muted', when(request.at)),
+      el('div.line', button('.link.name', () => open(request.shown.cluster), request.shown.cluster),
+        el('span.muted', when(request.at)),
         el('span.end'), !request.displaces && button('.primary.accept', () => confirm('accept', request), 'Accept'),
         button('.deny', () => confirm('deny', request), 'Deny')),
       el('p', el('span.muted', 'Key '), el('code', request.shown.key)),
-      request.displaces && el('p.caution', prose('Another agent holds this name. Only `spokectl accept --replace` hands it over.')))),
-    all.length > first.length && el('p.muted', `${number(all.length - first.length)} more wait. The filter finds them.`),
+      request.displaces && el('p.caution',
+        prose('Another agent holds this name. Only `spokectl accept --replace` hands it over.')))),
+    all.length > first.length &&
+      el('p.muted', `${number(all.length - first.length)} more wait. The filter finds them.`),
   ]);
 }
 
-// confirm holds one request still, since the list can move under the pointer.
+// confirm shows one request in a dialog, because the list can change under the pointer just before a click.
 function confirm(verb, request) {
   const dialog = $('confirm');
   const {cluster, csr, key, agent} = request.shown;
@@ -42,15 +45,19 @@ function confirm(verb, request) {
     cancel.textContent = 'Close';
   }, label);
   fill(dialog, Object.assign(el('h2', `${label} this request for ${cluster}?`), {id: 'confirm-title'}),
-    el('dl', [['Key', el('code', key)], ['Request', csr], ['Agent', agent], ['Sent by', request.from]].map(([name, value]) => [el('dt', name), el('dd', value)])),
-    el('p.muted', verb === 'accept' ? prose('Compare the key with the one that `spokectl join --wait` printed on the cluster.') : 'Only this request is denied. An agent that holds the name keeps it.'),
+    el('dl', [['Key', el('code', key)], ['Request', csr], ['Agent', agent], ['Sent by', request.from]]
+      .map(([name, value]) => [el('dt', name), el('dd', value)])),
+    el('p.muted', verb === 'accept' ?
+      prose('Compare the key with the one that `spokectl join --wait` printed on the cluster.') :
+      'Only this request is denied. An agent that holds the name keeps it.'),
     result, el('div.line', el('span.end'), cancel, go));
   dialog.showModal();
 }
 
-// Each count of a rollout, with the health that it is drawn as.
+// A rollout is a Delivery or a GitRepo. Each count in its status is drawn in the colour of a health.
 const parts = new Map([
-  ['ready', 'ready'], ['progressing', 'progressing'], ['waiting', 'unaccepted'], ['removing', 'drifted'], ['stale', 'offline'], ['failed', 'failing'],
+  ['ready', 'ready'], ['progressing', 'progressing'], ['waiting', 'unaccepted'],
+  ['removing', 'drifted'], ['stale', 'offline'], ['failed', 'failing'],
 ]);
 const faults = new Set(['FetchFailed', 'BadContent', 'BadTargets', 'Paused', 'Stale']);
 
@@ -75,6 +82,8 @@ function drawRollout({name, repo, commit, state, message, clusters, examples = [
     el('p.muted.counts', [`${number(clusters.ready)} of ${number(clusters.total)} ready`,
       ...present.filter(([part]) => part !== 'ready').map(([part]) => `${number(clusters[part])} ${part}`)].join(' · ')),
     faults.has(state) && el('p.caution', message),
-    examples.slice(0, 3).map(example => Object.assign(el('p.example', sign(parts.get(example.state.toLowerCase()) ?? 'offline'),
-      button('.link', () => open(example.cluster, name), example.cluster), el('span.muted', example.reason)), {title: example.reason})));
+    examples.slice(0, 3).map(example => Object.assign(el('p.example',
+      sign(parts.get(example.state.toLowerCase()) ?? 'offline'),
+      button('.link', () => open(example.cluster, name), example.cluster), el('span.muted', example.reason)),
+    {title: example.reason})));
 }

@@ -1,4 +1,5 @@
-// The one way in which anything gets onto the page: as elements and text, never as markup.
+// Helpers that build the page from elements and text. Nothing is ever inserted as markup,
+// because much of the text comes from the clusters.
 
 export const $ = id => document.getElementById(id);
 
@@ -22,7 +23,7 @@ export function button(spec, onclick, ...children) {
 // prose shows what is between backticks as code.
 export const prose = text => text.split('`').map((part, i) => i % 2 ? el('code', part) : part);
 
-// Worst first. Each has a sign in the style sheet as well as a colour.
+// The states of package clusterstate, the worst first. Each has a sign in the style sheet as well as a colour.
 export const healths = new Map([
   ['failing', 'Failing'], ['offline', 'Offline'], ['progressing', 'Progressing'],
   ['drifted', 'Drifted'], ['unaccepted', 'Not accepted'], ['unknown', 'Unknown'], ['ready', 'Ready'],
@@ -56,7 +57,7 @@ setInterval(() => {
   }
 }, 1000);
 
-// redraw leaves a part alone, with its focus and selection, while its data is the same.
+// redraw replaces a node's children only if its data has changed, so that the user keeps focus and selection.
 export function redraw(node, data, children) {
   const drawn = JSON.stringify(data);
   if (node.drawn !== drawn) fill(Object.assign(node, {drawn}), children());
