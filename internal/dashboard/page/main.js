@@ -53,7 +53,8 @@ function draw() {
   drawRollouts(overview.rollouts ?? []);
   refresh(rows, overview);
   fill($('empty'), prose(shown.length || lost ? '' : overview.loading ? 'Reading the hub…' :
-    rows.size ? 'No cluster matches.' : 'No cluster has joined yet. `spokectl get token` prints the command that joins one.'));
+    rows.size ? 'No cluster matches.' :
+    'No cluster has joined yet. `spokectl get token` prints the command that joins one.'));
 }
 
 function drawStatus() {

@@ -80,7 +80,8 @@ function drawRollout({name, repo, commit, state, message, clusters, examples = [
       return piece;
     })),
     el('p.muted.counts', [`${number(clusters.ready)} of ${number(clusters.total)} ready`,
-      ...present.filter(([part]) => part !== 'ready').map(([part]) => `${number(clusters[part])} ${part}`)].join(' · ')),
+      ...present.filter(([part]) => part !== 'ready').map(([part]) => `${number(clusters[part])} ${part}`),
+    ].join(' · ')),
     faults.has(state) && el('p.caution', message),
     examples.slice(0, 3).map(example => Object.assign(el('p.example',
       sign(parts.get(example.state.toLowerCase()) ?? 'offline'),
