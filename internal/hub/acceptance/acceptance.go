@@ -1,5 +1,8 @@
-// Package acceptance gives an accepted cluster its namespace, its Lease and
-// its rights, binds those to one certificate user, and takes them away again.
+// Package acceptance gives an accepted cluster its namespace, its Lease and its rights on the hub, and takes the
+// rights away when the cluster is denied or deleted.
+//
+// Rights are bound to one user, the holder of the cluster's name, and never to a group. auth.Holder says who that is.
+// The holder is stored in the cluster's ClusterIdentity before any right is granted.
 package acceptance
 
 import (
@@ -46,18 +49,26 @@ type controller struct {
 	bindings        owned[*rbacv1.RoleBinding]
 }
 
-// New returns the job's loop, keyed by cluster name.
+// New returns the controller's loop, keyed by cluster name.
 func New(hub *state.Hub) *reconcile.Loop {
 	c := &controller{hub: hub, clusters: hub.Clusters(), identities: hub.Identities(), requests: hub.Requests()}
 	loop := reconcile.New(reconcile.Options{Name: "acceptance", Workers: 16, Log: hub.Log}, c.reconcile)
 
 	c.detach = detachcontroller.New(hub, loop.Add)
 	c.namespaces = own(hub, loop, kube.Namespaces, exists)
-	c.roles = own(hub, loop, clusterRoles, func(a, b *rbacv1.ClusterRole) bool { return equality.Semantic.DeepEqual(a.Rules, b.Rules) })
-	c.clusterBindings = own(hub, loop, clusterRoleBindings, func(a, b *rbacv1.ClusterRoleBinding) bool { return slices.Equal(a.Subjects, b.Subjects) })
-	c.bindings = own(hub, loop, roleBindings, func(a, b *rbacv1.RoleBinding) bool { return slices.Equal(a.Subjects, b.Subjects) })
-	c.leases = owned[*coordinationv1.Lease]{api: kube.Leases.On(hub.Client), cache: hub.Leases(), same: exists[*coordinationv1.Lease]}
-	// A hub that was replaced under a running process has another UID.
+	c.roles = own(hub, loop, clusterRoles, func(a, b *rbacv1.ClusterRole) bool {
+		return equality.Semantic.DeepEqual(a.Rules, b.Rules)
+	})
+	c.clusterBindings = own(hub, loop, clusterRoleBindings, func(a, b *rbacv1.ClusterRoleBinding) bool {
+		return slices.Equal(a.Subjects, b.Subjects)
+	})
+	c.bindings = own(hub, loop, roleBindings, func(a, b *rbacv1.RoleBinding) bool {
+		return slices.Equal(a.Subjects, b.Subjects)
+	})
+	c.leases = owned[*coordinationv1.Lease]{
+		api: kube.Leases.On(hub.Client), cache: hub.Leases(), same: exists[*coordinationv1.Lease],
+	}
+	// The hub may have been restored from a backup while the watch was down, so read its UID again.
 	c.identities.OnSync(func(error) { c.uid.Store(nil) })
 	c.leases.cache.OnChange(func(change kube.Change[*coordinationv1.Lease]) {
 		if change.Deleted {
@@ -70,7 +81,10 @@ func New(hub *state.Hub) *reconcile.Loop {
 	return loop
 }
 
-func own[T state.Object](hub *state.Hub, loop *reconcile.Loop, resource kube.Type[T], same func(a, b T) bool) owned[T] {
+// own watches a kind of object that the hub keeps for each cluster, and reconciles the cluster when one changes.
+func own[T state.Object](
+	hub *state.Hub, loop *reconcile.Loop, resource kube.Type[T], same func(a, b T) bool,
+) owned[T] {
 	cache := state.Watch(hub, resource, kube.OfClusters)
 	cache.OnChange(func(change kube.Change[T]) { loop.Add(change.New.GetLabels()[clusterv1.ClusterNameLabelKey]) })
 	return owned[T]{api: resource.On(hub.Client), cache: cache, same: same}
@@ -79,20 +93,20 @@ func own[T state.Object](hub *state.Hub, loop *reconcile.Loop, resource kube.Typ
 func (c *controller) reconcile(ctx context.Context, name string) (time.Duration, error) {
 	cluster := c.clusters.Get("", name)
 	if err := auth.ValidateClusterName(name); err != nil {
-		// Nothing of this name is touched: it may be a shared role.
+		// Do not touch the objects of this name: one of them may be a role that all clusters share.
 		_, err = c.report(ctx, cluster, err)
 		return 0, err
 	}
-	// The agent keeps its rights while it lets go of its works.
+	// The agent keeps its rights until it has released the objects of its works.
 	if wait, err := c.detach.Drain(ctx, name, cluster); wait > 0 {
 		return wait, err
 	}
-	user, cluster, unbound := c.recordHolder(ctx, name, cluster)
+	user, cluster, recordErr := c.recordHolder(ctx, name, cluster)
 	accepted := cluster != nil && cluster.DeletionTimestamp == nil && cluster.Spec.HubAcceptsClient
 	if accepted {
-		// Only a withdrawal goes ahead on an identity that is in doubt.
-		if unbound != nil {
-			return 0, unbound
+		// If the holder could not be recorded, rights may still be withdrawn, but none may be granted.
+		if recordErr != nil {
+			return 0, recordErr
 		}
 		var err error
 		if cluster, err = c.setFinalizer(ctx, cluster, true); err != nil {
@@ -101,7 +115,8 @@ func (c *controller) reconcile(ctx context.Context, name string) (time.Duration,
 	}
 	failure := c.grant(ctx, name, user, accepted)
 	cluster, err := c.report(ctx, cluster, failure)
-	if err = errors.Join(unbound, failure, err, c.markTerminating(ctx, name)); err == nil && cluster != nil && cluster.DeletionTimestamp != nil {
+	err = errors.Join(recordErr, failure, err, c.markTerminating(ctx, name))
+	if err == nil && cluster != nil && cluster.DeletionTimestamp != nil {
 		if cluster, err = c.detach.Sweep(ctx, cluster); err == nil {
 			_, err = c.setFinalizer(ctx, cluster, false)
 		}
@@ -118,15 +133,18 @@ func (c *controller) markTerminating(ctx context.Context, name string) error {
 	if namespace == nil || namespace.DeletionTimestamp == nil || namespace.Labels[labelTerminating] != "" {
 		return nil
 	}
-	mark := metav1.PartialObjectMetadata{ObjectMeta: metav1.ObjectMeta{UID: namespace.UID, Labels: map[string]string{labelTerminating: "true"}}}
-	if _, err := c.namespaces.api.Patch(ctx, name, types.MergePatchType, mark); err != nil && !apierrors.IsNotFound(err) {
+	mark := metav1.PartialObjectMetadata{
+		ObjectMeta: metav1.ObjectMeta{UID: namespace.UID, Labels: map[string]string{labelTerminating: "true"}},
+	}
+	_, err := c.namespaces.api.Patch(ctx, name, types.MergePatchType, mark)
+	if err != nil && !apierrors.IsNotFound(err) {
 		return fmt.Errorf("label the terminating namespace: %w", err)
 	}
 	return nil
 }
 
-// grant carries on past a failure, so that one refused write never keeps
-// rights from being withdrawn. The namespace always stays.
+// grant gives user the rights that the cluster should have, and removes any others. It continues after an error,
+// so that one failed write never keeps rights from being withdrawn. It never deletes the namespace.
 func (c *controller) grant(ctx context.Context, name, user string, accepted bool) error {
 	var errs []error
 	if accepted {
@@ -150,11 +168,14 @@ func (c *controller) grant(ctx context.Context, name, user string, accepted bool
 		c.clusterBindings.ensure(ctx, clusterRoleBinding(name, user), bound))...)
 }
 
-func (c *controller) setFinalizer(ctx context.Context, cluster *clusterv1.ManagedCluster, present bool) (*clusterv1.ManagedCluster, error) {
+func (c *controller) setFinalizer(
+	ctx context.Context, cluster *clusterv1.ManagedCluster, present bool,
+) (*clusterv1.ManagedCluster, error) {
 	if slices.Contains(cluster.Finalizers, clusterv1.ManagedClusterFinalizer) == present {
 		return cluster, nil
 	}
-	updated, err := kube.ManagedClusters.On(c.hub.Client).SetFinalizer(ctx, cluster, clusterv1.ManagedClusterFinalizer, present)
+	api := kube.ManagedClusters.On(c.hub.Client)
+	updated, err := api.SetFinalizer(ctx, cluster, clusterv1.ManagedClusterFinalizer, present)
 	switch {
 	case !present && apierrors.IsNotFound(err):
 		return cluster, nil
@@ -165,7 +186,9 @@ func (c *controller) setFinalizer(ctx context.Context, cluster *clusterv1.Manage
 }
 
 // report sets the HubAccepted condition, which a cluster that was never accepted lacks.
-func (c *controller) report(ctx context.Context, cluster *clusterv1.ManagedCluster, failure error) (*clusterv1.ManagedCluster, error) {
+func (c *controller) report(
+	ctx context.Context, cluster *clusterv1.ManagedCluster, failure error,
+) (*clusterv1.ManagedCluster, error) {
 	if cluster == nil {
 		return nil, nil
 	}
@@ -176,10 +199,11 @@ func (c *controller) report(ctx context.Context, cluster *clusterv1.ManagedClust
 	case failure != nil:
 		condition.Reason, condition.Message = "Error", failure.Error()
 	case cluster.DeletionTimestamp != nil:
-		// Another finalizer may keep it for long, and its agent must let go now.
+		// Another finalizer may delay the deletion, and the agent must learn now that it is no longer accepted.
 		condition.Reason, condition.Message = "HubClusterAdminDenied", "An operator deleted the cluster."
 	case cluster.Spec.HubAcceptsClient:
-		condition.Status, condition.Reason, condition.Message = metav1.ConditionTrue, "HubClusterAdminAccepted", "An operator accepted the cluster."
+		condition.Status = metav1.ConditionTrue
+		condition.Reason, condition.Message = "HubClusterAdminAccepted", "An operator accepted the cluster."
 	default:
 		condition.Reason, condition.Message = "HubClusterAdminDenied", "An operator denied the cluster."
 	}
