@@ -78,13 +78,13 @@ func (f *Fleet) row(name string) *row {
 	for _, event := range f.drifts[name] {
 		r.Drift = max(r.Drift, unix(event.CreationTimestamp.Time))
 	}
-	for _, key := range slices.Sorted(maps.Keys(f.csrs[name])) {
-		if asked, err := auth.ParseRequest(f.csrs[name][key]); err == nil && diagnosis.Waits(asked, identity) {
-			r.Requests = append(r.Requests, request{
-				Shown: Show(asked), From: asked.CSR.Spec.Username, At: unix(asked.CSR.CreationTimestamp.Time),
-				Displaces: diagnosis.Held(cluster, identity) && (identity == nil || identity.Spec.User != asked.User() || !slices.Contains(identity.Spec.Keys, asked.Key)),
-			})
-		}
+	csrs := slices.Collect(maps.Values(f.csrs[name]))
+	holding := auth.Holder(auth.Name{Cluster: cluster, Identity: identity, Requests: auth.ParseRequests(csrs)})
+	for _, asked := range holding.Pending() {
+		r.Requests = append(r.Requests, request{
+			Shown: Show(asked), From: asked.CSR.Spec.Username, At: unix(asked.CSR.CreationTimestamp.Time),
+			Displaces: holding.For(asked).NeedsReplace(),
+		})
 	}
 
 	facts := clusterstate.Facts{

@@ -74,7 +74,7 @@ func (s *Snapshot) certificate() Finding {
 		return unread("the cluster")
 	}
 	expires, rotation := s.Expires(), RotationOf(cluster)
-	if !Held(cluster, identity) && (expires.IsZero() || identity != nil) {
+	if !s.holding().Bound && (expires.IsZero() || identity != nil) {
 		return s.unissued()
 	}
 	switch {
@@ -82,7 +82,9 @@ func (s *Snapshot) certificate() Finding {
 		return s.invite(found(Broken, "it expired %s ago, at %s", s.age(expires), expires.UTC().Format(time.RFC3339)))
 	case rotation.Failing:
 		failing := found(Broken, "the agent cannot renew it").with(rotation.message)
-		renewals := s.requests(func(r auth.Request) bool { return byAgent(r) && auth.Verdict(r.CSR) == nil && s.holds(r) })
+		renewals := s.requests(func(r auth.Request) bool {
+			return r.SubmittedByAgent() && auth.Verdict(r.CSR) == nil && s.holds(r)
+		})
 		if len(renewals) > 0 {
 			last := renewals[len(renewals)-1]
 			return failing.fix(checkHub+"; if it does, it found the renewal irregular, so read that before you approve it",

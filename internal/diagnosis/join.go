@@ -14,24 +14,14 @@ import (
 	"github.com/spokelet/spokelet/pkg/auth"
 )
 
-// Waits reports whether a request is one for an operator to answer. identity may be nil.
-func Waits(request auth.Request, identity *v1alpha1.ClusterIdentity) bool {
-	return auth.Verdict(request.CSR) == nil && !byAgent(request) && (identity == nil || !slices.Contains(identity.Spec.Retired, request.User()))
+// holding says who holds the cluster's name, and who may take it.
+func (s *Snapshot) holding() auth.Holding {
+	return auth.Holder(auth.Name{
+		Cluster: s.Cluster.Value, Identity: s.Identity.Value, Requests: auth.ParseRequests(s.CSRs.Value),
+	})
 }
 
-// Held reports whether some agent has the cluster's name. identity may be nil.
-func Held(cluster *clusterv1.ManagedCluster, identity *v1alpha1.ClusterIdentity) bool {
-	if identity != nil {
-		return identity.Spec.User != ""
-	}
-	return meta.IsStatusConditionTrue(cluster.Status.Conditions, clusterv1.ManagedClusterConditionJoined)
-}
-
-func byAgent(request auth.Request) bool {
-	_, is := auth.ParseUser(request.CSR.Spec.Username)
-	return is
-}
-
+// join checks that the cluster exists, is accepted, and has been given its rights.
 func (s *Snapshot) join() Finding {
 	cluster, identity, verdict := s.Cluster.Value, s.Identity.Value, s.Verdict()
 	switch {
@@ -40,7 +30,8 @@ func (s *Snapshot) join() Finding {
 	case cluster == nil && identity != nil:
 		return s.invite(found(Broken, "it left the hub, or was detached"))
 	case cluster == nil:
-		return s.invite(found(Broken, "the hub has no cluster of this name").with("if it has joined, check the name against `spokectl get clusters`"))
+		return s.invite(found(Broken, "the hub has no cluster of this name").
+			with("if it has joined, check the name against `spokectl get clusters`"))
 	case verdict.Reason == clusterstate.Unjoined:
 		return s.invite(found(Broken, "it has left the hub"))
 	case verdict.Reason == clusterstate.RightsNotGranted:
@@ -49,11 +40,13 @@ func (s *Snapshot) join() Finding {
 		return s.invite(found(Broken, "it is being detached, since %s ago", s.age(cluster.DeletionTimestamp.Time)))
 	}
 
-	held, accept := Held(cluster, identity), "spokectl accept --clusters "+s.Name
-	waiting := s.requests(func(r auth.Request) bool { return Waits(r, identity) })
+	holding, accept := s.holding(), "spokectl accept --clusters "+s.Name
+	held, waiting := holding.Bound, holding.Pending()
+	needsNoReplace := func(r auth.Request) bool { return !holding.For(r).NeedsReplace() }
 	var keys []string
 	for _, r := range waiting {
-		keys = append(keys, fmt.Sprintf("request %s has the key %s, and is %s old", r.CSR.Name, r.Key, s.age(r.CSR.CreationTimestamp.Time)))
+		keys = append(keys, fmt.Sprintf("request %s has the key %s, and is %s old",
+			r.CSR.Name, r.Key, s.age(r.CSR.CreationTimestamp.Time)))
 	}
 	if len(waiting) == 1 {
 		accept += " --csr " + csrWord(waiting[0])
@@ -62,19 +55,21 @@ func (s *Snapshot) join() Finding {
 	}
 	const compare = "compare the key with the one that `spokectl join --wait` printed, and "
 	switch {
-	case len(waiting) > 0 && !held:
-		return found(Broken, "its request waits for acceptance").with(keys...).fix(compare+"accept it", accept)
-	case len(waiting) > 0 && verdict.Online:
+	case len(waiting) > 0 && held && verdict.Online:
 		return found(Warning, "it is accepted, and another agent asks for its name").with(keys...)
+	case slices.ContainsFunc(waiting, needsNoReplace):
+		return found(Broken, "its request waits for acceptance").with(keys...).fix(compare+"accept it", accept)
 	case len(waiting) > 0:
 		return found(Broken, "a new request asks for the name, which an earlier agent holds").with(keys...).
 			fix(compare+"deny the request if they differ; if not, hand the name over for good", accept+" --replace")
 	}
 
-	if first := s.requests(func(r auth.Request) bool { return !byAgent(r) }); !held && len(first) > 0 {
+	if first := s.requests(auth.Request.AsksToJoin); !held && len(first) > 0 {
 		last := first[len(first)-1]
-		if verdict := auth.Verdict(last.CSR); verdict != nil && verdict.Type == certificatesv1.CertificateDenied && verdict.Reason != v1alpha1.ReasonIdentityRetired {
-			return found(Broken, "its request was denied").with(verdict.Reason+": "+verdict.Message).
+		answer := auth.Verdict(last.CSR)
+		denied := answer != nil && answer.Type == certificatesv1.CertificateDenied
+		if denied && answer.Reason != v1alpha1.ReasonIdentityRetired {
+			return found(Broken, "its request was denied").with(answer.Reason+": "+answer.Message).
 				fix("delete the request, and the agent asks again", "kubectl delete csr "+csrWord(last))
 		}
 	}
@@ -82,9 +77,11 @@ func (s *Snapshot) join() Finding {
 	case !cluster.Spec.HubAcceptsClient && held:
 		return found(Broken, "it is denied, so it gets nothing new").fix("accept it", accept)
 	case !cluster.Spec.HubAcceptsClient && s.CSRs.Forbidden:
-		return found(Broken, "it is not accepted, and you may not read its requests").fix("have it accepted", accept)
+		return found(Broken, "it is not accepted, and you may not read its requests").
+			fix("have it accepted", accept)
 	case !cluster.Spec.HubAcceptsClient:
-		return found(Broken, "it is not accepted, and has no request that waits").fix("check that its agent runs, and accept it", accept+" --wait")
+		return found(Broken, "it is not accepted, and has no request that waits").
+			fix("check that its agent runs, and accept it", accept+" --wait")
 	case !meta.IsStatusConditionTrue(cluster.Status.Conditions, clusterv1.ManagedClusterConditionHubAccepted):
 		return s.rightsNotGranted()
 	}
@@ -99,22 +96,21 @@ func (s *Snapshot) rightsNotGranted() Finding {
 	return finding
 }
 
+// invite adds to a finding the advice to join the cluster with a new join token.
 func (s *Snapshot) invite(f Finding) Finding {
-	return f.fix("run on the cluster the join command that this prints", "spokectl get token --cluster-name "+s.Name)
+	return f.fix("run on the cluster the join command that this prints",
+		"spokectl get token --cluster-name "+s.Name)
 }
 
-// requests returns the well-formed ones that match, the oldest first.
-func (s *Snapshot) requests(match func(auth.Request) bool) (requests []auth.Request) {
-	for _, csr := range s.CSRs.Value {
-		if request, err := auth.ParseRequest(csr); err == nil && match(request) {
-			requests = append(requests, request)
-		}
-	}
+// requests returns the cluster's well-formed CSRs that match, the oldest first.
+func (s *Snapshot) requests(match func(auth.Request) bool) []auth.Request {
+	requests := slices.DeleteFunc(auth.ParseRequests(s.CSRs.Value), func(r auth.Request) bool { return !match(r) })
 	slices.SortFunc(requests, auth.ByAge)
 	return requests
 }
 
-// csrWord keeps an odd name out of a command. Whoever holds a token picks it freely.
+// csrWord returns a CSR's name for a suggested command, or a placeholder if the name is not safe to paste.
+// Whoever has a join token can choose any name.
 func csrWord(request auth.Request) string {
 	if len(validation.IsDNS1123Subdomain(request.CSR.Name)) > 0 {
 		return "NAME"

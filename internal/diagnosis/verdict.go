@@ -22,7 +22,7 @@ func (s *Snapshot) Verdict() clusterstate.Verdict {
 	}
 	facts := clusterstate.Facts{
 		Cluster:      s.Cluster.Value,
-		RequestWaits: len(s.requests(func(r auth.Request) bool { return Waits(r, s.Identity.Value) })) > 0,
+		RequestWaits: len(s.holding().Pending()) > 0,
 		WorksRead:    s.Works.known(),
 		Failures:     append(FailuresOn(s.Name, s.Deliveries.Value), FailuresOn(s.Name, s.Repos.Value)...),
 		FailuresRead: s.Deliveries.known() && s.Repos.known(),
