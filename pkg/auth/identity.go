@@ -28,7 +28,9 @@ const (
 // them, and a test keeps the two equal.
 var (
 	// ReservedNames would collide with a shared role, a group or a namespace.
-	ReservedNames = []string{"addon", "bootstrap", "cluster", "default", "managed-clusters", "openshift", "registration", "work"}
+	ReservedNames = []string{
+		"addon", "bootstrap", "cluster", "default", "managed-clusters", "openshift", "registration", "work",
+	}
 	// ReservedPrefixes start the names of system namespaces.
 	ReservedPrefixes = []string{"kube-", "open-cluster-management", "openshift-"}
 )
