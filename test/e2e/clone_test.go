@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"net/http"
+	"sync"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -81,8 +82,12 @@ func TestClonedCluster(t *testing.T) {
 	other.mustSpokectl(t, "join", "--external", "--hub-apiserver", hub.URL, "--hub-token", hub.joinToken(t),
 		"--ca-file", tempFile(t, "ca.crt", hub.CA), "--cluster-name", "unused")
 
-	t.Run("is reported until the copy unjoins", func(t *testing.T) {
-		t.Parallel()
+	// These cases mostly wait for timers of the agent and the hub. With t.Parallel, each would keep another test waiting.
+	var cases sync.WaitGroup
+	defer cases.Wait()
+	run := func(name string, test func(*testing.T)) { cases.Go(func() { t.Run(name, test) }) }
+
+	run("is reported until the copy unjoins", func(t *testing.T) {
 		m := joinedMember(t)
 		m.deliver("one")
 		admin := m.awaitReach()
@@ -143,8 +148,7 @@ func TestClonedCluster(t *testing.T) {
 		assert.Equal(t, "two", clone.received(t, "app"), "the copy keeps its workloads")
 	})
 
-	t.Run("is shut out by a new identity", func(t *testing.T) {
-		t.Parallel()
+	run("is shut out by a new identity", func(t *testing.T) {
 		m := joinedMember(t)
 		m.deliver("one")
 		clone := m.copyTo(other).start("agent")
@@ -160,8 +164,7 @@ func TestClonedCluster(t *testing.T) {
 	})
 
 	// The copy has only the process that applies works, so no registering process can speak for it.
-	t.Run("is noticed in a split agent", func(t *testing.T) {
-		t.Parallel()
+	run("is noticed in a split agent", func(t *testing.T) {
 		m := newMember(t, nameOf(t)).ask("registration")
 		m.accept()
 		registering := m.agent
@@ -180,8 +183,7 @@ func TestClonedCluster(t *testing.T) {
 		require.NoError(t, err, "the clone finished the deletion")
 	})
 
-	t.Run("is not seen in restarts or an older value", func(t *testing.T) {
-		t.Parallel()
+	run("is not seen in restarts or an older value", func(t *testing.T) {
 		m := joinedMember(t)
 		release := m.startSlowDeletion("old")
 		for range 3 {

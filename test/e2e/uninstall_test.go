@@ -137,7 +137,10 @@ func (u *uninstallRig) deleteGroups() {
 // deleteOwners has the GitRepo go with its namespace, and the Delivery with its CRD.
 func (u *uninstallRig) deleteOwners() {
 	before := u.workSpecs()
-	u.delete("namespace/"+ocm.HubNamespace, "crd/"+kube.Deliveries.CRDName())
+	// The namespace takes longer, so it goes first. Once a CRD has been missing
+	// for some seconds, the hub looks for it only twice a minute.
+	u.delete("namespace", ocm.HubNamespace)
+	u.delete("crd", kube.Deliveries.CRDName())
 	require.Equal(u.t, before, u.workSpecs())
 	u.install()
 }
