@@ -80,8 +80,7 @@ func (w *worker) step(ctx context.Context) error {
 	switch {
 	case w.work == nil:
 		return w.abandon(ctx)
-	case undecodable.Spec(w.work) != nil:
-		w.reportUndecodable(undecodable.Spec(w.work))
+	case w.reportIfUndecodable():
 		return nil
 	case w.revision.Deleting:
 		return w.finalize(ctx)
@@ -172,14 +171,20 @@ func (w *worker) report(next workv1.ManifestWorkStatus) {
 	}
 }
 
-// reportUndecodable is all that happens to a work whose spec could not be decoded
-// whole. The missing part may be its manifests or its deleteOption, so nothing is
-// applied, pruned or finalized until it is corrected.
-func (w *worker) reportUndecodable(cause error) {
+// reportIfUndecodable reports whether part of the work's spec could not be decoded,
+// and if so tells the hub. The missing part may be its manifests or its
+// deleteOption, so nothing is applied, pruned or finalized until it is corrected.
+func (w *worker) reportIfUndecodable() bool {
+	cause := undecodable.Spec(w.work)
+	if cause == nil {
+		return false
+	}
 	text := "The work's objects are left as they are, because " + cause.Error()
-	if applied := meta.FindStatusCondition(w.work.Status.Conditions, workv1.WorkApplied); applied == nil || applied.Message != text {
+	applied := meta.FindStatusCondition(w.work.Status.Conditions, workv1.WorkApplied)
+	if applied == nil || applied.Message != text {
 		w.agent.log.Warn("a work is left alone", zap.String("work", w.work.Name), zap.Error(cause))
 	}
 	w.state.Set(metrics.Failed)
 	w.report(status.NotApplied(w.work, status.ReasonUndecodable, text))
+	return true
 }

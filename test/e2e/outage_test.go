@@ -35,14 +35,14 @@ func TestVanishedWorkStaysUntilPruned(t *testing.T) {
 	r.deliver("w", spec, made, there, orphan)
 	r.awaitInventory("made", "there", "orphan")
 	uid, orphanUID := r.get(made).GetUID(), r.get(orphan).GetUID()
-	r.vanish("w")
+	r.vanish()
 	r.awaitAbandoned(1)
 
 	r.deliver("w", spec, made, there, orphan)
 	r.awaitAbandoned(0)
 	assert.Equal(t, uid, r.get(made).GetUID(), "a work that returns takes over in place")
 
-	r.vanish("w")
+	r.vanish()
 	r.awaitAbandoned(1)
 	listing := spoke.mustSpokectl(t, "prune", r.workName("w"))
 	assert.Regexp(t, `made.*delete`, listing)
@@ -61,7 +61,7 @@ func TestVanishedWorkStaysUntilPruned(t *testing.T) {
 func TestTimedEvictionIsOptIn(t *testing.T) {
 	r := newRig(t, "--eviction-grace-period", "2s")
 	r.deliver("w", "", configMap("one", ""))
-	r.vanish("w")
+	r.vanish()
 	r.awaitGone(configMap("one", ""))
 	eventually(t, func(c *assert.CollectT) { assert.Empty(c, r.inventories(c)) })
 }
@@ -109,7 +109,7 @@ func TestWorkRestoredToAnEarlierGeneration(t *testing.T) {
 			for range 2 {
 				r.restart()
 				awaitMetric(t, r.agent, 1, "spokelet_works", `state="ready"`)
-				r.awaitLeftOver("w", "later")
+				r.awaitLeftOver("later")
 			}
 			r.deliver("w", "", configMap("old", "edited: now"))
 			r.delete("w")

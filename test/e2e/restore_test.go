@@ -17,10 +17,10 @@ import (
 	"github.com/spokelet/spokelet/test/harness"
 )
 
-// awaitLeftOver waits until a work is applied and names the ConfigMaps as left over.
-func (r *rig) awaitLeftOver(work string, configMaps ...string) {
+// awaitLeftOver waits until the work "w" is applied and names the ConfigMaps as left over.
+func (r *rig) awaitLeftOver(configMaps ...string) {
 	r.t.Helper()
-	message := conditionOf(r.t, r.await(work, "Applied=True", "LeftOver=True"), -1, v1alpha1.ConditionLeftOver).Message
+	message := conditionOf(r.t, r.await("w", "Applied=True", "LeftOver=True"), -1, v1alpha1.ConditionLeftOver).Message
 	assert.Contains(r.t, message, "spokectl prune")
 	for _, name := range configMaps {
 		assert.Contains(r.t, message, "configmaps "+r.name+"/"+name)
@@ -81,7 +81,7 @@ func TestRestoredEtcd(t *testing.T) {
 				r.awaitAbandoned(1)
 				assert.Equal(t, uids, r.uids("new", "both"))
 				r.deliver("w", "", cm("new"))
-				r.awaitLeftOver("w", "both")
+				r.awaitLeftOver("both")
 				r.delete("w")
 				assert.Nil(t, r.find(t, cm("new")), "a work that declares it again may delete it")
 				r.get(cm("both"))
@@ -95,7 +95,7 @@ func TestRestoredEtcd(t *testing.T) {
 				r.deliver("w", "", cm("web"), cm("db"), cm("cache"), cm("queue"), cm("spare"))
 				uids = r.uids("db", "cache", "queue")
 			}, func() {
-				r.awaitLeftOver("w", "db", "cache", "queue")
+				r.awaitLeftOver("db", "cache", "queue")
 				r.deliver("w", "", configMap("web", "a: b"), cm("cache"))
 				r.restart()
 				r.deliver("w", "", configMap("web", "a: c"), cm("cache"))
@@ -126,7 +126,7 @@ func TestRestoredEtcd(t *testing.T) {
 					r.submit("w", "", configMap("web", value), cm("cache"))
 				}
 				r.relay.Set(harness.Up)
-				r.awaitLeftOver("w", "db")
+				r.awaitLeftOver("db")
 				r.get(cm("db"))
 				r.deliver("w", "", cm("web"))
 				assert.Nil(t, r.find(t, cm("cache")), "edits after that prune again")
@@ -142,7 +142,7 @@ func TestRestoredEtcd(t *testing.T) {
 				// The agent next sees the generation that it knows, with another spec.
 				r.submit("w", "", configMap("web", "a: b"))
 				r.relay.Set(harness.Up)
-				r.awaitLeftOver("w", "db")
+				r.awaitLeftOver("db")
 				r.assertField(cm("web"), "data", "{a: b}")
 				r.get(cm("db"))
 			}}
@@ -157,11 +157,11 @@ func TestRestoredEtcd(t *testing.T) {
 			}, func() {
 				moved := []string{"--hub-kubeconfig", restored.kubeconfigVia(t, startRelay(t, restored).URL, r.name)}
 				r.restart(moved...)
-				r.awaitLeftOver("w", "db")
+				r.awaitLeftOver("db")
 				r.deliver("w", "", cm("web"), cm("cache"))
 				r.restart(append(moved, "--eviction-grace-period", "1ms")...)
 				r.deliver("w", "", configMap("web", "a: b"), cm("cache"))
-				r.awaitLeftOver("w", "db")
+				r.awaitLeftOver("db")
 				r.get(cm("db"))
 			}}
 		},
@@ -221,10 +221,10 @@ func TestForceDeletedWorkReturnsWithFewerObjects(t *testing.T) {
 	web, db := configMap("web", ""), configMap("db", "")
 	r.deliver("w", "", web, db)
 	uids := r.uids("web", "db")
-	r.vanish("w")
+	r.vanish()
 	r.awaitAbandoned(1)
 	r.deliver("w", "", web)
-	r.awaitLeftOver("w", "db")
+	r.awaitLeftOver("db")
 	r.deliver("w", "", configMap("web", "a: b"))
 	assert.Equal(t, uids, r.uids("web", "db"))
 	r.deliver("w", "", web, db)
@@ -265,12 +265,12 @@ func TestClusterRestoredByObjects(t *testing.T) {
 
 			r.submit("w", "", kept, later, theirs)
 			r.restart()
-			r.awaitLeftOver("w", "dropped")
+			r.awaitLeftOver("dropped")
 			unknown := conditionOf(t, r.await("w", "OwnershipUnknown=True"), -1, v1alpha1.ConditionOwnershipUnknown).Message
 			assert.Regexp(t, "/kept.*/later$", unknown)
 			r.restart()
 			r.deliver("w", "", kept)
-			r.awaitLeftOver("w", "dropped", "later")
+			r.awaitLeftOver("dropped", "later")
 			r.assertReleased(theirs, uids["theirs"])
 			r.delete("w")
 			assert.Equal(t, uids, r.uids("kept", "dropped", "later", "theirs"))

@@ -172,9 +172,10 @@ func (r *rig) delete(name string) {
 	r.awaitDeleted(name)
 }
 
-// vanish removes a work from the hub while the agent is down, so that the agent never sees it being deleted.
-func (r *rig) vanish(name string) {
+// vanish removes the work "w" from the hub while the agent is down, so that the agent never sees it being deleted.
+func (r *rig) vanish() {
 	r.t.Helper()
+	const name = "w"
 	r.agent.Kill()
 	r.patchWork(name, `{metadata: {finalizers: null}}`)
 	r.delete(name)

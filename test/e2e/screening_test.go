@@ -11,7 +11,6 @@ import (
 	"github.com/stretchr/testify/require"
 	certificatesv1 "k8s.io/api/certificates/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/spokelet/spokelet/internal/platform/kube"
@@ -94,7 +93,7 @@ func TestInvalidRequestsAreDenied(t *testing.T) {
 	}
 
 	t.Log("an agent cannot register a subject for itself")
-	asAgent := kube.Type[*unstructured.Unstructured](logs.api.Type).On(agent).In(m.name)
+	asAgent := logs.api.Type.On(agent).In(m.name)
 	register := func(registration string) error {
 		patch := json.RawMessage(`{"status": {"registrations": [` + registration + `]}}`)
 		_, err := asAgent.Patch(t.Context(), "logs", types.MergePatchType, patch, "status")

@@ -84,7 +84,8 @@ func TestStockOCM(t *testing.T) {
 		m.namespace = ocm.AgentNamespace
 		invalid := submitCSR(t, clientFor(t, m.certificate(t).config(hub)), newCSR(t, pkix.Name{CommonName: "admin"}, m.name))
 		awaitVerdict(t, invalid, deniedAsInvalid, "a later CSR of the same agent")
-		assert.Equal(t, asked, []string{logs.awaitRequest().Name, mesh.awaitRequest().Name})
+		again := []string{logs.awaitRequest().Name, mesh.awaitRequest().Name}
+		assert.Equal(t, asked, again)
 		assert.Equal(t, "csr", logs.status(t).Registrations[0].KubeClient.Driver)
 		logs.answer(certificatesv1.CertificateApproved)
 		logs.awaitSecret("hub-kubeconfig", nil)

@@ -198,7 +198,7 @@ func TestRestoredHubKeepsObjects(t *testing.T) {
 			}
 			for range 2 {
 				r.restart(args...)
-				r.awaitLeftOver("w", "later")
+				r.awaitLeftOver("later")
 				r.awaitAbandoned(1)
 				assert.Equal(t, uids, r.uidsOf(old, there, later))
 			}
