@@ -16,6 +16,7 @@ import (
 	"github.com/spokelet/spokelet/internal/diagnosis"
 	"github.com/spokelet/spokelet/internal/diagnosis/clusterstate"
 	"github.com/spokelet/spokelet/internal/platform/kube"
+	"github.com/spokelet/spokelet/internal/platform/managedcluster"
 	"github.com/spokelet/spokelet/pkg/apis/v1alpha1"
 )
 
@@ -79,7 +80,7 @@ func (t *clusterTable) notes(clusters []*clusterv1.ManagedCluster) (notes []stri
 		case verdict.State == clusterstate.Ready:
 		case verdict.Reason == clusterstate.NotRead && !t.named: // That would be a note on every healthy cluster.
 		case verdict.Reason == clusterstate.Cloned:
-			notes = append(notes, cluster.Name+": "+verdict.Cause+": "+v1alpha1.ClonedFix)
+			notes = append(notes, cluster.Name+": "+verdict.Cause+": "+managedcluster.ClonedFix)
 		default:
 			notes = append(notes, cluster.Name+": "+verdict.Cause)
 		}

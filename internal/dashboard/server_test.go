@@ -15,6 +15,7 @@ import (
 
 	"github.com/spokelet/spokelet/internal/diagnosis/clusterstate"
 	"github.com/spokelet/spokelet/internal/platform/kube"
+	"github.com/spokelet/spokelet/internal/platform/managedcluster"
 	"github.com/spokelet/spokelet/pkg/apis/v1alpha1"
 )
 
@@ -133,7 +134,7 @@ func TestHealthOfACluster(t *testing.T) {
 		assert.Equal(t, want, g.row(name).Health, name)
 	}
 	assert.Equal(t, clusterstate.Failing, g.row("cloned").Health)
-	assert.Equal(t, v1alpha1.ClonedProblem, g.row("cloned").Note)
+	assert.Equal(t, managedcluster.ClonedProblem, g.row("cloned").Note)
 	assert.Equal(t, "b: not applied: refused", g.row("failed").Note)
 	assert.False(t, g.row("new").Requests[0].Displaces)
 	assert.True(t, g.row("fine").Requests[0].Displaces)

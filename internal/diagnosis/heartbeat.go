@@ -28,7 +28,7 @@ func (s *Snapshot) heartbeat() Finding {
 		return found(Broken, "%s, so the cluster has been cloned", verdict.Cause).
 			with("until one of them stops, neither reports status, finishes the deletion of a work or serves the proxy").
 			fix("remove the agent from the cluster that is the copy; its workloads stay",
-				v1alpha1.ClonedCommand+" --context COPY")
+				managedcluster.ClonedCommand+" --context COPY")
 	case verdict.Reason == clusterstate.NotJoined || available == nil:
 		return found(Broken, "its agent has never reported").fix(checkAgent, agentPods)
 	case verdict.Reason == clusterstate.NoHeartbeat && beat.IsZero():

@@ -14,7 +14,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/client-go/transport"
 
-	"github.com/spokelet/spokelet/pkg/apis/v1alpha1"
+	"github.com/spokelet/spokelet/internal/platform/managedcluster"
 	"github.com/spokelet/spokelet/pkg/auth"
 	"github.com/spokelet/spokelet/pkg/proxy/proxyapi"
 	"github.com/spokelet/spokelet/pkg/proxy/relay"
@@ -59,7 +59,7 @@ func (p *Proxy) serveStream(w http.ResponseWriter, r *http.Request) {
 	// The hub's callers asked for a cluster by name, and cannot know which of two clusters answers.
 	_, fromHub := auth.Caller(r.Context()).(*hubCaller)
 	if clones := p.clones.Load(); fromHub && clones != nil && clones.State() == registration.Cloned {
-		auth.Refuse(w, http.StatusServiceUnavailable, "%s", v1alpha1.ClonedRefusal(p.opts.ClusterName))
+		auth.Refuse(w, http.StatusServiceUnavailable, "%s", managedcluster.ClonedRefusal(p.opts.ClusterName))
 		return
 	}
 	select {

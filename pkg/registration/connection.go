@@ -21,6 +21,7 @@ import (
 
 	"github.com/spokelet/spokelet/internal/platform/explain"
 	"github.com/spokelet/spokelet/internal/platform/kube"
+	"github.com/spokelet/spokelet/internal/platform/managedcluster"
 	"github.com/spokelet/spokelet/internal/platform/reconcile"
 	"github.com/spokelet/spokelet/pkg/apis/v1alpha1"
 )
@@ -180,7 +181,7 @@ func (h *hubConnection) reconcile(ctx context.Context, _ string) (time.Duration,
 	}
 	err = explain.Hub(h.client.Host(), err)
 	if err == nil && d.state == Cloned {
-		h.report(fmt.Errorf("%s: %s", v1alpha1.ClonedProblem, v1alpha1.ClonedFix))
+		h.report(fmt.Errorf("%s: %s", managedcluster.ClonedProblem, managedcluster.ClonedFix))
 	} else if !errors.Is(err, errInProgress) {
 		h.report(err)
 	}

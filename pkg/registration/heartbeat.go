@@ -17,7 +17,6 @@ import (
 	"github.com/spokelet/spokelet/internal/platform/managedcluster"
 	"github.com/spokelet/spokelet/internal/platform/undecodable"
 	"github.com/spokelet/spokelet/pkg/apis/ocm"
-	"github.com/spokelet/spokelet/pkg/apis/v1alpha1"
 )
 
 // reportToHub renews an accepted cluster's Lease and updates its status. It returns when it must run again.
@@ -89,7 +88,7 @@ func (h *hubConnection) writeStatus(ctx context.Context, cluster *clusterv1.Mana
 	}
 	status := cluster.Status.DeepCopy()
 	// Two agents would undo each other's descriptions, so the last one from before the report of a clone stays.
-	if frozen := d.state == Cloned && v1alpha1.IsCloned(cluster) && !markedUnreachable(cluster); !frozen {
+	if frozen := d.state == Cloned && managedcluster.IsCloned(cluster) && !markedUnreachable(cluster); !frozen {
 		if h.registers() {
 			h.describe(status)
 		}

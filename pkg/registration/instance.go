@@ -11,6 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	clusterv1 "open-cluster-management.io/api/cluster/v1"
 
+	"github.com/spokelet/spokelet/internal/platform/managedcluster"
 	"github.com/spokelet/spokelet/pkg/apis/v1alpha1"
 )
 
@@ -71,7 +72,7 @@ func (i *instance) holdsClaim() bool { return i.current != "" && i.seen[i.claim]
 
 // observe takes in a state of the cluster, from the watch or from the reply to a write.
 func (i *instance) observe(cluster *clusterv1.ManagedCluster, now time.Time) {
-	claims := v1alpha1.InstanceClaims(cluster)
+	claims := managedcluster.InstanceClaims(cluster)
 	switch stored := claims[i.claim]; {
 	case i.next != "" && stored == i.next:
 		i.current, i.next, i.renew, i.storedAt = stored, "", false, now
@@ -90,7 +91,7 @@ func (i *instance) observe(cluster *clusterv1.ManagedCluster, now time.Time) {
 // decide observes the cluster, and returns what follows from all that was observed.
 func (i *instance) decide(cluster *clusterv1.ManagedCluster, now time.Time) (d decision) {
 	i.observe(cluster, now)
-	reported, interval, timeout := v1alpha1.IsCloned(cluster), quickInterval, quickTimeout
+	reported, interval, timeout := managedcluster.IsCloned(cluster), quickInterval, quickTimeout
 	if reported {
 		interval, timeout = slowInterval, slowTimeout
 	}
@@ -145,8 +146,8 @@ func (i *instance) publish(status *clusterv1.ManagedClusterStatus, d decision) {
 	}
 	meta.SetStatusCondition(&status.Conditions, metav1.Condition{
 		Type: v1alpha1.ConditionCloned, Status: metav1.ConditionTrue, Reason: v1alpha1.ReasonDuplicateAgent,
-		Message: "Status reports, deletions of works and the proxy are paused, because " + v1alpha1.ClonedProblem +
-			". To fix this, " + v1alpha1.ClonedFix + ".",
+		Message: "Status reports, deletions of works and the proxy are paused, because " + managedcluster.ClonedProblem +
+			". To fix this, " + managedcluster.ClonedFix + ".",
 	})
 }
 

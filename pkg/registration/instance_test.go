@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/equality"
 	clusterv1 "open-cluster-management.io/api/cluster/v1"
 
+	"github.com/spokelet/spokelet/internal/platform/managedcluster"
 	"github.com/spokelet/spokelet/pkg/apis/v1alpha1"
 )
 
@@ -184,7 +185,7 @@ func TestAClone(t *testing.T) {
 			s.run(time.Second)
 			writes := s.writes
 			for range 600 {
-				require.True(t, v1alpha1.IsCloned(s.cluster))
+				require.True(t, managedcluster.IsCloned(s.cluster))
 				for _, p := range s.running {
 					require.Equal(t, Cloned, p.state)
 				}
@@ -195,7 +196,7 @@ func TestAClone(t *testing.T) {
 
 			s.keepOnly(original)
 			s.run(slowInterval + slowTimeout + time.Second)
-			assert.False(t, v1alpha1.IsCloned(s.cluster))
+			assert.False(t, managedcluster.IsCloned(s.cluster))
 			assert.Equal(t, Alone, original.state)
 		})
 	}

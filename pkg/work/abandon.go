@@ -61,7 +61,8 @@ func (w *worker) abandon(ctx context.Context) error {
 		w.view.Requeue.After(wait)
 	}
 	if policy != nil {
-		_, err = w.pruner.Prune(ctx, prune.Request{Entries: w.inventory.Entries(), Policy: *policy})
+		_, pruneErr := w.pruner.Prune(ctx, prune.Request{Entries: w.inventory.Entries(), Policy: *policy})
+		err = errors.Join(err, pruneErr)
 	}
 	w.view.ReleaseUnused()
 	if len(w.inventory.Entries()) > 0 {

@@ -56,7 +56,7 @@ type Options struct {
 	AgentID string
 	// EvictionGracePeriod, if set, is how long the objects of a vanished work stay.
 	EvictionGracePeriod time.Duration
-	// Limiter, if set, holds the agent back while its cluster may have a clone.
+	// Limiter, if set, holds the agent back while a second agent may be running with its hub credential.
 	Limiter *Limiter
 }
 
@@ -83,7 +83,7 @@ type Agent struct {
 
 	mu      sync.Mutex
 	workers map[string]*worker // by the name of the inventory
-	// postponed holds the inventories that were due while the cluster's were not being followed.
+	// postponed holds the inventories that were due while the watch of inventories was down.
 	postponed sets.Set[string]
 }
 

@@ -111,10 +111,10 @@ func (w *worker) prepare(ctx context.Context) (firstDelivery bool, err error) {
 		return firstDelivery, w.setFinalizer(ctx, work, true)
 	}
 	// For a new work the two writes go to different API servers, and are made together.
-	finalized := make(chan error, 1)
-	go func() { finalized <- w.setFinalizer(ctx, work, true) }()
+	finalizerAdded := make(chan error, 1)
+	go func() { finalizerAdded <- w.setFinalizer(ctx, work, true) }()
 	firstDelivery, err = w.prepareInventory(ctx)
-	return firstDelivery, errors.Join(err, <-finalized)
+	return firstDelivery, errors.Join(err, <-finalizerAdded)
 }
 
 // prepareInventory leaves a stored inventory that records the work's present generation.

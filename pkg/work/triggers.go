@@ -63,8 +63,8 @@ func (a *Agent) worksListed() {
 	a.reporter.Resume()
 }
 
-// postpone reports whether the cluster's inventories are not being followed. If
-// so, that inventory is reconciled once they are.
+// postpone reports whether the watch of inventories is down. If so, that
+// inventory is reconciled once the watch is back.
 func (a *Agent) postpone(name string) bool {
 	a.mu.Lock()
 	defer a.mu.Unlock()

@@ -15,6 +15,7 @@ import (
 
 	"github.com/spokelet/spokelet/internal/demo/sandbox"
 	"github.com/spokelet/spokelet/internal/platform/kube"
+	"github.com/spokelet/spokelet/internal/platform/managedcluster"
 	"github.com/spokelet/spokelet/pkg/apis/ocm"
 	"github.com/spokelet/spokelet/pkg/apis/v1alpha1"
 	"github.com/spokelet/spokelet/pkg/proxy/proxyapi"
@@ -36,16 +37,16 @@ func (m *member) copyTo(other *plane) *member {
 
 func (m *member) awaitCloned(want bool) {
 	m.t.Helper()
-	eventually(m.t, func(c *assert.CollectT) { assert.Equal(c, want, v1alpha1.IsCloned(m.cluster(c))) })
+	eventually(m.t, func(c *assert.CollectT) { assert.Equal(c, want, managedcluster.IsCloned(m.cluster(c))) })
 }
 
 // awaitNewInstance waits until some process has replaced the registering process's instance claim.
 func (m *member) awaitNewInstance(after func()) {
 	m.t.Helper()
-	before := v1alpha1.InstanceClaims(m.cluster(m.t))[instanceClaim]
+	before := managedcluster.InstanceClaims(m.cluster(m.t))[instanceClaim]
 	after()
 	eventually(m.t, func(c *assert.CollectT) {
-		assert.NotContains(c, []string{"", before, "restored"}, v1alpha1.InstanceClaims(m.cluster(c))[instanceClaim])
+		assert.NotContains(c, []string{"", before, "restored"}, managedcluster.InstanceClaims(m.cluster(c))[instanceClaim])
 	})
 }
 
@@ -96,15 +97,15 @@ func TestClonedCluster(t *testing.T) {
 
 		m.await(v1alpha1.ConditionCloned, "True/DuplicateAgent")
 		for _, agent := range []*member{m, clone} {
-			awaitCause(t, agent.agent, v1alpha1.ClonedProblem, v1alpha1.ClonedCommand)
+			awaitCause(t, agent.agent, managedcluster.ClonedProblem, managedcluster.ClonedCommand)
 		}
 		mark := hub.AuditNow()
 		result, err := hub.spokectl(t, "why", m.name)
 		require.Error(t, err)
-		assert.Contains(t, result.Stdout, v1alpha1.ClonedProblem)
-		assert.Contains(t, result.Stdout, v1alpha1.ClonedCommand)
+		assert.Contains(t, result.Stdout, managedcluster.ClonedProblem)
+		assert.Contains(t, result.Stdout, managedcluster.ClonedCommand)
 		assert.Regexp(t, `True +Cloned `, hub.mustSpokectl(t, "get", "clusters", m.name))
-		assert.Contains(t, admin.get(t, http.StatusServiceUnavailable, m.path(proxyapi.Info)), v1alpha1.ClonedCommand)
+		assert.Contains(t, admin.get(t, http.StatusServiceUnavailable, m.path(proxyapi.Info)), managedcluster.ClonedCommand)
 		eventually(t, func(c *assert.CollectT) {
 			cloned, err := hubDaemon.Metric(t.Context(), "spokelet_hub_clusters", `state="cloned"`)
 			require.NoError(c, err)
@@ -129,7 +130,7 @@ func TestClonedCluster(t *testing.T) {
 		}
 
 		unjoin := []string{"unjoin", "--yes", "--namespace", m.namespace}
-		other.mustFail(t, unjoin, "would detach both clusters", v1alpha1.ClonedCommand)
+		other.mustFail(t, unjoin, "would detach both clusters", managedcluster.ClonedCommand)
 		other.mustSpokectl(t, append(unjoin, "--local-only")...)
 		m.awaitCloned(false)
 		m.awaitWorkGone("old")
@@ -172,7 +173,7 @@ func TestClonedCluster(t *testing.T) {
 		m.startSlowDeletion("old")
 		clone := m.copyTo(other).start("work", "--hub-secret")
 		m.awaitCloned(true)
-		awaitCause(t, clone.agent, v1alpha1.ClonedProblem)
+		awaitCause(t, clone.agent, managedcluster.ClonedProblem)
 
 		// With no agent left, the hub withdraws the report.
 		registering.Kill()
@@ -195,6 +196,6 @@ func TestClonedCluster(t *testing.T) {
 		// The agent finishes a deletion only once it has found that it is alone.
 		release()
 		m.awaitWorkGone("old")
-		assert.NotContains(t, logOf(t, m.agent), v1alpha1.ClonedProblem)
+		assert.NotContains(t, logOf(t, m.agent), managedcluster.ClonedProblem)
 	})
 }

@@ -23,7 +23,7 @@ const (
 	stormCheckEvery = 12
 )
 
-// TestFaults changes works and a standing order while the fleet suffers. Each
+// TestFaults changes works and a Delivery while the fleet suffers. Each
 // step holds one fault on some links, and has a mishap in the middle of that.
 // SPOKELET_TEST_FAULT_SEEDS and SPOKELET_TEST_FAULT_STEPS lengthen it; with the
 // same values, -run 'TestFaults/seed-7$' repeats one seed's steps.

@@ -22,7 +22,7 @@ import (
 )
 
 const (
-	// stormName names the group, its label, the standing order and the namespace of all objects.
+	// stormName names the group, its label, the Delivery and the namespace of all objects.
 	stormName = "storm"
 	// stormAnchor is a work that never changes, and its object.
 	stormAnchor = "anchor"

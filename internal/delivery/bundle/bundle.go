@@ -49,9 +49,9 @@ type Result struct {
 	Bundles []Bundle
 	// Contents maps each input digest to the content that was rendered from it.
 	Contents map[string]Content
-	// Barren lists the files that belong to no bundle: those in a folder that only contains other bundles, and each
+	// EmptyFiles lists the files that belong to no bundle: those in a folder that only contains other bundles, and each
 	// empty fleet.yaml.
-	Barren []string
+	EmptyFiles []string
 }
 
 // Bundle is one application: a path, or a folder below one that has a fleet.yaml.

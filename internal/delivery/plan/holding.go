@@ -90,10 +90,10 @@ func (h Holding) Predates(cluster string) bool {
 	})
 }
 
-// Through lists the groups through which the cluster came by the works.
-func (h Holding) Through() (groups []string) {
+// MatchedGroups lists the groups through which the cluster came by the works.
+func (h Holding) MatchedGroups() (groups []string) {
 	for _, work := range h {
-		groups = append(groups, work.Written.Through...)
+		groups = append(groups, work.Written.MatchedGroups...)
 	}
 	return groups
 }

@@ -35,8 +35,8 @@ type Situation struct {
 	ClusterUID string
 	// Wants is complete: a bundle that it lacks is removed.
 	Wants []Want
-	// Barren lists files that are still there, and give nothing to a bundle that is gone.
-	Barren []string
+	// EmptyFiles lists files that are still there, and give nothing to a bundle that is gone.
+	EmptyFiles []string
 	// Keeps is the owner's keepResources.
 	Keeps bool
 	// Offline clusters lose no work that their agent has seen.
@@ -48,8 +48,8 @@ type Situation struct {
 	Read func(*worksummary.Work) (*workv1.ManifestWork, error)
 	// Content returns nil if an input's content is not at hand.
 	Content func(input string) *bundle.Content
-	// Through returns worksummary.Written.Through for a bundle.
-	Through func(bundle string) []string
+	// MatchedGroups returns worksummary.Written.MatchedGroups for a bundle.
+	MatchedGroups func(bundle string) []string
 	// Gate says why the cluster may not move on to a bundle's input yet, or returns nil.
 	Gate func(Want, Holding) *Wait
 	// Around is asked at most once, and only if the plan depends on other owners.
@@ -141,12 +141,12 @@ func (p *planner) provide(want Want) error {
 }
 
 func (p *planner) settled(want Want, holding Holding) bool {
-	whole, through := holding.Whole(want.Input), p.Through(want.Name)
+	whole, through := holding.Whole(want.Input), p.MatchedGroups(want.Name)
 	return whole != nil && !slices.ContainsFunc(holding, func(work *worksummary.Work) bool {
 		written := work.Written
 		return work.DeletionTimestamp == nil &&
 			(!slices.Contains(whole, work) || Refused(work) || written.Held > 0 || written.Cluster != p.ClusterUID ||
-				written.OwnerKeeps != p.Keeps || !slices.Equal(written.Through, through))
+				written.OwnerKeeps != p.Keeps || !slices.Equal(written.MatchedGroups, through))
 	})
 }
 
@@ -156,7 +156,7 @@ func (p *planner) remove(name string, holding Holding) error {
 		return nil
 	}
 	nothing := &bundle.Content{Files: map[string]bool{}}
-	for _, file := range p.Barren {
+	for _, file := range p.EmptyFiles {
 		nothing.Files[file] = false
 	}
 	return p.revise(name, "", nothing, holding)

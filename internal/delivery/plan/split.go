@@ -69,7 +69,7 @@ func (p *planner) revise(name, input string, content *bundle.Content, holding Ho
 		return nil
 	}
 	written := worksummary.Written{
-		Cluster: p.ClusterUID, Input: input, ContentKeeps: content.KeepResources, OwnerKeeps: p.Keeps, ClusterScoped: p.scopes[name], Through: p.Through(name),
+		Cluster: p.ClusterUID, Input: input, ContentKeeps: content.KeepResources, OwnerKeeps: p.Keeps, ClusterScoped: p.scopes[name], MatchedGroups: p.MatchedGroups(name),
 	}
 	if whole != nil {
 		written.Parts, written.Layout, written.Files = len(whole), whole[0].Written.Layout, whole[0].Written.Files

@@ -111,7 +111,7 @@ func (w *world) alone(owner Owner) Situation {
 		require.NoError(w.t, kube.Unmarshal(data, &view))
 		s.Works = append(s.Works, view)
 	}
-	s.Through = func(string) []string { return nil }
+	s.MatchedGroups = func(string) []string { return nil }
 	s.Read = func(view *worksummary.Work) (*workv1.ManifestWork, error) { return w.works[view.Name].DeepCopy(), nil }
 	s.Content = func(input string) *bundle.Content {
 		if w.forgetful {

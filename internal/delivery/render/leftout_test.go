@@ -56,7 +56,7 @@ func TestABundleAboveOthersDoesNotVanishWithItsContent(t *testing.T) {
 	}
 	result := answer(t, below.with(tree{"fleet.yaml": "defaultNamespace: a", "b.yaml": "# taken out"}).request(t))
 	assert.Len(t, result.Bundles, 1)
-	assert.Equal(t, []string{"b.yaml", "app/crds/fleet.yaml"}, result.Barren)
+	assert.Equal(t, []string{"b.yaml", "app/crds/fleet.yaml"}, result.EmptyFiles)
 }
 
 func TestAContentSaysWhichFilesGaveNothing(t *testing.T) {

@@ -151,11 +151,11 @@ func (r *run) result() bundle.Result {
 		// An emptied fleet.yaml may have named a bundle that is now gone.
 		for name, gave := range a.file.Files() {
 			if !gave {
-				result.Barren = append(result.Barren, name)
+				result.EmptyFiles = append(result.EmptyFiles, name)
 			}
 		}
 		if a.hollow.Load() {
-			homeless, result.Barren = append(homeless, a.Notes...), append(result.Barren, a.plainFiles()...)
+			homeless, result.EmptyFiles = append(homeless, a.Notes...), append(result.EmptyFiles, a.plainFiles()...)
 		} else {
 			result.Bundles = append(result.Bundles, a.Bundle)
 		}

@@ -26,6 +26,6 @@ type Written struct {
 	ClusterScoped []string `json:"clusterScoped,omitempty"`
 	// Files holds a short hash of the name of each file that contributed objects to the bundle.
 	Files []byte `json:"files,omitempty"`
-	// Through lists the groups through which the targets of the owner or the bundle selected the cluster.
-	Through []string `json:"through,omitempty"`
+	// MatchedGroups lists the groups through which the targets of the owner or the bundle selected the cluster.
+	MatchedGroups []string `json:"through,omitempty"`
 }

@@ -21,7 +21,6 @@ import (
 	"github.com/spokelet/spokelet/internal/platform/managedcluster"
 	"github.com/spokelet/spokelet/internal/platform/undecodable"
 	"github.com/spokelet/spokelet/pkg/apis/ocm"
-	"github.com/spokelet/spokelet/pkg/apis/v1alpha1"
 )
 
 // State sums up a cluster, or one of its works, in a word.
@@ -152,8 +151,8 @@ func whyNotOnline(facts Facts) (Verdict, bool) {
 	case !joined:
 		return because(Offline, NotJoined, "its agent has not joined"), true
 	// The agents of a cloned cluster stop updating its Available condition, so that condition says nothing.
-	case v1alpha1.IsCloned(cluster):
-		return because(Failing, Cloned, v1alpha1.ClonedProblem), true
+	case managedcluster.IsCloned(cluster):
+		return because(Failing, Cloned, managedcluster.ClonedProblem), true
 	case meta.IsStatusConditionFalse(conditions, clusterv1.ManagedClusterConditionAvailable):
 		return because(Failing, APIServerUnhealthy, "its API server is unhealthy"), true
 	case !available:

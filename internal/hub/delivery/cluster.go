@@ -100,11 +100,11 @@ func (s *step) take(ctx context.Context) (outcome, error) {
 
 func (s *step) provide(ctx context.Context, wants []plan.Want) (outcome, error) {
 	next, err := plan.Make(plan.Situation{
-		Owner: s.owner.id, Cluster: s.cluster.Name, ClusterUID: string(s.cluster.UID), Wants: wants, Keeps: s.keeps, Through: s.through(),
+		Owner: s.owner.id, Cluster: s.cluster.Name, ClusterUID: string(s.cluster.UID), Wants: wants, Keeps: s.keeps, MatchedGroups: s.through(),
 		Offline: s.standing == offline, Works: s.works.In(s.cluster.Name),
 		Read:    func(work *worksummary.Work) (*workv1.ManifestWork, error) { return s.read(ctx, work) },
 		Content: func(input string) *bundle.Content { return s.source.Content(s.facts, input) },
-		Gate:    s.gate(wants), Around: s.around, Barren: s.barren(),
+		Gate:    s.gate(wants), Around: s.around, EmptyFiles: s.emptyFiles(),
 	})
 	if err == nil && next.Grave {
 		err = s.confirm(ctx)
@@ -116,11 +116,11 @@ func (s *step) provide(ctx context.Context, wants []plan.Want) (outcome, error) 
 	return s.judge(wants, next.Waits), err
 }
 
-func (s *step) barren() []string {
+func (s *step) emptyFiles() []string {
 	if !s.targeted {
 		return nil
 	}
-	return s.source.Barren(s.cluster.Name)
+	return s.source.EmptyFiles(s.cluster.Name)
 }
 
 // waitOf tells a race that the next try wins from a fault.

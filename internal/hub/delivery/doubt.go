@@ -22,7 +22,7 @@ func (s *step) doubt(holdings map[string]plan.Holding) error {
 	err := s.targets.Validate(*s.order.groups)
 	for _, name := range slices.Sorted(maps.Keys(holdings)) {
 		if err == nil {
-			err = s.targets.ValidateGroups(*s.order.groups, holdings[name].Through())
+			err = s.targets.ValidateGroups(*s.order.groups, holdings[name].MatchedGroups())
 		}
 		if err == nil && holdings[name].Predates(string(s.cluster.UID)) {
 			err = errEarlierCluster
@@ -36,7 +36,7 @@ func (s *step) doubt(holdings map[string]plan.Holding) error {
 // holds back each that would go from a cluster which may have lost its labels.
 func (s *step) undoubted(wants []plan.Want, holdings map[string]plan.Holding) []plan.Want {
 	for _, name := range slices.Sorted(maps.Keys(holdings)) {
-		doubt := s.source.Picks(name).ValidateGroups(*s.order.groups, holdings[name].Through())
+		doubt := s.source.Picks(name).ValidateGroups(*s.order.groups, holdings[name].MatchedGroups())
 		named := func(want plan.Want) bool { return want.Name == name }
 		if doubt == nil && !slices.ContainsFunc(wants, named) && holdings[name].Predates(string(s.cluster.UID)) {
 			doubt = errEarlierCluster

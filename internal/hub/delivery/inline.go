@@ -83,7 +83,7 @@ func (in *inline) Content(bundle.Cluster, string) *bundle.Content {
 
 func (*inline) Picks(string) group.Targets { return group.Targets{} }
 
-func (*inline) Barren(string) []string { return nil }
+func (*inline) EmptyFiles(string) []string { return nil }
 
 func (in *inline) Report() repos.Report {
 	if in.err != nil {

@@ -29,7 +29,7 @@ type source interface {
 	Content(cluster bundle.Cluster, input string) *bundle.Content
 	// Picks returns the targets by which a bundle itself tells groups apart.
 	Picks(bundle string) group.Targets
-	Barren(cluster string) []string
+	EmptyFiles(cluster string) []string
 	Report() repos.Report
 }
 

@@ -11,7 +11,7 @@ import (
 	"go.uber.org/zap"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/spokelet/spokelet/pkg/apis/v1alpha1"
+	"github.com/spokelet/spokelet/internal/platform/managedcluster"
 	"github.com/spokelet/spokelet/pkg/auth"
 	"github.com/spokelet/spokelet/pkg/proxy/proxyapi"
 	"github.com/spokelet/spokelet/pkg/proxy/relay"
@@ -102,8 +102,8 @@ func (g *gateway) serveCluster(w http.ResponseWriter, r *http.Request, to route)
 		auth.Refuse(w, http.StatusServiceUnavailable,
 			"the hub accepts no agent of cluster %s: see `spokectl get clusters %[1]s`", to.cluster)
 		return
-	case v1alpha1.IsCloned(cluster):
-		auth.Refuse(w, http.StatusServiceUnavailable, "%s", v1alpha1.ClonedRefusal(to.cluster))
+	case managedcluster.IsCloned(cluster):
+		auth.Refuse(w, http.StatusServiceUnavailable, "%s", managedcluster.ClonedRefusal(to.cluster))
 		return
 	}
 	ctx, cancel := context.WithCancel(r.Context())

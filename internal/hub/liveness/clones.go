@@ -10,6 +10,7 @@ import (
 	clusterv1 "open-cluster-management.io/api/cluster/v1"
 
 	"github.com/spokelet/spokelet/internal/platform/kube"
+	"github.com/spokelet/spokelet/internal/platform/managedcluster"
 	"github.com/spokelet/spokelet/pkg/apis/v1alpha1"
 )
 
@@ -23,10 +24,10 @@ func (c *controller) noteClone(change kube.Change[*clusterv1.ManagedCluster]) {
 	defer c.mu.Unlock()
 	old, cluster := change.Old, change.New
 	switch {
-	case change.Deleted || !v1alpha1.IsCloned(cluster):
+	case change.Deleted || !managedcluster.IsCloned(cluster):
 		delete(c.clones, cluster.Name)
-	case old == nil || !v1alpha1.IsCloned(old) ||
-		!maps.Equal(v1alpha1.InstanceClaims(old), v1alpha1.InstanceClaims(cluster)):
+	case old == nil || !managedcluster.IsCloned(old) ||
+		!maps.Equal(managedcluster.InstanceClaims(old), managedcluster.InstanceClaims(cluster)):
 		c.clones[cluster.Name] = time.Now()
 	}
 }

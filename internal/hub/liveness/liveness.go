@@ -26,7 +26,6 @@ import (
 	"github.com/spokelet/spokelet/internal/platform/reconcile"
 	"github.com/spokelet/spokelet/internal/platform/undecodable"
 	"github.com/spokelet/spokelet/pkg/apis/ocm"
-	"github.com/spokelet/spokelet/pkg/apis/v1alpha1"
 )
 
 // reconnectWait is how long to wait for the next cluster while a fleet is reconnecting to a restarted hub.
@@ -154,7 +153,7 @@ func (c *controller) reconcile(ctx context.Context, name string) (again time.Dur
 		if _, err := kube.ManagedClusters.On(c.hub.Client).Patch(ctx, name, types.JSONPatchType, patch); err != nil {
 			return again, fmt.Errorf("set taints: %w", err)
 		}
-	} else if v1alpha1.IsCloned(cluster) {
+	} else if managedcluster.IsCloned(cluster) {
 		left, err := c.expireClone(ctx, cluster)
 		if again <= 0 || left > 0 && left < again {
 			again = left

@@ -12,6 +12,7 @@ import (
 
 	"github.com/spokelet/spokelet/internal/platform/explain"
 	"github.com/spokelet/spokelet/internal/platform/kube"
+	"github.com/spokelet/spokelet/internal/platform/managedcluster"
 	"github.com/spokelet/spokelet/internal/platform/retry"
 	"github.com/spokelet/spokelet/pkg/apis/v1alpha1"
 	"github.com/spokelet/spokelet/pkg/registration"
@@ -54,7 +55,7 @@ func reportedAsCloned(ctx context.Context, credential *registration.AgentCredent
 	ctx, cancel := context.WithTimeout(ctx, cloneCheckTimeout)
 	defer cancel()
 	cluster, err := kube.ManagedClusters.On(credential.Hub).Get(ctx, credential.Cluster)
-	return err == nil && v1alpha1.IsCloned(cluster)
+	return err == nil && managedcluster.IsCloned(cluster)
 }
 
 // notifyHub writes to the ManagedCluster's status that the cluster has unjoined, and waits for the hub to detach it.

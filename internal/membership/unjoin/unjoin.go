@@ -17,8 +17,8 @@ import (
 
 	"github.com/spokelet/spokelet/internal/membership/takeover"
 	"github.com/spokelet/spokelet/internal/platform/kube"
+	"github.com/spokelet/spokelet/internal/platform/managedcluster"
 	"github.com/spokelet/spokelet/pkg/apis/ocm"
-	"github.com/spokelet/spokelet/pkg/apis/v1alpha1"
 	"github.com/spokelet/spokelet/pkg/registration"
 	"github.com/spokelet/spokelet/pkg/work/cleanup"
 	"github.com/spokelet/spokelet/pkg/work/inventory"
@@ -80,7 +80,7 @@ func Prepare(ctx context.Context, client *kube.Client, options Options) (Plan, e
 		// because the hub stops reporting the clone soon after this agent has stopped.
 		if !options.LocalOnly && reportedAsCloned(ctx, credential) {
 			return Plan{}, fmt.Errorf("%s, and leaving the hub would detach both clusters: %s",
-				v1alpha1.ClonedProblem, v1alpha1.ClonedFix)
+				managedcluster.ClonedProblem, managedcluster.ClonedFix)
 		}
 		plan.ClusterName, plan.HubServer = credential.Cluster, credential.Hub.Host()
 	}

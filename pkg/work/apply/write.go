@@ -31,7 +31,7 @@ func (a *Applier) create(ctx context.Context, it *item) error {
 	if err != nil {
 		return err
 	}
-	marker := a.inventory.MarkerFor(inventory.Entry{ID: it.id}, it.digest)
+	marker := a.inventory.MarkerFor(inventory.Entry{ID: it.id, Origin: inventory.Created}, it.digest)
 	m.mark(marker).metadata()["resourceVersion"] = impossibleVersion
 	err = a.send(ctx, it, m)
 	if apierrors.IsInternalError(err) && it.id.Group == "" && it.id.Resource == "services" {

@@ -25,7 +25,7 @@ func creationProof(stored *workv1.AppliedManifestWork, id object.ID) string {
 }
 
 // MarkerFor returns the marker to write on an object along with the manifest
-// that digest sums up. For an object that is about to be created, e has only its ID.
+// that digest sums up. For an object that is about to be created, e has no UID.
 func (inv *Inventory) MarkerFor(e Entry, digest string) object.Marker {
 	marker := object.Marker{Key: object.MarkerKey(inv.Work), Digest: digest, Adopted: e.Origin == Adopted}
 	stored := inv.Stored()
@@ -57,7 +57,7 @@ func (s *Store) ListIfProven(api kube.API, obj *live.Object) {
 			stored := s.Get(name)
 			if stored != nil && marker.CreationProof == creationProof(stored, id) ||
 				slices.Contains(s.index.unconfirmedProofs(name, id), marker.CreationProof) {
-				s.index.put(name, Entry{ID: id, Version: api.Version, UID: obj.UID})
+				s.index.put(name, Entry{ID: id, Version: api.Version, UID: obj.UID, Origin: Created})
 				s.Wake(name)
 			}
 		}

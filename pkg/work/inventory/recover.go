@@ -13,7 +13,7 @@ import (
 	"github.com/spokelet/spokelet/pkg/work/live"
 )
 
-// Recover lists the work's objects that the stored inventory lacks: those that
+// Recover adds to the inventory the work's objects that it lacks: those that
 // a crash or a lost answer left unlisted, and those that a restore of the
 // cluster brought back under new UIDs. It must come before any write to the
 // inventory, because a write voids the creation proofs.

@@ -1,7 +1,8 @@
-// Package prune takes objects out of a work: it deletes them, or releases them,
-// which leaves them on the cluster without the work's label and marker.
+// Package prune takes objects out of a work: it deletes them, releases them, or
+// leaves them behind. A released object stays on the cluster without the work's
+// marker. One that is left behind stays until a user runs `spokectl prune`.
 //
-// Decide is the one rule for which of the two an object gets. The agent acts on
+// Decide is the one rule for which of these an object gets. The agent acts on
 // it, and every preview shows it. Beyond that rule, a Pruner keeps these:
 //   - It deletes an object only by the UID that the inventory lists.
 //   - It waits for another work that declares the object to take it over, and then releases it.
@@ -28,10 +29,10 @@ const (
 	ReleaseOrphaned Decision = iota
 	// ReleaseShared is for an object that another work lists or declares.
 	ReleaseShared
-	// ReleaseAdopted is for an object that no work is proven to have created.
-	ReleaseAdopted
 	// LeaveBehind is for a copy that a user must confirm. It moves to an inventory of left-over objects.
 	LeaveBehind
+	// ReleaseAdopted is for an object that no work is proven to have created.
+	ReleaseAdopted
 	// DeleteIfEmpty is for a Namespace or CRD. It is released instead if it contains other objects.
 	DeleteIfEmpty
 	// Delete is for all other objects.

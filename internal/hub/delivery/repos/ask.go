@@ -149,7 +149,7 @@ func (f *Follower) enter(s *snapshot, clusters []bundle.Cluster, result bundle.R
 		if !slices.Equal(wants, last) {
 			last = wants
 		}
-		a := answer{facts: digestOf(cluster), wants: last, barren: result.Barren}
+		a := answer{facts: digestOf(cluster), wants: last, emptyFiles: result.EmptyFiles}
 		s.answers[cluster.Name], s.faulty = a, s.faulty || a.faulty()
 	}
 }

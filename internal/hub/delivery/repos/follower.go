@@ -174,14 +174,14 @@ func (f *Follower) Picks(bundle string) group.Targets {
 	return f.good.picks[bundle]
 }
 
-// Barren returns bundle.Result.Barren of a cluster's answer.
-func (f *Follower) Barren(cluster string) []string {
+// EmptyFiles returns bundle.Result.EmptyFiles of a cluster's answer.
+func (f *Follower) EmptyFiles(cluster string) []string {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if f.good == nil {
 		return nil
 	}
-	return f.good.answers[cluster].barren
+	return f.good.answers[cluster].emptyFiles
 }
 
 // Content returns what was rendered from an input. If that is not at hand, it is rendered for the cluster.

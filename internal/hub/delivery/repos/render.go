@@ -34,9 +34,9 @@ type answer struct {
 	// facts are those of the cluster when it asked.
 	facts digest
 	wants []plan.Want
-	// barren is bundle.Result.Barren.
-	barren []string
-	err    error
+	// emptyFiles is bundle.Result.EmptyFiles.
+	emptyFiles []string
+	err        error
 	// expired has an error that may have passed, such as a chart repository's.
 	expired bool
 }
