@@ -7,12 +7,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/spokelet/spokelet/internal/membership/accept"
-	"github.com/spokelet/spokelet/internal/platform/explain"
-)
-
-const (
-	checkHub   = explain.CheckHub
-	checkAgent = explain.CheckAgent
 )
 
 type acceptOptions struct {

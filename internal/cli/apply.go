@@ -19,6 +19,8 @@ import (
 	"github.com/spokelet/spokelet/internal/delivery/plan"
 	"github.com/spokelet/spokelet/internal/delivery/render"
 	"github.com/spokelet/spokelet/internal/diagnosis/workstate"
+	"github.com/spokelet/spokelet/internal/platform/await"
+	"github.com/spokelet/spokelet/internal/platform/explain"
 	"github.com/spokelet/spokelet/internal/platform/kube"
 	"github.com/spokelet/spokelet/pkg/apis/v1alpha1"
 	"github.com/spokelet/spokelet/pkg/auth"
@@ -194,12 +196,12 @@ func awaitNamespace(ctx context.Context, c call, cluster *clusterv1.ManagedClust
 	}
 	ctx, cancel := context.WithTimeout(ctx, namespaceTimeout)
 	defer cancel()
-	w := newWatcher(ctx)
-	defer w.stop()
-	namespaces := watch(w, kube.Namespaces.On(c.client), kube.Named(cluster.Name))
-	return w.until(ctx, silently, func() error {
+	w := await.NewWatcher(ctx)
+	defer w.Stop()
+	namespaces := await.Watch(w, kube.Namespaces.On(c.client), kube.Named(cluster.Name))
+	return w.Until(ctx, nil, func() error {
 		if namespaces.Get("", cluster.Name) == nil {
-			return notYet{step: "the hub has not created the cluster's namespace", advice: checkHub}
+			return await.NotYet{Step: "the hub has not created the cluster's namespace", Advice: explain.CheckHub}
 		}
 		return nil
 	})
@@ -227,12 +229,12 @@ func awaitWorkReady(ctx context.Context, c call, written *workv1.ManifestWork) e
 // work is gone.
 func awaitWork(ctx context.Context, c call, work *workv1.ManifestWork, check func(*workv1.ManifestWork) error) error {
 	subject := work.Namespace + "/" + work.Name
-	w := newWatcher(ctx)
-	defer w.stop()
-	works := watch(w, kube.ManifestWorks.On(c.client).In(work.Namespace), kube.Named(work.Name))
+	w := await.NewWatcher(ctx)
+	defer w.Stop()
+	works := await.Watch(w, kube.ManifestWorks.On(c.client).In(work.Namespace), kube.Named(work.Name))
 	err := works.Wait(ctx)
 	if err == nil {
-		err = w.until(ctx, c.progress(subject), func() error {
+		err = w.Until(ctx, c.progress(subject), func() error {
 			if now := works.Get(work.Namespace, work.Name); now != nil && now.UID == work.UID {
 				return check(now)
 			}

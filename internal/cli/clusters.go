@@ -12,7 +12,6 @@ import (
 
 	"github.com/spokelet/spokelet/internal/membership/accept"
 	"github.com/spokelet/spokelet/internal/platform/explain"
-	"github.com/spokelet/spokelet/internal/platform/kube"
 	"github.com/spokelet/spokelet/pkg/auth"
 )
 
@@ -52,8 +51,6 @@ func (n clusterNames) each(c call, do func(name string) error) error {
 	group.Wait()
 	return errors.Join(errs...)
 }
-
-func requestsOf(cluster string) kube.Selector { return auth.CSRsOf(cluster) }
 
 func getCluster(ctx context.Context, c call, name string) (*clusterv1.ManagedCluster, error) {
 	return accept.GetCluster(ctx, c.client, name)

@@ -12,6 +12,8 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/spokelet/spokelet/internal/diagnosis/workstate"
+	"github.com/spokelet/spokelet/internal/platform/await"
+	"github.com/spokelet/spokelet/internal/platform/explain"
 	"github.com/spokelet/spokelet/internal/platform/kube"
 	"github.com/spokelet/spokelet/pkg/apis/v1alpha1"
 )
@@ -119,27 +121,27 @@ func (o workOwner[T]) await(ctx context.Context, c call, written T) error {
 
 // progressOf returns the Ready condition and the message to show while waiting. The condition is nil until the hub
 // has observed the current spec.
-func progressOf(owner metav1.Object, status v1alpha1.RolloutStatus) (*metav1.Condition, notYet) {
+func progressOf(owner metav1.Object, status v1alpha1.RolloutStatus) (*metav1.Condition, await.NotYet) {
 	ready := meta.FindStatusCondition(status.Conditions, v1alpha1.ConditionReady)
 	if ready == nil || status.ObservedGeneration != owner.GetGeneration() {
-		return nil, notYet{step: "the hub has not processed it yet", advice: checkHub}
+		return nil, await.NotYet{Step: "the hub has not processed it yet", Advice: explain.CheckHub}
 	}
 	lines := []string{printable(ready.Message)}
 	for _, example := range status.Examples {
 		subject := strings.TrimSuffix(example.Cluster+"/"+example.Bundle, "/")
 		lines = append(lines, printable(fmt.Sprintf("%s: %s: %s", subject, example.State, example.Reason)))
 	}
-	return ready, notYet{step: lines[0], full: strings.Join(lines, "\n  ")}
+	return ready, await.NotYet{Step: lines[0], Detail: strings.Join(lines, "\n  ")}
 }
 
 // until calls check on each change to the written object, until check succeeds or fails for good.
 func (o workOwner[T]) until(ctx context.Context, c call, written T, check func(now T, exists bool) error) error {
-	w := newWatcher(ctx)
-	defer w.stop()
-	cache := watch(w, o.api(c), kube.Named(o.name))
+	w := await.NewWatcher(ctx)
+	defer w.Stop()
+	cache := await.Watch(w, o.api(c), kube.Named(o.name))
 	err := cache.Wait(ctx)
 	if err == nil {
-		err = w.until(ctx, c.progress(o.String()), func() error {
+		err = w.Until(ctx, c.progress(o.String()), func() error {
 			var none T
 			now := cache.Get(o.namespace, o.name)
 			return check(now, now != none && now.GetUID() == written.GetUID())
@@ -196,7 +198,7 @@ func rolloutCells(owner metav1.Object, status v1alpha1.RolloutStatus) (ready, st
 	condition, pending := progressOf(owner, status)
 	switch {
 	case condition == nil:
-		return ready, unreported, pending.step
+		return ready, unreported, pending.Step
 	case condition.Status == metav1.ConditionTrue && status.Clusters.Stale == 0:
 		return ready, condition.Reason, ""
 	}
