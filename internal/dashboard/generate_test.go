@@ -31,7 +31,7 @@ import (
 	"github.com/spokelet/spokelet/pkg/auth"
 )
 
-// generated is a fleet with no hub behind it, and the desk of its page.
+// generated is a fleet with no hub behind it, and the actions of its page.
 type generated struct {
 	*Fleet
 	t       testing.TB

@@ -28,8 +28,8 @@ const (
 //go:embed page
 var page embed.FS
 
-// Desk acts on the hub for the page. Accept and Deny return what they did, in words.
-type Desk interface {
+// Actions are what the page can do on the hub. Accept and Deny return what they did, in words.
+type Actions interface {
 	Inspect(ctx context.Context, cluster, work string) (*Inspection, error)
 	Accept(context.Context, Shown) (string, error)
 	Deny(context.Context, Shown) (string, error)
@@ -38,19 +38,19 @@ type Desk interface {
 // Server serves one fleet to whoever has its URL.
 type Server struct {
 	fleet    *Fleet
-	desk     Desk
+	actions     Actions
 	listener net.Listener
 	port     string
 	secret   string
 }
 
 // Listen opens a port on loopback. If port is 0, it picks a free one.
-func Listen(ctx context.Context, port uint16, fleet *Fleet, desk Desk) (*Server, error) {
+func Listen(ctx context.Context, port uint16, fleet *Fleet, actions Actions) (*Server, error) {
 	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", fmt.Sprint("127.0.0.1:", port))
 	if err != nil {
 		return nil, fmt.Errorf("%w: give another --port, or none", err)
 	}
-	return &Server{fleet: fleet, desk: desk, listener: listener, port: strconv.Itoa(listener.Addr().(*net.TCPAddr).Port), secret: rand.Text()}, nil
+	return &Server{fleet: fleet, actions: actions, listener: listener, port: strconv.Itoa(listener.Addr().(*net.TCPAddr).Port), secret: rand.Text()}, nil
 }
 
 // URL returns the page's address. The secret is in the fragment, which a browser does not send to any server.
@@ -61,8 +61,8 @@ func (s *Server) Serve(ctx context.Context) error {
 	api := http.NewServeMux()
 	api.HandleFunc("GET /api/fleet", s.stream)
 	api.HandleFunc("GET /api/cluster", s.inspect)
-	api.HandleFunc("POST /api/accept", answer(s.desk.Accept))
-	api.HandleFunc("POST /api/deny", answer(s.desk.Deny))
+	api.HandleFunc("POST /api/accept", answer(s.actions.Accept))
+	api.HandleFunc("POST /api/deny", answer(s.actions.Deny))
 	all := http.NewServeMux()
 	all.Handle("/api/", s.private(api))
 	all.Handle("/page/", http.FileServerFS(page))
@@ -108,7 +108,7 @@ func (s *Server) inspect(w http.ResponseWriter, r *http.Request) {
 	}
 	ctx, cancel := context.WithTimeout(r.Context(), hubTimeout)
 	defer cancel()
-	inspection, err := s.desk.Inspect(ctx, cluster, work)
+	inspection, err := s.actions.Inspect(ctx, cluster, work)
 	if err != nil {
 		http.Error(w, err.Error(), http.StatusBadGateway)
 		return

@@ -9,6 +9,7 @@ import (
 
 	"github.com/spokelet/spokelet/internal/delivery/plan"
 	"github.com/spokelet/spokelet/internal/diagnosis/workstate"
+	"github.com/spokelet/spokelet/internal/membership/stockagent"
 	"github.com/spokelet/spokelet/pkg/apis/v1alpha1"
 )
 
@@ -53,7 +54,7 @@ func (s *Snapshot) health(works []*workv1.ManifestWork) Finding {
 	}
 	var warnings []string
 	for _, work := range works {
-		if meta.FindStatusCondition(work.Status.Conditions, v1alpha1.ConditionReady) == nil {
+		if !stockagent.ReportsHealth(work.Status.Conditions) {
 			finding = found(OK, "the objects exist; a stock agent does not report whether they are healthy")
 		}
 		if drifted := workstate.Drift(work.Status.Conditions); drifted != nil {

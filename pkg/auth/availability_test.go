@@ -88,7 +88,7 @@ func TestWhoMayTakeAName(t *testing.T) {
 		"reserved and retired": {[]change{reserved("other"), retired("other")}, Free, Free, ""},
 		"reserved on a copy":   {[]change{reserved("other"), func(n *Name) { n.Cluster.UID = "copy" }}, Free, Free, ""},
 
-		"leftover works":      {[]change{func(n *Name) { n.LeftoverWorks = 1 }}, HasLeftoverWorks, HasLeftoverWorks, ""},
+		"leftover works":      {[]change{func(n *Name) { n.EarlierWorks = 1 }}, HasEarlierWorks, HasEarlierWorks, ""},
 		"older than cluster":  {[]change{retired("old"), func(n *Name) { n.Cluster = createdAt(30) }}, FreeForOperator, Free, ""},
 		"accepted beforehand": {[]change{func(n *Name) { n.Cluster.Spec.HubAcceptsClient = true }}, FreeIfNamed, Free, ""},
 		"labelled":            {[]change{func(n *Name) { n.Cluster.Labels = map[string]string{"a": "b"} }}, FreeIfNamed, Free, ""},

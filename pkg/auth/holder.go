@@ -39,8 +39,8 @@ type Name struct {
 	// HubUID is the UID of the hub's namespace kube-system, which tells a restored hub from the original.
 	// A caller that does not know it leaves it empty. The recorded holder then keeps the name in case of doubt.
 	HubUID types.UID
-	// LeftoverWorks counts the works that an earlier cluster of this name left on the hub.
-	LeftoverWorks int
+	// EarlierWorks counts the works that an earlier cluster of this name left on the hub.
+	EarlierWorks int
 	// NamespaceInUse is true if the hub's namespace of this name contains works, or was not made for a cluster.
 	NamespaceInUse bool
 }
@@ -102,8 +102,8 @@ const (
 	Held Availability = "Held"
 	// Reserved means that the name is reserved for another applicant.
 	Reserved Availability = "Reserved"
-	// HasLeftoverWorks means that the applicant would receive the works of an earlier cluster.
-	HasLeftoverWorks Availability = "HasLeftoverWorks"
+	// HasEarlierWorks means that the applicant would receive the works of an earlier cluster.
+	HasEarlierWorks Availability = "HasEarlierWorks"
 )
 
 // An operator may approve the request with plain `spokectl accept`. Whether the hub may do so on its own varies.
@@ -123,7 +123,7 @@ const (
 )
 
 // NeedsReplace reports whether it takes `spokectl accept --replace` to give the name to the applicant.
-func (a Availability) NeedsReplace() bool { return a == Held || a == Reserved || a == HasLeftoverWorks }
+func (a Availability) NeedsReplace() bool { return a == Held || a == Reserved || a == HasEarlierWorks }
 
 // For decides whether an unanswered request may have the name. The first case that applies is the answer.
 func (h Holding) For(request Request) Availability {
@@ -148,7 +148,7 @@ func (h Holding) For(request Request) Availability {
 }
 
 // ForNewAgent is For for an agent that has yet to be installed, and so has made no request. It returns Deleting,
-// Held, Reserved, HasLeftoverWorks or Free.
+// Held, Reserved, HasEarlierWorks or Free.
 func (h Holding) ForNewAgent() Availability { return h.forNewApplicant(Applicant{}) }
 
 func (h Holding) forNewApplicant(applicant Applicant) Availability {
@@ -161,8 +161,8 @@ func (h Holding) forNewApplicant(applicant Applicant) Availability {
 		return Held
 	case h.ReservedFor != Applicant{} && h.ReservedFor != applicant:
 		return Reserved
-	case h.name.LeftoverWorks > 0:
-		return HasLeftoverWorks
+	case h.name.EarlierWorks > 0:
+		return HasEarlierWorks
 	}
 	return Free
 }

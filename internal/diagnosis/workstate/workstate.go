@@ -13,6 +13,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	workv1 "open-cluster-management.io/api/work/v1"
 
+	"github.com/spokelet/spokelet/internal/membership/stockagent"
 	"github.com/spokelet/spokelet/internal/platform/undecodable"
 	"github.com/spokelet/spokelet/pkg/apis/v1alpha1"
 )
@@ -76,7 +77,7 @@ func judge(work *metav1.ObjectMeta, conditions []metav1.Condition, manifests []w
 	for _, kind := range []string{workv1.WorkApplied, workv1.WorkAvailable, v1alpha1.ConditionReady} {
 		condition := meta.FindStatusCondition(conditions, kind)
 		switch {
-		case condition == nil && kind == v1alpha1.ConditionReady: // A stock agent does not report Ready.
+		case kind == v1alpha1.ConditionReady && !stockagent.ReportsHealth(conditions):
 		case condition == nil || condition.ObservedGeneration != work.Generation:
 			return &Shortfall{Step: fmt.Sprintf("the agent has not reported on generation %d", work.Generation)}
 		case condition.Status != metav1.ConditionTrue:

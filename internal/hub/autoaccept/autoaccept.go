@@ -191,7 +191,7 @@ func (c *controller) readNamespace(ctx context.Context, name *auth.Name, by cred
 	works := kube.Metadata(kube.ManifestWorks).On(c.hub.Client).In(cluster)
 	if by != anyNameToken {
 		leftover, err := works.List(ctx, kube.Selector{Labels: v1alpha1.LabelLeftBehind})
-		name.LeftoverWorks = len(leftover)
+		name.EarlierWorks = len(leftover)
 		return err
 	}
 	switch namespace, err := kube.Namespaces.On(c.hub.Client).Get(ctx, cluster); {

@@ -133,7 +133,7 @@ func (s *Session) stored(cluster string) (auth.Name, []*certificatesv1.Certifica
 	}
 	return auth.Name{
 		Cluster: s.clusters.Get("", cluster), Identity: s.identities.Get("", cluster),
-		Requests: auth.ParseRequests(csrs), HubUID: s.hubUID, LeftoverWorks: s.leftoverWorks[cluster],
+		Requests: auth.ParseRequests(csrs), HubUID: s.hubUID, EarlierWorks: s.leftoverWorks[cluster],
 	}, csrs
 }
 

@@ -83,10 +83,10 @@ func planApproval(name auth.Name, holding auth.Holding, pending []auth.Request, 
 	switch {
 	case replace || !availability.NeedsReplace():
 		return plan{approve: pending, reserve: availability != auth.Own, replaces: loser}, nil
-	case availability == auth.HasLeftoverWorks:
+	case availability == auth.HasEarlierWorks:
 		return plan{}, fmt.Errorf("an earlier cluster of this name left %d works on the hub, which this one would "+
 			"receive: pass --replace if it is that same cluster, or else remove them with "+
-			"`spokectl detach --clusters %s --force`", name.LeftoverWorks, name.Cluster.Name)
+			"`spokectl detach --clusters %s --force`", name.EarlierWorks, name.Cluster.Name)
 	}
 	return plan{}, fmt.Errorf("the name belongs to %s, and a new request asks for it; pass --replace to hand the "+
 		"name over, or refuse the request with `kubectl certificate deny %s`:%s",

@@ -61,7 +61,7 @@ type stored struct {
 func (s stored) plan(options Options) (plan, error) {
 	return makePlan(auth.Name{
 		Cluster: s.cluster, Identity: s.identity, Requests: auth.ParseRequests(s.csrs),
-		LeftoverWorks: s.leftoverWorks, HubUID: s.hub,
+		EarlierWorks: s.leftoverWorks, HubUID: s.hub,
 	}, s.csrs, options)
 }
 

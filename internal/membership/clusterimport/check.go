@@ -100,7 +100,7 @@ func readName(ctx context.Context, hub *kube.Client, name string) (stored auth.N
 	if err != nil {
 		return stored, fmt.Errorf("list the works of %s: %w", name, err)
 	}
-	stored.Requests, stored.LeftoverWorks = auth.ParseRequests(csrs), len(works)
+	stored.Requests, stored.EarlierWorks = auth.ParseRequests(csrs), len(works)
 	return stored, nil
 }
 
@@ -139,7 +139,7 @@ func (i Import) judge(found presence, known records) (member bool, err error) {
 	}
 	keptForClientID := cluster != nil && cluster.Labels[v1alpha1.LabelClientKey] != ""
 	switch {
-	case availability == auth.HasLeftoverWorks:
+	case availability == auth.HasEarlierWorks:
 		return false, fmt.Errorf("an earlier cluster left works under the name %s, which this one would be sent: "+
 			"choose another, or see `spokectl get works --cluster %[1]s`", name)
 	case availability != auth.Free || keptForClientID:

@@ -59,7 +59,7 @@ func TestJudge(t *testing.T) {
 		"name reserved":             {known: marked(reserved), refusal: "belongs to another cluster"},
 		"name reserved for it":      {found: presence{pending: agent("east", "a", Address{})}, known: marked(reserved)},
 		"name being deleted":        {known: marked(metav1.ObjectMeta{DeletionTimestamp: &metav1.Time{}}), refusal: "still deleting"},
-		"name with works":           {known: named(auth.Name{LeftoverWorks: 1}), refusal: "left works"},
+		"name with works":           {known: named(auth.Name{EarlierWorks: 1}), refusal: "left works"},
 		"name promised":             {known: invited("other", 0, time.Hour), refusal: "token revoke other"},
 		"own token":                 {known: invited("own", 0, time.Hour)},
 		"spent token":               {known: invited("other", 1, time.Hour)},
