@@ -13,6 +13,7 @@ linters:
     - errorlint
     - gocritic
     - intrange
+    - lll
     - misspell
     - nilerr
     - nolintlint
@@ -100,6 +101,10 @@ linters:
   exclusions:
     presets:
       - std-error-handling
+    rules:
+      # Markers cannot be wrapped, and the tests' inline manifests are easier to read whole.
+      - {linters: [lll], source: '// \+kubebuilder:'}
+      - {linters: [lll], path: '(^test/|_test\.go$)'}
 
 formatters:
   enable:

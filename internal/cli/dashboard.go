@@ -24,7 +24,8 @@ func dashboardCommand(t *target) *cobra.Command {
 				// No cluster may have this name, so it only tries the hub and the right.
 				_, err := kube.Metadata(kube.ManagedClusters).On(c.client).List(ctx, kube.Named("default"))
 				if apierrors.IsForbidden(err) {
-					return fmt.Errorf("the dashboard takes the rights to list and watch managedclusters: ask for them, or check that --context selects the hub: %w", err)
+					return fmt.Errorf("the dashboard takes the rights to list and watch managedclusters: ask for them, "+
+						"or check that --context selects the hub: %w", err)
 				}
 				return err
 			})

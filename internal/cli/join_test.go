@@ -21,11 +21,14 @@ func selfSigned(t *testing.T) (certPEM, keyPEM []byte) {
 
 func TestJoinCommandCarriesOnlyCertificates(t *testing.T) {
 	certPEM, keyPEM := selfSigned(t)
-	config := &rest.Config{Host: "https://hub", TLSClientConfig: rest.TLSClientConfig{CAData: slices.Concat(certPEM, keyPEM)}}
+	config := &rest.Config{
+		Host: "https://hub", TLSClientConfig: rest.TLSClientConfig{CAData: slices.Concat(certPEM, keyPEM)},
+	}
 	hub, err := (&tokenOptions{server: "https://public"}).address(config)
 	require.NoError(t, err)
 	assert.Equal(t, install.Bootstrap{Server: "https://public", CA: certPEM}, hub)
 
-	_, err = new(tokenOptions).address(&rest.Config{Host: "https://hub", TLSClientConfig: rest.TLSClientConfig{Insecure: true}})
+	_, err = new(
+		tokenOptions).address(&rest.Config{Host: "https://hub", TLSClientConfig: rest.TLSClientConfig{Insecure: true}})
 	require.ErrorContains(t, err, "--ca-file")
 }

@@ -10,11 +10,19 @@ import (
 
 func TestAddContext(t *testing.T) {
 	config := &clientcmdapi.Config{
-		Clusters: map[string]*clientcmdapi.Cluster{"h": {Server: "https://hub/prefix/", ProxyURL: "http://proxy"}, "west": {Server: "https://west"}},
+		Clusters: map[string]*clientcmdapi.Cluster{
+			"h": {Server: "https://hub/prefix/", ProxyURL: "http://proxy"}, "west": {Server: "https://west"},
+		},
 		Contexts: map[string]*clientcmdapi.Context{"hub": {Cluster: "h", AuthInfo: "me", Namespace: "of-the-hub"}},
 	}
 	require.NoError(t, addContext(config, "hub", "east", "east"))
-	assert.Equal(t, &clientcmdapi.Cluster{Server: "https://hub/prefix/apis/proxy.spokelet.io/v1/clusters/east/proxy", ProxyURL: "http://proxy"}, config.Clusters["east"])
+	assert.Equal(
+		t,
+		&clientcmdapi.Cluster{
+			Server: "https://hub/prefix/apis/proxy.spokelet.io/v1/clusters/east/proxy", ProxyURL: "http://proxy",
+		},
+		config.Clusters["east"],
+	)
 	assert.Equal(t, &clientcmdapi.Context{Cluster: "east", AuthInfo: "me"}, config.Contexts["east"])
 
 	config.Contexts["east"].Namespace = "chosen"

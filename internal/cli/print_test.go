@@ -10,7 +10,10 @@ import (
 )
 
 func TestShellReadsTheSameWords(t *testing.T) {
-	words := []string{"plain", "", "two words", "it's", "$HOME", "`echo x`", "a;b", "*", "~", "=x", "https://[::1]:6443/?a&b", "line\nend\n", `back\slash`}
+	words := []string{
+		"plain", "", "two words", "it's", "$HOME", "`echo x`", "a;b", "*", "~", "=x", "https://[::1]:6443/?a&b",
+		"line\nend\n", `back\slash`,
+	}
 	out, err := exec.CommandContext(t.Context(), "sh", "-c", `printf '%s\0' `+shellWords(words...)).Output()
 	require.NoError(t, err)
 	assert.Equal(t, strings.Join(words, "\x00")+"\x00", string(out))

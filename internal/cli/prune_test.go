@@ -14,7 +14,9 @@ import (
 
 // storedInventory lists ConfigMaps whose UIDs are their names.
 func storedInventory(work string, gone bool, record string, names ...string) *workv1.AppliedManifestWork {
-	amw := &workv1.AppliedManifestWork{ObjectMeta: metav1.ObjectMeta{Annotations: map[string]string{v1alpha1.AnnotationRecord: record}}}
+	amw := &workv1.AppliedManifestWork{
+		ObjectMeta: metav1.ObjectMeta{Annotations: map[string]string{v1alpha1.AnnotationRecord: record}},
+	}
 	amw.Spec.ManifestWorkName = work
 	if gone {
 		amw.Status.EvictionStartTime = new(metav1.Now())
@@ -31,7 +33,8 @@ func TestPruneListing(t *testing.T) {
 	all := []*workv1.AppliedManifestWork{
 		storedInventory("live", false, "{}", "shared"),
 		storedInventory("orphaning", true, `{"deleteOption":{"propagationPolicy":"Orphan"}}`, "left"),
-		storedInventory("mixed", true, `{"adopted":["found","given"],"disposable":["given"]}`, "made", "found", "given", "shared"),
+		storedInventory("mixed", true, `{"adopted":["found","given"],"disposable":["given"]}`, "made", "found", "given",
+			"shared"),
 		storedInventory("stock", true, "", "unknown"),
 	}
 	chosen, err := prunerequest.NewPlan(all, nil)

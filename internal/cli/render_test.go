@@ -15,7 +15,11 @@ func TestRenderCommand(t *testing.T) {
 	require.NoError(t, os.CopyFS(dir, fstest.MapFS{
 		"plain/a.yaml":   {Data: []byte("{apiVersion: v1, kind: Secret, metadata: {name: plain}}")},
 		"app/Chart.yaml": {Data: []byte("{apiVersion: v2, name: app, version: 1.0.0}")},
-		"app/fleet.yaml": {Data: []byte("helm: {force: true, values: {id: '${ .ClusterName }-${ .ClusterLabels.env }'}}\ntargetCustomizations: [{clusterGroup: lab, doNotDeploy: true}]")},
+		"app/fleet.yaml": {
+			Data: []byte(
+				"helm: {force: true, values: {id: '${ .ClusterName }-${ .ClusterLabels.env }'}}\ntargetCustomizations: " +
+					"[{clusterGroup: lab, doNotDeploy: true}]"),
+		},
 		"app/templates/c.yaml": {Data: []byte("apiVersion: v1\nkind: ConfigMap\nmetadata:\n  name: {{ .Values.id }}\n" +
 			"data:\n  minor: v{{ .Capabilities.KubeVersion.Minor }}\n  password: {{ randAlpha 16 }}")},
 	}))
@@ -37,7 +41,11 @@ func TestRenderCommand(t *testing.T) {
 	args := []string{"--paths", "app", "--cluster-name", "edge", "--cluster-label", "env=prod", "--kube-version", "1.29.3"}
 	first, notes, err := run(args...)
 	require.NoError(t, err)
-	assert.Regexp(t, `^apiVersion: v1\ndata:\n  minor: v29\n  password: \w{16}\nkind: ConfigMap\nmetadata:\n  name: edge-prod\n  namespace: default\n$`, first)
+	assert.Regexp(
+		t,
+		`^apiVersion: v1\ndata:\n  minor: v29\n  password: \w{16}\nkind: ConfigMap\nmetadata:\n  name: edge-prod\n  namespace: default\n$`,
+		first,
+	)
 	assert.Equal(t, "note: app/fleet.yaml:1: helm.force is not supported, and has no effect\n", notes)
 	again, _, _ := run(args...)
 	assert.Equal(t, first, again)

@@ -65,19 +65,35 @@ func TestWorkRow(t *testing.T) {
 		want       []string
 		delivered  bool
 	}{
-		"new":         {want: []string{"-", "-", "-", silent}},
-		"ready":       {conditions: []metav1.Condition{applied, available, at("Ready", "True", 2)}, want: []string{"True", "True", "True", ""}, delivered: true},
-		"stock agent": {conditions: []metav1.Condition{applied, available}, want: []string{"True", "True", "-", ""}, delivered: true},
-		"old Applied": {conditions: []metav1.Condition{at("Applied", "True", 1), available}, want: []string{"Unknown", "True", "-", silent}},
-		"old Ready":   {conditions: []metav1.Condition{applied, available, at("Ready", "True", 1)}, want: []string{"True", "True", "Unknown", silent}},
-		"not ready":   {conditions: []metav1.Condition{applied, available, at("Ready", "False", 2)}, want: []string{"True", "True", "False", "not ready: Ready says"}},
+		"new": {want: []string{"-", "-", "-", silent}},
+		"ready": {
+			conditions: []metav1.Condition{applied, available, at("Ready", "True", 2)},
+			want:       []string{"True", "True", "True", ""}, delivered: true,
+		},
+		"stock agent": {
+			conditions: []metav1.Condition{applied, available}, want: []string{"True", "True", "-", ""}, delivered: true,
+		},
+		"old Applied": {
+			conditions: []metav1.Condition{at("Applied", "True", 1), available}, want: []string{"Unknown", "True", "-", silent},
+		},
+		"old Ready": {
+			conditions: []metav1.Condition{applied, available, at("Ready", "True", 1)},
+			want:       []string{"True", "True", "Unknown", silent},
+		},
+		"not ready": {
+			conditions: []metav1.Condition{applied, available, at("Ready", "False", 2)},
+			want:       []string{"True", "True", "False", "not ready: Ready says"},
+		},
 		"drifted": {
 			conditions: []metav1.Condition{applied, available, at("Drifted", "True", 2)},
 			want:       []string{"True", "True", "-", "drifted: Drifted says"}, delivered: true,
 		},
 		"failing manifests": {
-			conditions: []metav1.Condition{at("Applied", "False", 2)}, manifests: []workv1.ManifestCondition{{}, failing, failing},
-			want: []string{"False", "-", "-", "not applied: Job n/j: two lines (and 1 more)"},
+			conditions: []metav1.Condition{
+				at("Applied", "False", 2),
+			},
+			manifests: []workv1.ManifestCondition{{}, failing, failing},
+			want:      []string{"False", "-", "-", "not applied: Job n/j: two lines (and 1 more)"},
 		},
 	}
 	for name, test := range tests {

@@ -48,7 +48,8 @@ func serve(t testing.TB) *generated {
 	}
 	server, err := Listen(t.Context(), 0, g.Fleet, g)
 	require.NoError(t, err)
-	g.url, g.stop = server.URL(), reconcile.Start(t.Context(), func(ctx context.Context) { assert.NoError(t, server.Serve(ctx)) })
+	g.url, g.stop = server.URL(), reconcile.Start(t.Context(),
+		func(ctx context.Context) { assert.NoError(t, server.Serve(ctx)) })
 	t.Cleanup(g.stop)
 	return g
 }
@@ -58,17 +59,25 @@ func put[T kube.Object](f *Fleet, s *index[T], keyOf func(T) string, obj T) {
 }
 
 func condition(kind string, status metav1.ConditionStatus, message string) metav1.Condition {
-	return metav1.Condition{Type: kind, Status: status, Message: message, LastTransitionTime: metav1.NewTime(time.Now().Add(-time.Hour))}
+	return metav1.Condition{
+		Type: kind, Status: status, Message: message, LastTransitionTime: metav1.NewTime(time.Now().Add(-time.Hour)),
+	}
 }
 
 // cluster adds one that is ready, until edit makes it otherwise.
 func (g *generated) cluster(name string, labels map[string]string, edit func(*clusterv1.ManagedCluster)) {
-	cluster := &clusterv1.ManagedCluster{ObjectMeta: metav1.ObjectMeta{Name: name, Labels: labels, CreationTimestamp: metav1.NewTime(time.Now().AddDate(0, -5, 0))}}
+	cluster := &clusterv1.ManagedCluster{
+		ObjectMeta: metav1.ObjectMeta{
+			Name: name, Labels: labels, CreationTimestamp: metav1.NewTime(time.Now().AddDate(0, -5, 0)),
+		},
+	}
 	cluster.Spec.HubAcceptsClient, cluster.Status.Version.Kubernetes = true, "v1.34.3"
 	cluster.Status.Conditions = []metav1.Condition{
-		condition(clusterv1.ManagedClusterConditionHubAccepted, "True", ""), condition(clusterv1.ManagedClusterConditionJoined, "True", ""),
+		condition(clusterv1.ManagedClusterConditionHubAccepted, "True", ""),
+		condition(clusterv1.ManagedClusterConditionJoined, "True", ""),
 		condition(clusterv1.ManagedClusterConditionAvailable, "True", ""),
-		condition("ClusterCertificateRotated", "True", "The certificate of agent a is valid until "+time.Now().AddDate(0, 7, 0).UTC().Format(time.RFC3339)+"."),
+		condition("ClusterCertificateRotated", "True",
+			"The certificate of agent a is valid until "+time.Now().AddDate(0, 7, 0).UTC().Format(time.RFC3339)+"."),
 	}
 	if edit != nil {
 		edit(cluster)
@@ -77,7 +86,8 @@ func (g *generated) cluster(name string, labels map[string]string, edit func(*cl
 }
 
 func silent(cluster *clusterv1.ManagedCluster) {
-	meta.SetStatusCondition(&cluster.Status.Conditions, condition(clusterv1.ManagedClusterConditionAvailable, "Unknown", ""))
+	meta.SetStatusCondition(&cluster.Status.Conditions,
+		condition(clusterv1.ManagedClusterConditionAvailable, "Unknown", ""))
 }
 
 func unanswered(cluster *clusterv1.ManagedCluster) {
@@ -98,7 +108,8 @@ func (g *generated) request(cluster, name string) Shown {
 	require.NoError(g.t, err)
 	csr, err := auth.NewCSR(auth.Identity{Cluster: cluster, Agent: "k7x2p"}, key)
 	require.NoError(g.t, err)
-	csr.Name, csr.Spec.Username, csr.CreationTimestamp = name, ocm.BootstrapUser, metav1.NewTime(time.Now().Add(-4*time.Minute))
+	csr.Name, csr.Spec.Username, csr.CreationTimestamp = name, ocm.BootstrapUser, metav1.NewTime(
+		time.Now().Add(-4*time.Minute))
 	put(g.Fleet, &g.csrs, byLabel, csr)
 	request, err := auth.ParseRequest(csr)
 	require.NoError(g.t, err)
@@ -107,13 +118,20 @@ func (g *generated) request(cluster, name string) Shown {
 
 func (g *generated) drift(cluster, work, message string) {
 	put(g.Fleet, &g.drifts, byNamespace, &corev1.Event{
-		ObjectMeta:     metav1.ObjectMeta{Namespace: cluster, Name: work, CreationTimestamp: metav1.NewTime(time.Now().Add(-12 * time.Minute))},
-		InvolvedObject: corev1.ObjectReference{Name: work}, Message: message,
+		ObjectMeta: metav1.ObjectMeta{
+			Namespace: cluster, Name: work, CreationTimestamp: metav1.NewTime(time.Now().Add(-12 * time.Minute)),
+		},
+		InvolvedObject: corev1.ObjectReference{Name: work},
+		Message:        message,
 	})
 }
 
 func (g *generated) group(name string) {
-	g.observeGroup(kube.Change[*clusterv1beta2.ManagedClusterSet]{New: &clusterv1beta2.ManagedClusterSet{ObjectMeta: metav1.ObjectMeta{Name: name}}})
+	g.observeGroup(
+		kube.Change[*clusterv1beta2.ManagedClusterSet]{
+			New: &clusterv1beta2.ManagedClusterSet{ObjectMeta: metav1.ObjectMeta{Name: name}},
+		},
+	)
 }
 
 func (g *generated) rollout(namespace, name, reason, message string, status v1alpha1.GitRepoStatus) {
@@ -143,7 +161,13 @@ func (g *generated) populate(clusters int) {
 		if i < 12 {
 			region = []string{"cloud", "staging"}[i/7]
 		}
-		name, labels := fmt.Sprintf("%s-%d", strings.TrimPrefix(region, "stores-"), i+1), map[string]string{clusterv1beta2.ClusterSetLabel: region, "env": "prod"}
+		name, labels := fmt.Sprintf(
+			"%s-%d",
+			strings.TrimPrefix(region, "stores-"),
+			i+1,
+		), map[string]string{
+			clusterv1beta2.ClusterSetLabel: region, "env": "prod",
+		}
 		g.cluster(name, labels, nil)
 		g.work(name, "shop")
 		g.work(name, "monitoring")
@@ -153,7 +177,8 @@ func (g *generated) populate(clusters int) {
 			g.work(name, "shop", condition("Applied", "False", refused))
 			g.drift(name, "monitoring", edited)
 			shop.Clusters.Failed++
-			shop.Examples = append(shop.Examples, v1alpha1.Example{Cluster: name, State: v1alpha1.StateFailed, Reason: "not applied: " + refused})
+			shop.Examples = append(shop.Examples,
+				v1alpha1.Example{Cluster: name, State: v1alpha1.StateFailed, Reason: "not applied: " + refused})
 		case luck < 24:
 			g.cluster(name, labels, silent)
 			shop.Clusters.Stale++
@@ -168,7 +193,9 @@ func (g *generated) populate(clusters int) {
 		}
 	}
 	shop.Commit, shop.Examples = "4be91c07d2", shop.Examples[:min(len(shop.Examples), 5)]
-	monitoring.Clusters = v1alpha1.ClusterCounts{Total: shop.Clusters.Total, Stale: shop.Clusters.Stale, Ready: shop.Clusters.Total - shop.Clusters.Stale}
+	monitoring.Clusters = v1alpha1.ClusterCounts{
+		Total: shop.Clusters.Total, Stale: shop.Clusters.Stale, Ready: shop.Clusters.Total - shop.Clusters.Stale,
+	}
 	g.rollout(ocm.HubNamespace, "shop", v1alpha1.ReasonClustersFailed, "", shop)
 	g.rollout("", "monitoring", v1alpha1.ReasonDelivered, "", monitoring)
 }
@@ -179,10 +206,16 @@ func (g *generated) Inspect(_ context.Context, name, work string) (*Inspection, 
 	defer g.mu.Unlock()
 	s := &diagnosis.Snapshot{Now: time.Now(), Name: name, Work: work}
 	s.Cluster.Value = g.clusters[name][name]
-	s.Lease.Value = &coordinationv1.Lease{Spec: coordinationv1.LeaseSpec{RenewTime: new(metav1.NewMicroTime(s.Now.Add(-21 * time.Second)))}}
-	s.Tunnel.Value = &v1alpha1.ClusterTunnel{Spec: v1alpha1.ClusterTunnelSpec{ConnectedAt: metav1.NewTime(s.Now.Add(-50 * time.Hour))}}
+	s.Lease.Value = &coordinationv1.Lease{
+		Spec: coordinationv1.LeaseSpec{RenewTime: new(metav1.NewMicroTime(s.Now.Add(-21 * time.Second)))},
+	}
+	s.Tunnel.Value = &v1alpha1.ClusterTunnel{
+		Spec: v1alpha1.ClusterTunnelSpec{ConnectedAt: metav1.NewTime(s.Now.Add(-50 * time.Hour))},
+	}
 	for _, w := range g.works[name] {
-		work := &workv1.ManifestWork{ObjectMeta: w.ObjectMeta, Status: workv1.ManifestWorkStatus{Conditions: w.Status.Conditions}}
+		work := &workv1.ManifestWork{
+			ObjectMeta: w.ObjectMeta, Status: workv1.ManifestWorkStatus{Conditions: w.Status.Conditions},
+		}
 		work.Spec.Workload.Manifests = make([]workv1.Manifest, len(w.Name))
 		s.Works.Value = append(s.Works.Value, work)
 	}

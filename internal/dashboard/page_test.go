@@ -40,7 +40,8 @@ func TestPage(t *testing.T) {
 
 	t.Log("a live panel")
 	page.Click(`[aria-label="cloud-3: Failing"]`)
-	page.Await("#panel", "the work shop is not applied", "the image is not signed", "kubectl-edit", "expires in", "k3s", "env=prod")
+	page.Await("#panel", "the work shop is not applied", "the image is not signed", "kubectl-edit", "expires in", "k3s",
+		"env=prod")
 	page.Photograph("panel")
 	page.Await(".opened", "cloud-3")
 	page.Dark()
@@ -83,11 +84,17 @@ func TestPageShowsReportsAsText(t *testing.T) {
 	const hostile = `"'><img src=x onerror=alert(1)><script>alert(2)</script>` + "\u202e${3}"
 	g, page := serve(t), browser.Start(t)
 	g.group("constructor")
-	g.cluster("constructor", map[string]string{clusterv1beta2.ClusterSetLabel: "constructor"}, func(cluster *clusterv1.ManagedCluster) {
-		cluster.Status.Version.Kubernetes = "version" + hostile
-		cluster.Spec.ManagedClusterClientConfigs = []clusterv1.ClientConfig{{URL: "javascript:" + hostile}}
-		cluster.Status.ClusterClaims = []clusterv1.ManagedClusterClaim{{Name: "claim" + hostile, Value: strings.Repeat("W", 1<<20)}}
-	})
+	g.cluster(
+		"constructor",
+		map[string]string{clusterv1beta2.ClusterSetLabel: "constructor"},
+		func(cluster *clusterv1.ManagedCluster) {
+			cluster.Status.Version.Kubernetes = "version" + hostile
+			cluster.Spec.ManagedClusterClientConfigs = []clusterv1.ClientConfig{{URL: "javascript:" + hostile}}
+			cluster.Status.ClusterClaims = []clusterv1.ManagedClusterClaim{
+				{Name: "claim" + hostile, Value: strings.Repeat("W", 1<<20)},
+			}
+		},
+	)
 	g.work("constructor", "shop", condition("Applied", "False", "cause"+hostile))
 	g.drift("constructor", "work"+hostile, "drift"+hostile)
 	g.request("constructor", "csr"+hostile)
@@ -103,12 +110,15 @@ func TestPageShowsReportsAsText(t *testing.T) {
 	page.Await("#confirm", "csr"+hostile)
 	page.Click(".cancel")
 	page.Click(tiles)
-	page.Await("#panel", "version"+hostile, "javascript:"+hostile, "claim"+hostile, "cause"+hostile, "work"+hostile, "drift"+hostile)
+	page.Await("#panel", "version"+hostile, "javascript:"+hostile, "claim"+hostile, "cause"+hostile, "work"+hostile,
+		"drift"+hostile)
 	page.Photograph("hostile")
 	assert.Contains(t, browser.Eval[string](page, `document.getElementById("tip").textContent`), "cause"+hostile)
 	assert.Equal(t, 1, browser.Eval[int](page, `document.body.querySelectorAll("img, script, a").length`), "only the logo")
-	assert.True(t, browser.Eval[bool](page, `(panel => panel.scrollWidth <= panel.clientWidth)(document.getElementById("panel"))`))
-	assert.Equal(t, "TypeError", browser.Eval[string](page, `try { document.body.innerHTML = "<b>" } catch (error) { error.name }`))
+	assert.True(t,
+		browser.Eval[bool](page, `(panel => panel.scrollWidth <= panel.clientWidth)(document.getElementById("panel"))`))
+	assert.Equal(t, "TypeError",
+		browser.Eval[string](page, `try { document.body.innerHTML = "<b>" } catch (error) { error.name }`))
 }
 
 // painted is the time from calling a function until the frame that follows is drawn, in ms.
@@ -138,8 +148,10 @@ func TestPageOfALargeFleet(t *testing.T) {
 	var starts, loads, keys, updates []float64
 	for range 5 {
 		page.Open(g.url)
-		loads = append(loads, browser.Eval[float64](page, `(async () => { `+until(total("all")+` === "5,000"`)+`; return performance.now() })()`))
-		starts = append(starts, browser.Eval[float64](page, `performance.getEntriesByType("navigation")[0].domContentLoadedEventStart`))
+		loads = append(loads,
+			browser.Eval[float64](page, `(async () => { `+until(total("all")+` === "5,000"`)+`; return performance.now() })()`))
+		starts = append(starts,
+			browser.Eval[float64](page, `performance.getEntriesByType("navigation")[0].domContentLoadedEventStart`))
 	}
 	report("from navigation to the page's start, before any data", starts)
 	report("from navigation to the painted fleet", loads)
@@ -152,7 +164,8 @@ func TestPageOfALargeFleet(t *testing.T) {
 	report("a keystroke in the filter", keys)
 
 	g.mu.Lock()
-	names := slices.DeleteFunc(slices.Sorted(maps.Keys(g.rows)), func(name string) bool { return g.rows[name].Health != clusterstate.Ready })
+	names := slices.DeleteFunc(slices.Sorted(maps.Keys(g.rows)),
+		func(name string) bool { return g.rows[name].Health != clusterstate.Ready })
 	g.mu.Unlock()
 	for round := range 7 {
 		want := browser.Eval[int](page, "100 + Number("+total("failing")+")")

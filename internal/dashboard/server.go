@@ -38,7 +38,7 @@ type Actions interface {
 // Server serves one fleet to whoever has its URL.
 type Server struct {
 	fleet    *Fleet
-	actions     Actions
+	actions  Actions
 	listener net.Listener
 	port     string
 	secret   string
@@ -50,7 +50,10 @@ func Listen(ctx context.Context, port uint16, fleet *Fleet, actions Actions) (*S
 	if err != nil {
 		return nil, fmt.Errorf("%w: give another --port, or none", err)
 	}
-	return &Server{fleet: fleet, actions: actions, listener: listener, port: strconv.Itoa(listener.Addr().(*net.TCPAddr).Port), secret: rand.Text()}, nil
+	return &Server{
+		fleet: fleet, actions: actions, listener: listener, port: strconv.Itoa(listener.Addr().(*net.TCPAddr).Port),
+		secret: rand.Text(),
+	}, nil
 }
 
 // URL returns the page's address. The secret is in the fragment, which a browser does not send to any server.

@@ -56,7 +56,11 @@ func TestOnlyThePageIsServed(t *testing.T) {
 			method, path, _ := strings.Cut(c.request, " ")
 			req, err := http.NewRequestWithContext(t.Context(), method, base+path, strings.NewReader(c.body))
 			require.NoError(t, err)
-			req.Host, req.Header["Authorization"], req.Header["Origin"] = c.host, []string{c.authorization}, strings.Fields(c.origin)
+			req.Host, req.Header["Authorization"], req.Header["Origin"] = c.host, []string{
+				c.authorization,
+			}, strings.Fields(
+				c.origin,
+			)
 			resp, err := http.DefaultClient.Do(req)
 			require.NoError(t, err)
 			defer resp.Body.Close()

@@ -26,9 +26,15 @@ func (s *Snapshot) tunnel() Finding {
 	case apierrors.IsNotFound(s.Gateway) && s.Tunnel.Forbidden:
 		return found(Unchecked, "the hub has no gateway, and you may not read whether it is meant to have one")
 	case apierrors.IsNotFound(s.Gateway):
-		return found(Warning, "the hub has no gateway"+harmless).fix("if you want those, install the gateway; see --gateway-addr in", "spokectl init --help")
+		return found(
+			Warning,
+			"the hub has no gateway"+harmless,
+		).fix("if you want those, install the gateway; see --gateway-addr in", "spokectl init --help")
 	case s.Gateway != nil && !apierrors.IsForbidden(s.Gateway):
-		return found(Warning, "the hub's gateway does not answer"+harmless).fix(checkHub, "kubectl describe apiservice "+proxyapi.Version+"."+proxyapi.Group)
+		return found(
+			Warning,
+			"the hub's gateway does not answer"+harmless,
+		).fix(checkHub, "kubectl describe apiservice "+proxyapi.Version+"."+proxyapi.Group)
 	case s.Tunnel.Forbidden:
 		return unread("its tunnel")
 	case record == nil && cluster != nil && len(agentinfo.Of(cluster).With(agentinfo.Tunnel)) > 0:
@@ -38,7 +44,8 @@ func (s *Snapshot) tunnel() Finding {
 		return found(Warning, "its agent has never opened one"+harmless).
 			fix("run the agent without --tunnel=false, and let WebSocket upgrades pass on its way to the hub", "")
 	case record.Spec.DisconnectedAt != nil:
-		return found(Warning, "it was lost %s ago"+harmless, s.age(record.Spec.DisconnectedAt.Time)).fix(checkAgent, agentPods)
+		return found(Warning, "it was lost %s ago"+harmless,
+			s.age(record.Spec.DisconnectedAt.Time)).fix(checkAgent, agentPods)
 	}
 	return found(OK, "it has been open for %s", s.age(record.Spec.ConnectedAt.Time))
 }

@@ -10,7 +10,6 @@ import (
 	"github.com/spokelet/spokelet/internal/delivery/plan"
 	"github.com/spokelet/spokelet/internal/diagnosis/workstate"
 	"github.com/spokelet/spokelet/internal/membership/stockagent"
-	"github.com/spokelet/spokelet/pkg/apis/v1alpha1"
 )
 
 // apply checks that the agent has applied the current generation of each work.

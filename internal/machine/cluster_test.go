@@ -29,8 +29,10 @@ func sceneWith(change func(*scene)) scene {
 		ObjectMeta: metav1.ObjectMeta{Labels: map[string]string{v1alpha1.LabelMachine: "uid"}},
 		Spec:       clusterv1.ManagedClusterSpec{HubAcceptsClient: true},
 		Status: clusterv1.ManagedClusterStatus{
-			Conditions:    []metav1.Condition{{Type: clusterv1.ManagedClusterConditionAvailable, Status: metav1.ConditionTrue}},
-			ClusterClaims: []clusterv1.ManagedClusterClaim{{Name: v1alpha1.ClaimMachine, Value: "uid"}, {Name: v1alpha1.ClaimCAHash, Value: testHash}},
+			Conditions: []metav1.Condition{{Type: clusterv1.ManagedClusterConditionAvailable, Status: metav1.ConditionTrue}},
+			ClusterClaims: []clusterv1.ManagedClusterClaim{
+				{Name: v1alpha1.ClaimMachine, Value: "uid"}, {Name: v1alpha1.ClaimCAHash, Value: testHash},
+			},
 		},
 	}}
 	change(&s)
@@ -89,6 +91,9 @@ func TestBackoffDoublesToItsLimit(t *testing.T) {
 
 // A release that changed the hash of an unchanged spec would replace every node.
 func TestSpecHashIsStable(t *testing.T) {
-	spec := v1alpha1.Spec{ClusterName: "east", Role: v1alpha1.Node, KubernetesVersion: "1.34.3", Project: "p", Zone: "z-a", MachineType: "m", Image: "i"}
+	spec := v1alpha1.Spec{
+		ClusterName: "east", Role: v1alpha1.Node, KubernetesVersion: "1.34.3", Project: "p", Zone: "z-a", MachineType: "m",
+		Image: "i",
+	}
 	assert.Equal(t, "2a7a09c9ce5b7ddbd66b1a3ec8ff7dca", specHash(spec))
 }

@@ -42,7 +42,9 @@ func TestOf(t *testing.T) {
 func TestPublishKeepsWhatOthersWrote(t *testing.T) {
 	const newer = `{"version":"v9","key":"k"}`
 	cluster := withClaims(ClaimPrefix+"work", newer, ClaimPrefix+Registration, "{}", "area", "north")
-	info := Info{Version: "v1", Features: []Feature{Tunnel}, CertificateExpires: time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)}
+	info := Info{
+		Version: "v1", Features: []Feature{Tunnel}, CertificateExpires: time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC),
+	}
 	require.NoError(t, Publish(&cluster.Status, Registration, info, Claims(cluster)))
 	assert.Equal(t, withClaims(
 		"area", "north",

@@ -46,10 +46,13 @@ func TestFilterFailsClosed(t *testing.T) {
 				return &authenticator.Response{User: &user.DefaultInfo{Name: c.user}}, true, c.authnErr
 			}),
 			Attributes: noAttributes{},
-			Authorizer: authorizer.AuthorizerFunc(func(context.Context, authorizer.Attributes) (authorizer.Decision, string, error) {
-				return c.decision, "", c.authzErr
-			}),
-			Log: zap.New(core), Route: func(*http.Request) string { return "route" },
+			Authorizer: authorizer.AuthorizerFunc(
+				func(context.Context, authorizer.Attributes) (authorizer.Decision, string, error) {
+					return c.decision, "", c.authzErr
+				},
+			),
+			Log:      zap.New(core),
+			Route:    func(*http.Request) string { return "route" },
 			Requests: prometheus.NewCounterVec(prometheus.CounterOpts{Name: "requests"}, []string{"route", "code"}),
 		}.Wrap(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 			assert.Equal(t, "allowed", name)

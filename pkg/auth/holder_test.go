@@ -21,7 +21,9 @@ type record = v1alpha1.ClusterIdentitySpec
 func userOf(agent string) string { return Identity{Cluster: "east", Agent: agent}.User() }
 
 func createdAt(second int64) *clusterv1.ManagedCluster {
-	return &clusterv1.ManagedCluster{ObjectMeta: metav1.ObjectMeta{UID: types.UID(fmt.Sprint(second)), CreationTimestamp: metav1.Unix(second, 0)}}
+	return &clusterv1.ManagedCluster{
+		ObjectMeta: metav1.ObjectMeta{UID: types.UID(fmt.Sprint(second)), CreationTimestamp: metav1.Unix(second, 0)},
+	}
 }
 
 func deleting(cluster *clusterv1.ManagedCluster) *clusterv1.ManagedCluster {
@@ -175,5 +177,6 @@ func TestRestoredRecord(t *testing.T) {
 	assert.Empty(t, nextRecordOnHub("second", released, createdAt(2), nil).User, "no telling where it is from")
 	assert.Equal(t, held, nextRecordOnHub("second", held, nil, nil))
 	assert.Equal(t, held.User, nextRecordOnHub("", held, createdAt(2), nil).User, "the hub's UID is unknown")
-	assert.Equal(t, record{User: userOf("a"), ClusterUID: "2", HubUID: "second"}, nextRecordOnHub("second", held, createdAt(2), nil))
+	assert.Equal(t, record{User: userOf("a"), ClusterUID: "2", HubUID: "second"},
+		nextRecordOnHub("second", held, createdAt(2), nil))
 }

@@ -84,9 +84,12 @@ func TestLogQuery(t *testing.T) {
 func nodeFrom(t *testing.T, name, labels, providerID, ready string) *node {
 	t.Helper()
 	n := &node{}
-	require.NoError(t, json.Unmarshal(fmt.Appendf(nil, `{"metadata": {"name": %q, "labels": {%s}}, "spec": {"providerID": %q}, "status": {
+	require.NoError(
+		t,
+		json.Unmarshal(fmt.Appendf(nil, `{"metadata": {"name": %q, "labels": {%s}}, "spec": {"providerID": %q}, "status": {
 "capacity": {"cpu": "4", "memory": "16Gi", "pods": "110"},
-"conditions": [{"type": "DiskPressure", "status": "True"}, {"type": "Ready", "status": %q}]}}`, name, labels, providerID, ready), n))
+"conditions": [{"type": "DiskPressure", "status": "True"}, {"type": "Ready", "status": %q}]}}`, name, labels, providerID, ready), n),
+	)
 	return n.trim()
 }
 
@@ -105,7 +108,8 @@ func TestVendors(t *testing.T) {
 		{"v1.31.2", "project.openshift.io", "", "vsphere://a", "OpenShift on VSphere"},
 		{"v1.31.2", "project.openshift.io managed.openshift.io", "", "aws:///a", "OpenShiftDedicated on Amazon"},
 	} {
-		distribution, cloud := vendors(serverInfo{version: c.version, groups: strings.Fields(c.groups)}, []*node{nodeFrom(t, "a", c.labels, c.providerID, "True")})
+		distribution, cloud := vendors(serverInfo{version: c.version, groups: strings.Fields(c.groups)},
+			[]*node{nodeFrom(t, "a", c.labels, c.providerID, "True")})
 		assert.Equal(t, c.want, distribution+" on "+cloud, c)
 	}
 }
@@ -114,7 +118,11 @@ func TestStatusIsBounded(t *testing.T) {
 	var nodes []*node
 	for i := range 5000 {
 		labels := `"node-role.kubernetes.io/worker": "", "topology.kubernetes.io/zone": "eu-west-1a", "team": "dropped"`
-		nodes = append(nodes, nodeFrom(t, fmt.Sprintf("%s-%04d", strings.Repeat("n", 240), i), labels, "", map[bool]string{true: "True", false: "Unknown"}[i != 4999]))
+		nodes = append(
+			nodes,
+			nodeFrom(t, fmt.Sprintf("%s-%04d", strings.Repeat("n", 240), i), labels, "",
+				map[bool]string{true: "True", false: "Unknown"}[i != 4999]),
+		)
 	}
 	id := &clusterClaim{}
 	id.Name, id.Spec.Value = idClaim, "claimed"
@@ -128,8 +136,12 @@ func TestStatusIsBounded(t *testing.T) {
 	assert.InDelta(t, maxNodeBytes, len(encoded), 1000)
 	assert.Equal(t, []int32{5000, 4999}, []int32{facts.NodeCount, facts.ReadyNodeCount})
 	assert.Equal(t, infov1beta1.Node{
-		Name: nodes[4999].Name, Labels: map[string]string{"node-role.kubernetes.io/worker": "", "topology.kubernetes.io/zone": "eu-west-1a"},
-		Capacity: infov1beta1.Capacity{CPU: "4", Memory: "16Gi"}, Conditions: []infov1beta1.Condition{{Type: "Ready", Status: "Unknown"}},
+		Name:   nodes[4999].Name,
+		Labels: map[string]string{"node-role.kubernetes.io/worker": "", "topology.kubernetes.io/zone": "eu-west-1a"},
+		Capacity: infov1beta1.Capacity{
+			CPU: "4", Memory: "16Gi",
+		},
+		Conditions: []infov1beta1.Condition{{Type: "Ready", Status: "Unknown"}},
 	}, facts.NodeList[0], "the node that is not ready is kept")
 }
 

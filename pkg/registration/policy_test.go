@@ -22,7 +22,9 @@ var epoch = time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)
 func TestRenewalTime(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		life := time.Duration(rapid.Int64Range(60, 68*365*86400).Draw(t, "life")) * time.Second
-		certificate := &x509.Certificate{Raw: rapid.SliceOf(rapid.Byte()).Draw(t, "raw"), NotBefore: epoch, NotAfter: epoch.Add(life)}
+		certificate := &x509.Certificate{
+			Raw: rapid.SliceOf(rapid.Byte()).Draw(t, "raw"), NotBefore: epoch, NotAfter: epoch.Add(life),
+		}
 		due := RenewalTime(certificate, time.Time{})
 		assert.InDelta(t, 0.75, float64(due.Sub(epoch))/float64(life), 0.05+1e-9)
 		assert.Equal(t, due, RenewalTime(certificate, epoch.Add(life/3)), "a restart must not move it")
@@ -38,7 +40,8 @@ func TestRenewalTime(t *testing.T) {
 func TestRenewalsOfAFleetSpreadOut(t *testing.T) {
 	hours := map[int]bool{}
 	for i := range byte(200) {
-		due := RenewalTime(&x509.Certificate{Raw: []byte{i}, NotBefore: epoch, NotAfter: epoch.Add(100 * time.Hour)}, time.Time{})
+		due := RenewalTime(&x509.Certificate{Raw: []byte{i}, NotBefore: epoch, NotAfter: epoch.Add(100 * time.Hour)},
+			time.Time{})
 		hours[int(due.Sub(epoch).Hours())] = true
 	}
 	assert.Len(t, hours, 10)
@@ -46,7 +49,9 @@ func TestRenewalsOfAFleetSpreadOut(t *testing.T) {
 
 func TestRecovery(t *testing.T) {
 	until := func(end time.Time) *credential {
-		return &credential{hub: at("https://a"), bootstrapDigest: "used", certificate: tls.Certificate{Leaf: &x509.Certificate{NotAfter: end}}}
+		return &credential{
+			hub: at("https://a"), bootstrapDigest: "used", certificate: tls.Certificate{Leaf: &x509.Certificate{NotAfter: end}},
+		}
 	}
 	valid := until(epoch.Add(time.Second))
 	used, fresh := offering("used", "https://a"), offering("fresh", "https://a")
@@ -74,7 +79,8 @@ func TestRecovery(t *testing.T) {
 		"another hub":              {valid, offering("fresh", "https://b"), noProblem, true, regain},
 	} {
 		got := recoveryFor(test.current, test.bootstrap, test.accessProblem, epoch)
-		assert.Equal(t, recovery{tryOtherEndpoints: test.tryOtherEndpoints, request: test.request, reason: got.reason}, got, name)
+		assert.Equal(t, recovery{tryOtherEndpoints: test.tryOtherEndpoints, request: test.request, reason: got.reason}, got,
+			name)
 		assert.Equal(t, test.tryOtherEndpoints || test.request != "", got.reason != "", name)
 	}
 }
@@ -131,7 +137,10 @@ func TestParsePending(t *testing.T) {
 		"damaged key":                {"east", "new", newKey[:80], join, join, nil, false},
 	} {
 		got := parsePending(&corev1.Secret{Data: map[string][]byte{
-			"cluster-name": []byte(test.cluster), "agent-name": []byte(test.agent), "tls.key": test.key, keyPurpose: []byte(test.stored),
+			"cluster-name": []byte(test.cluster),
+			"agent-name":   []byte(test.agent),
+			"tls.key":      test.key,
+			keyPurpose:     []byte(test.stored),
 		}}, test.wanted, "east", test.current)
 		assert.Equal(t, test.usable, got != nil, name)
 	}

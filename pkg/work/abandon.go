@@ -99,7 +99,8 @@ func (w *worker) markAbandoned(ctx context.Context, stored *workv1.AppliedManife
 	if err := w.inventory.Save(ctx, new(metav1.Now().Rfc3339Copy())); err != nil {
 		return err
 	}
-	text := fmt.Sprintf("work %s is gone from the hub; its %d objects stay until it returns or `spokectl prune` removes them",
+	text := fmt.Sprintf(
+		"work %s is gone from the hub; its %d objects stay until it returns or `spokectl prune` removes them",
 		w.inventory.Work, len(w.inventory.Entries()))
 	w.agent.log.Warn(text, zap.String("inventory", w.inventory.Name))
 	w.inventory.Warn("Abandoned", text)

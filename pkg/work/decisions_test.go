@@ -16,7 +16,9 @@ import (
 func TestSavedCopyIsUsableOnlyForTheRecordedGeneration(t *testing.T) {
 	work := &workv1.ManifestWork{ObjectMeta: metav1.ObjectMeta{UID: "u", Generation: 2}}
 	storedWith := func(record string) *workv1.AppliedManifestWork {
-		return &workv1.AppliedManifestWork{ObjectMeta: metav1.ObjectMeta{Annotations: map[string]string{v1alpha1.AnnotationRecord: record}}}
+		return &workv1.AppliedManifestWork{
+			ObjectMeta: metav1.ObjectMeta{Annotations: map[string]string{v1alpha1.AnnotationRecord: record}},
+		}
 	}
 	const current = `{"workUID":"u","generation":2}`
 	deleting, abandoned := storedWith(current), storedWith(current)

@@ -54,7 +54,8 @@ func (a *Agent) copyToSave(name string) (kept *workv1.ManifestWork, stamp string
 		}
 	}
 	kept.Status.ResourceStatus.Manifests = completed
-	return kept, object.Hash(fmt.Sprint(desired.RevisionOf(work), len(kept.Status.Conditions), len(completed)))[:stampLength]
+	state := fmt.Sprint(desired.RevisionOf(work), len(kept.Status.Conditions), len(completed))
+	return kept, object.Hash(state)[:stampLength]
 }
 
 // useSavedCopies lets the saved copies stand in for a hub that is out of reach when the agent starts.

@@ -88,7 +88,8 @@ func (a *Agent) inventoriesListed() {
 // inventoryChanged hears of each change that someone else made to an AppliedManifestWork.
 func (a *Agent) inventoryChanged(change kube.Change[*workv1.AppliedManifestWork]) {
 	stored := change.New
-	if change.Relisted && stored.Spec.AgentID == a.opts.AgentID && (change.Deleted || !inventory.Same(change.Old, stored)) {
+	if change.Relisted && stored.Spec.AgentID == a.opts.AgentID &&
+		(change.Deleted || !inventory.Same(change.Old, stored)) {
 		// Only the agent writes its inventories, so one that has changed unseen may have been restored.
 		a.startAfresh()
 	}

@@ -44,7 +44,9 @@ func (e *encoded) MarshalJSON() ([]byte, error) { return e.body.MarshalJSON() }
 
 // FromMetadata lets the server answer in protobuf.
 func (*encoded) FromMetadata(m *metav1.ObjectMeta) *encoded {
-	return &encoded{identity: identity{kube.Meta{Namespace: m.Namespace, Name: m.Name, ResourceVersion: m.ResourceVersion}, m.UID}}
+	return &encoded{
+		identity: identity{kube.Meta{Namespace: m.Namespace, Name: m.Name, ResourceVersion: m.ResourceVersion}, m.UID},
+	}
 }
 
 // work is an input: a ManifestWork, encoded before any clock starts.

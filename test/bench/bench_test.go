@@ -138,9 +138,11 @@ func TestInputs(t *testing.T) {
 
 func TestCompare(t *testing.T) {
 	var m manifest
-	require.NoError(t, json.Unmarshal([]byte(`{"kind": "K", "metadata": {"name": "a"}, "spec": {"list": [{"n": 1}]}}`), &m))
+	require.NoError(t,
+		json.Unmarshal([]byte(`{"kind": "K", "metadata": {"name": "a"}, "spec": {"list": [{"n": 1}]}}`), &m))
 	check := func(name, spec string) error {
-		return compare([]manifest{m}, map[objectKey]json.RawMessage{{"K", "", name}: []byte(`{"metadata": {"name": "a"}, "spec": ` + spec + `}`)})
+		return compare([]manifest{m},
+			map[objectKey]json.RawMessage{{"K", "", name}: []byte(`{"metadata": {"name": "a"}, "spec": ` + spec + `}`)})
 	}
 	require.NoError(t, check("a", `{"list": [{"n": 1, "defaulted": true}], "more": 2}`))
 	require.ErrorContains(t, check("a", `{"list": [{"n": 2}]}`), "at .spec.list[0].n")

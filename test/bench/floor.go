@@ -89,12 +89,15 @@ func runFloor(ctx context.Context, args []string) error {
 	}
 	ctx, fail := context.WithCancelCause(ctx)
 	defer fail(nil)
-	loop := reconcile.New(reconcile.Options{Name: floor, Workers: kube.DefaultMaxInFlight}, func(ctx context.Context, name string) (time.Duration, error) {
-		if err := f.reconcile(ctx, name); err != nil {
-			fail(fmt.Errorf("work %s: %w", name, err))
-		}
-		return 0, nil
-	})
+	loop := reconcile.New(
+		reconcile.Options{Name: floor, Workers: kube.DefaultMaxInFlight},
+		func(ctx context.Context, name string) (time.Duration, error) {
+			if err := f.reconcile(ctx, name); err != nil {
+				fail(fmt.Errorf("work %s: %w", name, err))
+			}
+			return 0, nil
+		},
+	)
 	f.works = kube.NewCache(kube.As[*floorWork](kube.ManifestWorks).On(hub).In(clusterName), kube.CacheOptions[*floorWork]{
 		OnChange: func(change kube.Change[*floorWork]) { loop.Add(change.New.Name) },
 	})
@@ -126,9 +129,11 @@ func (f *floorAgent) reconcile(ctx context.Context, name string) (err error) {
 
 func (f *floorAgent) deliver(ctx context.Context, work *floorWork, first bool) (*delivery, error) {
 	inventory := &workv1.AppliedManifestWork{
-		TypeMeta:   metav1.TypeMeta{APIVersion: workv1.GroupVersion.String(), Kind: f.inventories.Kind},
-		ObjectMeta: metav1.ObjectMeta{Name: f.hubHash + "-" + work.Name, Finalizers: []string{workv1.AppliedManifestWorkFinalizer}},
-		Spec:       workv1.AppliedManifestWorkSpec{HubHash: f.hubHash, AgentID: floor, ManifestWorkName: work.Name},
+		TypeMeta: metav1.TypeMeta{APIVersion: workv1.GroupVersion.String(), Kind: f.inventories.Kind},
+		ObjectMeta: metav1.ObjectMeta{
+			Name: f.hubHash + "-" + work.Name, Finalizers: []string{workv1.AppliedManifestWorkFinalizer},
+		},
+		Spec: workv1.AppliedManifestWorkSpec{HubHash: f.hubHash, AgentID: floor, ManifestWorkName: work.Name},
 	}
 	var stored *encoded
 	reported := &workv1.ManifestWork{ObjectMeta: metav1.ObjectMeta{
@@ -184,7 +189,9 @@ func (f *floorAgent) remove(ctx context.Context, name string, last *delivery) er
 func statusOf(work *floorWork, objects []workv1.AppliedManifestResourceMeta) workv1.ManifestWorkStatus {
 	conditions := func(applied, available string) []metav1.Condition {
 		// A fixed time, because a condition that stays true keeps its own.
-		c := metav1.Condition{Status: metav1.ConditionTrue, ObservedGeneration: work.Generation, LastTransitionTime: floorStart}
+		c := metav1.Condition{
+			Status: metav1.ConditionTrue, ObservedGeneration: work.Generation, LastTransitionTime: floorStart,
+		}
 		both := []metav1.Condition{c, c}
 		both[0].Type, both[0].Reason = workv1.WorkApplied, applied
 		both[1].Type, both[1].Reason = workv1.WorkAvailable, available
@@ -205,13 +212,22 @@ func statusOf(work *floorWork, objects []workv1.AppliedManifestResourceMeta) wor
 
 var floorStart = metav1.Now()
 
-func setFinalizers(ctx context.Context, resource kube.Resource[*encoded], name string, finalizers ...string) (version string, err error) {
+func setFinalizers(
+	ctx context.Context, resource kube.Resource[*encoded], name string, finalizers ...string,
+) (version string, err error) {
 	return set(ctx, resource, name, "/metadata/finalizers", append([]string{}, finalizers...))
 }
 
 // set writes one field, and returns the object's new version.
-func set(ctx context.Context, resource kube.Resource[*encoded], name, path string, value any, subresource ...string) (version string, err error) {
-	written, err := resource.Patch(ctx, name, types.JSONPatchType, []kube.Operation{{Op: "add", Path: path, Value: value}}, subresource...)
+func set(
+	ctx context.Context, resource kube.Resource[*encoded], name, path string, value any, subresource ...string,
+) (version string, err error) {
+	written, err := resource.Patch(
+		ctx,
+		name,
+		types.JSONPatchType,
+		[]kube.Operation{{Op: "add", Path: path, Value: value}},
+		subresource...)
 	if err != nil {
 		return "", err
 	}
@@ -219,5 +235,6 @@ func set(ctx context.Context, resource kube.Resource[*encoded], name, path strin
 }
 
 func together(jobs ...func() error) error {
-	return each(context.Background(), jobs, len(jobs), func(_ context.Context, _ int, job func() error) error { return job() })
+	return each(context.Background(), jobs, len(jobs),
+		func(_ context.Context, _ int, job func() error) error { return job() })
 }

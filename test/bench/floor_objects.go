@@ -10,7 +10,9 @@ import (
 )
 
 // writeAll writes the namespaces, and then all else at once.
-func (f *floorAgent) writeAll(ctx context.Context, manifests []manifest, first bool) ([]workv1.AppliedManifestResourceMeta, error) {
+func (f *floorAgent) writeAll(
+	ctx context.Context, manifests []manifest, first bool,
+) ([]workv1.AppliedManifestResourceMeta, error) {
 	objects := make([]workv1.AppliedManifestResourceMeta, len(manifests))
 	for _, namespaces := range []bool{true, false} {
 		var stage []int
@@ -30,7 +32,9 @@ func (f *floorAgent) writeAll(ctx context.Context, manifests []manifest, first b
 	return objects, nil
 }
 
-func (f *floorAgent) write(ctx context.Context, m manifest, first bool) (entry workv1.AppliedManifestResourceMeta, err error) {
+func (f *floorAgent) write(
+	ctx context.Context, m manifest, first bool,
+) (entry workv1.AppliedManifestResourceMeta, err error) {
 	resource, err := resourceOf[*encoded](ctx, f.cluster, f.discovery, m)
 	if err != nil {
 		return entry, err
@@ -51,15 +55,26 @@ func (f *floorAgent) write(ctx context.Context, m manifest, first bool) (entry w
 		return entry, err
 	}
 	return workv1.AppliedManifestResourceMeta{
-		ResourceIdentifier: workv1.ResourceIdentifier{Group: resource.Group, Resource: resource.Resource, Namespace: object.Namespace, Name: object.Name},
-		Version:            resource.Version, UID: string(object.UID),
+		ResourceIdentifier: workv1.ResourceIdentifier{
+			Group: resource.Group, Resource: resource.Resource, Namespace: object.Namespace, Name: object.Name,
+		},
+		Version: resource.Version,
+		UID:     string(object.UID),
 	}, nil
 }
 
 func (f *floorAgent) deleteAll(ctx context.Context, objects []workv1.AppliedManifestResourceMeta) error {
-	return each(ctx, objects, kube.DefaultMaxInFlight, func(ctx context.Context, _ int, o workv1.AppliedManifestResourceMeta) error {
-		resource := kube.Type[*encoded]{Group: o.Group, Version: o.Version, Resource: o.Resource}.On(f.cluster).In(o.Namespace)
-		_, err := resource.Delete(ctx, o.Name, types.UID(o.UID))
-		return err
-	})
+	return each(
+		ctx,
+		objects,
+		kube.DefaultMaxInFlight,
+		func(ctx context.Context, _ int, o workv1.AppliedManifestResourceMeta) error {
+			resource := kube.Type[*encoded]{
+				Group: o.Group, Version: o.Version, Resource: o.Resource,
+			}.On(f.cluster).
+				In(o.Namespace)
+			_, err := resource.Delete(ctx, o.Name, types.UID(o.UID))
+			return err
+		},
+	)
 }

@@ -50,7 +50,8 @@ func configMaps(n int) contents {
 	return func(s source) []manifest {
 		manifests := make([]manifest, n)
 		for i := range manifests {
-			manifests[i] = s.object("v1", "ConfigMap", namespace, fmt.Sprintf("%s-%d", s.work, i), fields{"data": fields{"value": s.noise(1024)}})
+			manifests[i] = s.object("v1", "ConfigMap", namespace, fmt.Sprintf("%s-%d", s.work, i),
+				fields{"data": fields{"value": s.noise(1024)}})
 		}
 		return manifests
 	}
@@ -59,13 +60,19 @@ func configMaps(n int) contents {
 const inputGroup = "bench.spokelet.io"
 
 func (s source) crd(kind, plural string, schema fields) manifest {
-	return s.object("apiextensions.k8s.io/v1", "CustomResourceDefinition", "", plural+"."+inputGroup, fields{"spec": fields{
-		"group": inputGroup, "scope": "Namespaced", "names": fields{"kind": kind, "plural": plural},
-		"versions": []fields{{
-			"name": "v1", "served": true, "storage": true,
-			"subresources": fields{"status": fields{}}, "schema": fields{"openAPIV3Schema": schema},
+	return s.object(
+		"apiextensions.k8s.io/v1",
+		"CustomResourceDefinition",
+		"",
+		plural+"."+inputGroup,
+		fields{"spec": fields{
+			"group": inputGroup, "scope": "Namespaced", "names": fields{"kind": kind, "plural": plural},
+			"versions": []fields{{
+				"name": "v1", "served": true, "storage": true,
+				"subresources": fields{"status": fields{}}, "schema": fields{"openAPIV3Schema": schema},
+			}},
 		}},
-	}})
+	)
 }
 
 // widgetCRD is on every cluster from the start.

@@ -11,7 +11,8 @@ func widgets(n int) contents {
 			for j := range parts {
 				parts[j] = fields{"name": fmt.Sprint("part-", j), "size": j + 1, "key": s.noise(64)}
 			}
-			manifests[i] = s.object(inputGroup+"/v1", "Widget", namespace, fmt.Sprintf("%s-%d", s.work, i), fields{"spec": fields{"parts": parts}})
+			manifests[i] = s.object(inputGroup+"/v1", "Widget", namespace, fmt.Sprintf("%s-%d", s.work, i),
+				fields{"spec": fields{"parts": parts}})
 		}
 		return manifests
 	}
@@ -52,11 +53,19 @@ var tenantKinds = []struct{ apiVersion, kind, body string }{
 	{"v1", "LimitRange", `spec: {limits: [{type: Container, default: {memory: 256Mi}}]}`},
 	{"v1", "PersistentVolumeClaim", `spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}`},
 	{"rbac.authorization.k8s.io/v1", "Role", `rules: [{apiGroups: [""], resources: [configmaps], verbs: [get, list]}]`},
-	{"rbac.authorization.k8s.io/v1", "RoleBinding", `{subjects: [{kind: ServiceAccount, name: app}], roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: app}}`},
+	{
+		"rbac.authorization.k8s.io/v1",
+		"RoleBinding",
+		`{subjects: [{kind: ServiceAccount, name: app}], roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: app}}`,
+	},
 	{"networking.k8s.io/v1", "NetworkPolicy", `spec: {podSelector: {matchLabels: {app: app}}, policyTypes: [Ingress]}`},
 	{"networking.k8s.io/v1", "Ingress", `spec: {defaultBackend: {service: {name: app, port: {name: http}}}}`},
 	{"policy/v1", "PodDisruptionBudget", `spec: {maxUnavailable: 1, selector: {matchLabels: {app: app}}}`},
-	{"batch/v1", "CronJob", `spec: {schedule: "0 3 * * *", suspend: true, jobTemplate: {spec: {template: {spec: {restartPolicy: Never, containers: [{name: job, image: "example.invalid/job:1"}]}}}}}`},
+	{
+		"batch/v1",
+		"CronJob",
+		`spec: {schedule: "0 3 * * *", suspend: true, jobTemplate: {spec: {template: {spec: {restartPolicy: Never, containers: [{name: job, image: "example.invalid/job:1"}]}}}}}`,
+	},
 	{inputGroup + "/v1", "Widget", `spec: {parts: [{name: one, size: 1}]}`},
 }
 

@@ -42,16 +42,19 @@ func (t *trial) join(ctx context.Context) error {
 	}
 	t.toCSR, started = time.Since(started), time.Now()
 
-	approved := auth.WithVerdict(csrs.first(), certificatesv1.CertificateApproved, "OperatorApproved", "Approved by the benchmark.")
+	approved := auth.WithVerdict(csrs.first(), certificatesv1.CertificateApproved, "OperatorApproved",
+		"Approved by the benchmark.")
 	if _, err := kube.CSRs.On(t.hub.client).Update(ctx, approved, "approval"); err != nil {
 		return err
 	}
 	accepted := json.RawMessage(`{"spec":{"hubAcceptsClient":true}}`)
-	if _, err := kube.ManagedClusters.On(t.hub.client).Patch(ctx, clusterName, types.MergePatchType, accepted); err != nil {
+	if _, err := kube.ManagedClusters.On(t.hub.client).
+		Patch(ctx, clusterName, types.MergePatchType, accepted); err != nil {
 		return err
 	}
 	if err := clusters.until(ctx, func() bool {
-		return meta.IsStatusConditionTrue(clusters.get(clusterName).Status.Conditions, clusterv1.ManagedClusterConditionAvailable)
+		return meta.IsStatusConditionTrue(clusters.get(clusterName).Status.Conditions,
+			clusterv1.ManagedClusterConditionAvailable)
 	}); err != nil {
 		return fmt.Errorf("wait for the cluster to be available: %w", err)
 	}
@@ -62,12 +65,16 @@ func (t *trial) join(ctx context.Context) error {
 // admitFloor gives the floor, which does not register, an accepted cluster and
 // an agent's rights over its works. It returns the floor's kubeconfig for the hub.
 func (t *trial) admitFloor(ctx context.Context) (string, error) {
-	cluster := &clusterv1.ManagedCluster{ObjectMeta: metav1.ObjectMeta{Name: clusterName}, Spec: clusterv1.ManagedClusterSpec{HubAcceptsClient: true}}
+	cluster := &clusterv1.ManagedCluster{
+		ObjectMeta: metav1.ObjectMeta{Name: clusterName}, Spec: clusterv1.ManagedClusterSpec{HubAcceptsClient: true},
+	}
 	if _, err := kube.ManagedClusters.On(t.hub.client).Create(ctx, cluster); err != nil {
 		return "", err
 	}
 	id := auth.Identity{Cluster: clusterName, Agent: floor}
-	bindings := kube.Type[*rbacv1.RoleBinding]{Group: rbacv1.GroupName, Version: "v1", Kind: "RoleBinding", Resource: "rolebindings"}
+	bindings := kube.Type[*rbacv1.RoleBinding]{
+		Group: rbacv1.GroupName, Version: "v1", Kind: "RoleBinding", Resource: "rolebindings",
+	}
 	_, err := bindings.On(t.hub.client).In(clusterName).CreateWithNamespace(ctx, &rbacv1.RoleBinding{
 		ObjectMeta: metav1.ObjectMeta{Name: floor},
 		Subjects:   []rbacv1.Subject{{Kind: rbacv1.UserKind, Name: id.User()}},

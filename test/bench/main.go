@@ -33,18 +33,23 @@ type options struct {
 }
 
 func (o *options) bind(flags *flag.FlagSet) {
-	flags.StringVar(&o.subjects, "subjects", "", "comma-separated: ours, floor, stock, stock-lifted (default: all, but stock only with SPOKELET_OCM_BIN)")
-	flags.StringVar(&o.rows, "rows", groupTable, "comma-separated groups, rows or regular expressions, such as burst, burst.create or all; see -list")
+	flags.StringVar(&o.subjects, "subjects", "",
+		"comma-separated: ours, floor, stock, stock-lifted (default: all, but stock only with SPOKELET_OCM_BIN)")
+	flags.StringVar(&o.rows, "rows", groupTable,
+		"comma-separated groups, rows or regular expressions, such as burst, burst.create or all; see -list")
 	flags.BoolVar(&o.list, "list", false, "list the groups and rows, and exit")
 	flags.IntVar(&o.runs, "runs", 3, "runs to take the median of")
 	flags.IntVar(&o.slowRuns, "slow-runs", 1, "the most runs of the slow rows, and of stock at its defaults")
 	flags.IntVar(&o.works, "works", 500, "works in a burst")
 	flags.IntVar(&o.apps, "apps", 50, "applications in the Git repository")
-	flags.IntVar(&o.clusters, "clusters", 200, "clusters that follow the Git repository; all but one are stand-ins with no agent")
+	flags.IntVar(&o.clusters, "clusters", 200,
+		"clusters that follow the Git repository; all but one are stand-ins with no agent")
 	flags.DurationVar(&o.idle, "idle", 30*time.Second, "how long to count an idle agent's requests")
-	flags.DurationVar(&o.limit, "limit", time.Minute, "how long to wait for a repair, for feedback or for quiet; stock repairs within 6m")
+	flags.DurationVar(&o.limit, "limit", time.Minute,
+		"how long to wait for a repair, for feedback or for quiet; stock repairs within 6m")
 	flags.DurationVar(&o.timeout, "timeout", 30*time.Minute, "fail a step that takes longer")
-	flags.StringVar(&o.floorWrites, "floor-writes", plainWrites, "how the floor writes objects: plain (create, then update) or apply (server-side)")
+	flags.StringVar(&o.floorWrites, "floor-writes", plainWrites,
+		"how the floor writes objects: plain (create, then update) or apply (server-side)")
 	flags.StringVar(&o.agentFlags, "agent-flags", "", "further flags for spokelet agent, separated by spaces")
 	flags.StringVar(&o.jsonFile, "json", "", "write every sample to this file")
 	flags.BoolVar(&o.verbose, "v", false, "print each sample, the agent's requests, and each process's CPU time")

@@ -55,7 +55,8 @@ func (t *trial) measure(ctx context.Context, name string, tail time.Duration, do
 	u.traffic, errs[2] = t.agentRequests(onHub, onCluster)
 	u.hub, u.cluster = u.hub.withoutReadsAfter(ended), u.cluster.withoutReadsAfter(ended)
 
-	t.tell("%s took %s; CPU seconds meanwhile: %s", name, seconds.format(figure{Value: u.elapsed.Seconds()}), during.since(before))
+	t.tell("%s took %s; CPU seconds meanwhile: %s", name, seconds.format(figure{Value: u.elapsed.Seconds()}),
+		during.since(before))
 	t.tell("  agent, with a tail of %s: %.2f CPU seconds, %.1f MiB", tail, u.cpu, u.memory)
 	t.tell("  hub: %s", u.hub)
 	t.tell("  cluster: %s", u.cluster)

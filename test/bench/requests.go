@@ -27,7 +27,8 @@ func (t *trial) agentRequests(onHub, onCluster sandbox.AuditMark) (traffic, erro
 	cluster, _, clusterErr := t.cluster.AuditEvents(onCluster)
 	others := func(e sandbox.AuditEvent) bool {
 		_, joined := auth.ParseUser(e.User)
-		return !joined && e.User != agentAccount && e.User != "system:serviceaccount:"+ocm.HubNamespace+":"+ocm.BootstrapServiceAccount
+		return !joined && e.User != agentAccount &&
+			e.User != "system:serviceaccount:"+ocm.HubNamespace+":"+ocm.BootstrapServiceAccount
 	}
 	return traffic{slices.DeleteFunc(hub, others), slices.DeleteFunc(cluster, others)}, errors.Join(hubErr, clusterErr)
 }

@@ -44,20 +44,25 @@ func burstCreate(o *options) step {
 		cluster = row{"burst.requests.cluster", "Requests for the burst: cluster", count, target{atMost: 3700 * share}}
 		memory  = row{"burst.memory", "Resident memory after the burst", mebibytes, target{atMost: 56}}
 	)
-	return step{group: groupTable, floor: true, rows: []row{create, cpu, hub, cluster, memory}, run: func(ctx context.Context, t *trial) error {
-		t.burst = newBurst(t.works)
-		u, err := t.timeDelivery(ctx, create, t.burst, aftermath)
-		if err != nil {
-			return err
-		}
-		t.record(cpu, u.cpu)
-		t.record(hub, float64(len(u.hub)))
-		t.record(cluster, float64(len(u.cluster)))
-		if t.subject.name != floor { // The floor is this program, with etcd linked in.
-			t.record(memory, u.memory)
-		}
-		return nil
-	}}
+	return step{
+		group: groupTable,
+		floor: true,
+		rows:  []row{create, cpu, hub, cluster, memory},
+		run: func(ctx context.Context, t *trial) error {
+			t.burst = newBurst(t.works)
+			u, err := t.timeDelivery(ctx, create, t.burst, aftermath)
+			if err != nil {
+				return err
+			}
+			t.record(cpu, u.cpu)
+			t.record(hub, float64(len(u.hub)))
+			t.record(cluster, float64(len(u.cluster)))
+			if t.subject.name != floor { // The floor is this program, with etcd linked in.
+				t.record(memory, u.memory)
+			}
+			return nil
+		},
+	}
 }
 
 func burstUpdate() step {

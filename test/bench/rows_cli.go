@@ -18,7 +18,11 @@ func cliDelivery(s series, name, what string) step {
 		file := filepath.Join(t.dir, "manifests.json")
 		return s.play(ctx, t, apply, func(b *batch) (time.Duration, error) {
 			w := b.works[0]
-			if err := os.WriteFile(file, encode(fields{"apiVersion": "v1", "kind": "List", "items": w.manifests}), 0o600); err != nil {
+			if err := os.WriteFile(
+				file,
+				encode(fields{"apiVersion": "v1", "kind": "List", "items": w.manifests}),
+				0o600,
+			); err != nil {
 				return 0, err
 			}
 			started := time.Now()
@@ -72,7 +76,8 @@ func (t *trial) timeGet(ctx context.Context, r row, b *batch, names ...string) e
 		}
 	}
 	if len(delivered) != len(b.works) || slices.ContainsFunc(b.works, func(w work) bool { return !delivered[w.name] }) {
-		return fmt.Errorf("MISMATCH: spokectl does not list the %d works of %s as delivered:\n%.1000s", len(b.works), b.name, table)
+		return fmt.Errorf("MISMATCH: spokectl does not list the %d works of %s as delivered:\n%.1000s", len(b.works), b.name,
+			table)
 	}
 	t.record(r, took.Seconds())
 	return nil

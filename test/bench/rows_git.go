@@ -34,19 +34,24 @@ func newCommitRows(id, title string, renders, works int) commitRows {
 // gitDelivery has one cluster with a real agent. The others are standIns.
 func gitDelivery(o *options) step {
 	var (
-		first  = newCommitRows("git.first", english.Sprintf("First commit, %d applications on %d clusters", o.apps, o.clusters), o.apps, o.apps*o.clusters)
+		first = newCommitRows("git.first",
+			english.Sprintf("First commit, %d applications on %d clusters", o.apps, o.clusters), o.apps, o.apps*o.clusters)
 		change = newCommitRows("git.change", "A commit that changes one application", 1, o.clusters)
 		joined = row{"git.join", "One more cluster matches: until its last work is written", seconds, target{atMost: 1}}
 		memory = row{id: "git.memory", title: "The hub's resident memory afterwards", unit: mebibytes}
 	)
-	rows := []row{first.written, first.delivered, first.renders, first.works, change.written, change.delivered, change.renders, change.works, joined, memory}
+	rows := []row{
+		first.written, first.delivered, first.renders, first.works, change.written, change.delivered, change.renders,
+		change.works, joined, memory,
+	}
 	return step{group: groupScale, onlyOurs: true, rows: rows, run: func(ctx context.Context, t *trial) error {
 		g, err := t.newGitTrial(ctx)
 		if err != nil {
 			return err
 		}
 		if err := g.commit(ctx, first, "one", t.apps*t.clusters, func() error {
-			_, err := t.spokectl(ctx, t.hub, "repo", "add", repoName, g.server.URL(repoName), "--ca-file", g.caFile, "-l", "!spare", "--path", "*", "--interval", "0")
+			_, err := t.spokectl(ctx, t.hub, "repo", "add", repoName, g.server.URL(repoName), "--ca-file", g.caFile, "-l",
+				"!spare", "--path", "*", "--interval", "0")
 			return err
 		}); err != nil {
 			return err
@@ -64,7 +69,8 @@ func gitDelivery(o *options) step {
 			return err
 		}
 		before, started := g.fleet.written.Load(), time.Now()
-		if _, err := kube.ManagedClusters.On(t.hub.client).Patch(ctx, spareCluster, types.MergePatchType, fields{"metadata": fields{"labels": fields{"spare": nil}}}); err != nil {
+		if _, err := kube.ManagedClusters.On(t.hub.client).
+			Patch(ctx, spareCluster, types.MergePatchType, fields{"metadata": fields{"labels": fields{"spare": nil}}}); err != nil {
 			return err
 		}
 		if err := g.fleet.awaitWritten(ctx, before+int64(t.apps)); err != nil {
@@ -148,7 +154,8 @@ func (g *gitTrial) commit(ctx context.Context, rows commitRows, value string, wo
 	}
 	writes := 0
 	for _, e := range events {
-		if e.User == hubAccount && e.Resource == kube.ManifestWorks.Resource && e.Verb != "get" && e.Verb != "list" && e.Verb != "watch" {
+		if e.User == hubAccount && e.Resource == kube.ManifestWorks.Resource && e.Verb != "get" && e.Verb != "list" &&
+			e.Verb != "watch" {
 			writes++
 		}
 	}
@@ -195,7 +202,9 @@ func applications(n int, first string) map[string]string {
 			files[name+"/kustomization.yaml"] = "{resources: [maps.yaml], commonAnnotations: {app: " + name + "}}"
 		}
 		for object := range 5 {
-			files[manifests] += fmt.Sprintf("---\napiVersion: v1\nkind: ConfigMap\nmetadata:\n  name: %s-%d\ndata:\n  value: %s\n  filler: x%01000d\n", name, object, value, 0)
+			files[manifests] += fmt.Sprintf(
+				"---\napiVersion: v1\nkind: ConfigMap\nmetadata:\n  name: %s-%d\ndata:\n  value: %s\n  filler: x%01000d\n", name,
+				object, value, 0)
 		}
 	}
 	return files

@@ -55,7 +55,9 @@ func (w way) read(ctx context.Context, path string) (took time.Duration, size in
 // compare reads a path directly and through the tunnel in turn, and returns each way's median
 // in seconds. Both read as an administrator, over the HTTP/2 that kubectl uses.
 func (t *trial) compare(ctx context.Context, path string, samples int) (direct, tunnel float64, err error) {
-	bindings := kube.Type[*rbacv1.ClusterRoleBinding]{Group: rbacv1.GroupName, Version: "v1", Kind: "ClusterRoleBinding", Resource: "clusterrolebindings"}
+	bindings := kube.Type[*rbacv1.ClusterRoleBinding]{
+		Group: rbacv1.GroupName, Version: "v1", Kind: "ClusterRoleBinding", Resource: "clusterrolebindings",
+	}
 	if _, _, err := bindings.On(t.cluster.client).Apply(ctx, "hub-admin", &rbacv1.ClusterRoleBinding{
 		ObjectMeta: metav1.ObjectMeta{Name: "hub-admin"}, RoleRef: rbacv1.RoleRef{Kind: "ClusterRole", Name: "cluster-admin"},
 		Subjects: []rbacv1.Subject{{Kind: rbacv1.UserKind, Name: proxyapi.CallerPrefix + sandbox.AdminUser}},
@@ -90,11 +92,15 @@ func (t *trial) compare(ctx context.Context, path string, samples int) (direct, 
 
 // sideBySide returns the rows of a path's time directly and through the tunnel, and then result.
 func sideBySide(id, what string, result row) []row {
-	return []row{{id: id + ".direct", title: what + ", directly", unit: seconds}, {id: id + ".tunnel", title: what + ", through the tunnel", unit: seconds}, result}
+	return []row{
+		{id: id + ".direct", title: what + ", directly", unit: seconds},
+		{id: id + ".tunnel", title: what + ", through the tunnel", unit: seconds}, result,
+	}
 }
 
 func proxyLatency() step {
-	rows := sideBySide("proxy.get", "GET of a ConfigMap", row{"proxy.get.added", "Added by the tunnel", seconds, target{atMost: 0.002}})
+	rows := sideBySide("proxy.get", "GET of a ConfigMap",
+		row{"proxy.get.added", "Added by the tunnel", seconds, target{atMost: 0.002}})
 	return step{group: groupTable, onlyOurs: true, rows: rows, run: func(ctx context.Context, t *trial) error {
 		direct, tunnel, err := t.compare(ctx, "/api/v1/namespaces/default/configmaps/kube-root-ca.crt", latencySamples)
 		if err != nil {
@@ -111,8 +117,13 @@ func proxyLatency() step {
 // real one flushes each line; large writes make the hops the only cost.
 func proxyLog(name, how string, mebibytes, linesPerWrite int) step {
 	id := "proxy.log." + name
-	rows := sideBySide(id, fmt.Sprintf("A log of %d MiB sent %s", mebibytes, how),
-		row{id + ".ratio", "Its time over the direct time (1.43x is 70% of the throughput)", times, target{atMost: slowestLog}})
+	rows := sideBySide(
+		id,
+		fmt.Sprintf("A log of %d MiB sent %s", mebibytes, how),
+		row{
+			id + ".ratio", "Its time over the direct time (1.43x is 70% of the throughput)", times, target{atMost: slowestLog},
+		},
+	)
 	block := bytes.Repeat(fmt.Appendf(nil, "%*s\n", logLineBytes-1, "a line"), linesPerWrite)
 	kubelet := http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
 		for range mebibytes << 20 / len(block) {

@@ -16,74 +16,90 @@ const (
 )
 
 func tenfoldBurst(o *options) step {
-	create := row{"tenfold.create", english.Sprintf("Burst of %d works: create", maxGrowth*o.works), seconds, target{tenTimes: "burst.create"}}
+	create := row{
+		"tenfold.create", english.Sprintf("Burst of %d works: create", maxGrowth*o.works), seconds,
+		target{tenTimes: "burst.create"},
+	}
 	memory := row{"tenfold.memory", "Resident memory after that burst", mebibytes, target{tenTimes: "burst.memory"}}
-	return step{group: groupScale, floor: true, rows: []row{create, memory}, run: func(ctx context.Context, t *trial) error {
-		t.burst = newBurst(maxGrowth * t.works)
-		u, err := t.timeDelivery(ctx, create, t.burst, aftermath)
-		if err == nil && t.subject.name != floor {
-			t.record(memory, u.memory)
-		}
-		return err
-	}}
+	return step{
+		group: groupScale,
+		floor: true,
+		rows:  []row{create, memory},
+		run: func(ctx context.Context, t *trial) error {
+			t.burst = newBurst(maxGrowth * t.works)
+			u, err := t.timeDelivery(ctx, create, t.burst, aftermath)
+			if err == nil && t.subject.name != floor {
+				t.record(memory, u.memory)
+			}
+			return err
+		},
+	}
 }
 
 // restart kills the agent, changes the middle work of a tenfold burst, and starts the agent again.
 func restart(o *options) step {
 	var (
-		change   = row{id: "restart.change", title: english.Sprintf("Restart with %d works: until a change made meanwhile is applied", maxGrowth*o.works), unit: seconds}
+		change = row{
+			id:    "restart.change",
+			title: english.Sprintf("Restart with %d works: until a change made meanwhile is applied", maxGrowth*o.works),
+			unit:  seconds,
+		}
 		quiet    = row{id: "restart.quiet", title: "Restart: until its last request", unit: seconds}
 		requests = row{id: "restart.requests", title: "Restart: requests, hub and cluster", unit: count}
 		cpu      = row{id: "restart.cpu", title: "Restart: agent CPU", unit: seconds}
 		memory   = row{id: "restart.memory", title: "Restart: resident memory afterwards", unit: mebibytes}
 	)
-	return step{group: groupScale, rows: []row{change, quiet, requests, cpu, memory}, run: func(ctx context.Context, t *trial) error {
-		if err := t.needBurst(ctx, maxGrowth*t.works); err != nil {
-			return err
-		}
-		if err := pause(ctx, aftermath); err != nil {
-			return err
-		}
-		t.stopAgent()
-		changed := t.burst.nextOf(len(t.burst.works) / 2)
-		if err := t.write(ctx, changed); err != nil {
-			return err
-		}
-
-		var started, applied time.Time
-		var settled bool
-		u, err := t.measure(ctx, "restart, with the wait for quiet,", 0, func() (err error) {
-			started = time.Now()
-			if err := t.startAgent(ctx); err != nil {
+	return step{
+		group: groupScale,
+		rows:  []row{change, quiet, requests, cpu, memory},
+		run: func(ctx context.Context, t *trial) error {
+			if err := t.needBurst(ctx, maxGrowth*t.works); err != nil {
 				return err
 			}
-			if err := t.awaitDelivered(ctx, changed); err != nil {
+			if err := pause(ctx, aftermath); err != nil {
 				return err
 			}
-			applied = time.Now()
-			settled, err = t.awaitQuiet(ctx)
-			return err
-		})
-		if err == nil {
-			err = t.checkDelivered(ctx, t.burst)
-		}
-		if err != nil {
-			return err
-		}
-
-		last := applied
-		for _, request := range slices.Concat(u.hub, u.cluster) {
-			if !isHeartbeat(request) && request.Time.After(last) {
-				last = request.Time
+			t.stopAgent()
+			changed := t.burst.nextOf(len(t.burst.works) / 2)
+			if err := t.write(ctx, changed); err != nil {
+				return err
 			}
-		}
-		t.record(change, applied.Sub(started).Seconds())
-		t.recordFigure(quiet, figure{last.Sub(started).Seconds(), !settled})
-		t.recordFigure(requests, figure{float64(len(u.hub) + len(u.cluster)), !settled})
-		t.recordFigure(cpu, figure{u.cpu, !settled})
-		t.record(memory, u.memory)
-		return nil
-	}}
+
+			var started, applied time.Time
+			var settled bool
+			u, err := t.measure(ctx, "restart, with the wait for quiet,", 0, func() (err error) {
+				started = time.Now()
+				if err := t.startAgent(ctx); err != nil {
+					return err
+				}
+				if err := t.awaitDelivered(ctx, changed); err != nil {
+					return err
+				}
+				applied = time.Now()
+				settled, err = t.awaitQuiet(ctx)
+				return err
+			})
+			if err == nil {
+				err = t.checkDelivered(ctx, t.burst)
+			}
+			if err != nil {
+				return err
+			}
+
+			last := applied
+			for _, request := range slices.Concat(u.hub, u.cluster) {
+				if !isHeartbeat(request) && request.Time.After(last) {
+					last = request.Time
+				}
+			}
+			t.record(change, applied.Sub(started).Seconds())
+			t.recordFigure(quiet, figure{last.Sub(started).Seconds(), !settled})
+			t.recordFigure(requests, figure{float64(len(u.hub) + len(u.cluster)), !settled})
+			t.recordFigure(cpu, figure{u.cpu, !settled})
+			t.record(memory, u.memory)
+			return nil
+		},
+	}
 }
 
 // awaitQuiet reports whether the agent falls quiet within -limit.

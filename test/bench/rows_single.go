@@ -24,7 +24,8 @@ func smallWork() step {
 }
 
 func largeWork() step {
-	return large.step(groupTable, row{"large", fmt.Sprintf("One work of %d objects", large.objects), seconds, target{timesLifted: 3}})
+	return large.step(groupTable,
+		row{"large", fmt.Sprintf("One work of %d objects", large.objects), seconds, target{timesLifted: 3}})
 }
 
 func (s series) step(group string, r row) step {
@@ -47,7 +48,9 @@ func (s series) play(ctx context.Context, t *trial, r row, deliver func(*batch) 
 }
 
 // playRound deletes the works only at the end, so that the verbose figures are those of delivery alone.
-func (s series) playRound(ctx context.Context, t *trial, r row, round int, deliver func(*batch) (time.Duration, error)) error {
+func (s series) playRound(
+	ctx context.Context, t *trial, r row, round int, deliver func(*batch) (time.Duration, error),
+) error {
 	batches, took := make([]*batch, s.samples), make([]time.Duration, s.samples)
 	for i := range batches {
 		batches[i] = newBatch(fmt.Sprintf("%s.%d", r.id, round*s.samples+i), 1, configMaps(s.objects))

@@ -27,21 +27,31 @@ func memoryAtRest() step {
 // memoryInACrowd delivers one Secret to a cluster that has many of its own.
 func memoryInACrowd() step {
 	const unrelated = 20_000
-	memory := row{"crowd", english.Sprintf("Resident memory, one Secret delivered among %d others", unrelated), mebibytes, target{}}
+	memory := row{
+		"crowd", english.Sprintf("Resident memory, one Secret delivered among %d others", unrelated), mebibytes, target{},
+	}
 	secret := func(s source, name string) manifest {
 		return s.object("v1", "Secret", namespace, name, fields{"data": fields{"value": s.noise(1024)}})
 	}
 	return step{group: groupScale, rows: []row{memory}, run: func(ctx context.Context, t *trial) error {
 		secrets := kube.As[*encoded](kube.Metadata(kube.Secrets)).On(t.cluster.client).In(namespace)
-		err := each(ctx, make([]struct{}, unrelated), kube.DefaultMaxInFlight, func(ctx context.Context, i int, _ struct{}) error {
-			name := fmt.Sprint("unrelated-", i)
-			_, err := secrets.Create(ctx, &encoded{body: secret(newSource("unrelated", name, 1), name).body})
-			return err
-		})
+		err := each(
+			ctx,
+			make([]struct{}, unrelated),
+			kube.DefaultMaxInFlight,
+			func(ctx context.Context, i int, _ struct{}) error {
+				name := fmt.Sprint("unrelated-", i)
+				_, err := secrets.Create(ctx, &encoded{body: secret(newSource("unrelated", name, 1), name).body})
+				return err
+			},
+		)
 		if err != nil {
 			return err
 		}
-		if err := t.provide(ctx, newBatch("crowd", 1, func(s source) []manifest { return []manifest{secret(s, s.work)} })); err != nil {
+		if err := t.provide(
+			ctx,
+			newBatch("crowd", 1, func(s source) []manifest { return []manifest{secret(s, s.work)} }),
+		); err != nil {
 			return err
 		}
 		return t.recordMemory(ctx, memory)

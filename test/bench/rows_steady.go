@@ -27,7 +27,9 @@ func idleRequests(o *options) step {
 	objects := o.works*objectsPerWork + large.objects + idleSingles
 	rate := row{"idle", english.Sprintf("Idle with %d objects, requests a minute", objects), count, target{atMost: 15}}
 	return step{group: groupTable, slow: true, rows: []row{rate}, run: func(ctx context.Context, t *trial) error {
-		more := []*batch{newBatch("idle.large", 1, configMaps(large.objects)), newBatch("idle.small", idleSingles, configMaps(1))}
+		more := []*batch{
+			newBatch("idle.large", 1, configMaps(large.objects)), newBatch("idle.small", idleSingles, configMaps(1)),
+		}
 		return t.besideBurst(ctx, more, func() error {
 			if err := pause(ctx, aftermath); err != nil {
 				return err
@@ -75,7 +77,9 @@ func driftRepair() step {
 		return t.besideBurst(ctx, []*batch{b}, func() error {
 			repaired, err := t.probe(ctx, repair, b, func(ctx context.Context, w work) error {
 				name := w.manifests[0].Metadata.Name
-				changed, err := kube.ConfigMaps.On(t.cluster.client).In(namespace).Patch(ctx, name, types.MergePatchType, corev1.ConfigMap{Data: map[string]string{"value": tampered}})
+				changed, err := kube.ConfigMaps.On(t.cluster.client).
+					In(namespace).
+					Patch(ctx, name, types.MergePatchType, corev1.ConfigMap{Data: map[string]string{"value": tampered}})
 				if err != nil {
 					return err
 				}
@@ -97,8 +101,12 @@ func feedback(id, title string, scrape workv1.FeedbackScrapeType) step {
 	arrival := row{id, title, seconds, target{atMost: 0.2}}
 	return step{group: groupTable, slow: true, rows: []row{arrival}, run: func(ctx context.Context, t *trial) error {
 		b := newBatch(id, probes, widgets(1), workv1.ManifestConfigOption{
-			ResourceIdentifier: workv1.ResourceIdentifier{Group: inputGroup, Resource: "widgets", Namespace: namespace, Name: "*"},
-			FeedbackRules:      []workv1.FeedbackRule{{Type: workv1.JSONPathsType, JsonPaths: []workv1.JsonPath{{Name: "phase", Path: ".status.phase"}}}},
+			ResourceIdentifier: workv1.ResourceIdentifier{
+				Group: inputGroup, Resource: "widgets", Namespace: namespace, Name: "*",
+			},
+			FeedbackRules: []workv1.FeedbackRule{
+				{Type: workv1.JSONPathsType, JsonPaths: []workv1.JsonPath{{Name: "phase", Path: ".status.phase"}}},
+			},
 			FeedbackScrapeType: scrape,
 		})
 		resource, err := resourceOf[*encoded](ctx, t.cluster.client, t.cluster.discovery, b.works[0].manifests[0])
@@ -113,7 +121,14 @@ func feedback(id, title string, scrape workv1.FeedbackScrapeType) step {
 		return t.besideBurst(ctx, []*batch{b}, func() error {
 			_, err := t.probe(ctx, arrival, b, func(ctx context.Context, w work) error {
 				phase := "phase of " + w.name
-				if _, err := set(ctx, resource.In(namespace), w.manifests[0].Metadata.Name, "/status", fields{"phase": phase}, "status"); err != nil {
+				if _, err := set(
+					ctx,
+					resource.In(namespace),
+					w.manifests[0].Metadata.Name,
+					"/status",
+					fields{"phase": phase},
+					"status",
+				); err != nil {
 					return err
 				}
 				return works.until(ctx, func() bool { return reports(works.get(w.name), phase) })
@@ -125,13 +140,16 @@ func feedback(id, title string, scrape workv1.FeedbackScrapeType) step {
 
 func reports(w *workv1.ManifestWork, text string) bool {
 	return w != nil && slices.ContainsFunc(w.Status.ResourceStatus.Manifests, func(m workv1.ManifestCondition) bool {
-		return slices.ContainsFunc(m.StatusFeedbacks.Values, func(v workv1.FeedbackValue) bool { return v.Value.String != nil && *v.Value.String == text })
+		return slices.ContainsFunc(m.StatusFeedbacks.Values,
+			func(v workv1.FeedbackValue) bool { return v.Value.String != nil && *v.Value.String == text })
 	})
 }
 
 // probe times disturb on each work, for -limit at most, and reports whether all ended in time.
 // The samples start one after another but overlap, so a slow agent costs one limit and not many.
-func (t *trial) probe(ctx context.Context, r row, b *batch, disturb func(context.Context, work) error) (inTime bool, err error) {
+func (t *trial) probe(
+	ctx context.Context, r row, b *batch, disturb func(context.Context, work) error,
+) (inTime bool, err error) {
 	figures := make([]figure, len(b.works))
 	_, err = t.measure(ctx, fmt.Sprintf("%s x%d, with pauses,", r.id, len(b.works)), 0, func() error {
 		return each(ctx, b.works, len(b.works), func(ctx context.Context, i int, w work) error {

@@ -75,7 +75,8 @@ func (t *trial) setUp(ctx context.Context, roundTrip time.Duration) error {
 }
 
 func (t *trial) startPlane(ctx context.Context, p **plane, name string) error {
-	cluster, err := sandbox.Start(ctx, sandbox.Options{Name: name, Dir: filepath.Join(t.dir, name), Audit: true, Progress: os.Stderr})
+	cluster, err := sandbox.Start(ctx,
+		sandbox.Options{Name: name, Dir: filepath.Join(t.dir, name), Audit: true, Progress: os.Stderr})
 	if err != nil {
 		return err
 	}
@@ -103,7 +104,8 @@ func (t *trial) installHub(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	daemon, err := harness.StartDaemon(filepath.Join(t.dir, "spokelet-hub.log"), t.programs.Path("spokelet-hub"), "--kubeconfig", kubeconfig, gateway)
+	daemon, err := harness.StartDaemon(filepath.Join(t.dir, "spokelet-hub.log"), t.programs.Path("spokelet-hub"),
+		"--kubeconfig", kubeconfig, gateway)
 	if err != nil {
 		return err
 	}
@@ -114,7 +116,8 @@ func (t *trial) installHub(ctx context.Context) error {
 
 // installCluster leaves the agent's CRDs, rights and join token on the cluster, and what the inputs need.
 func (t *trial) installCluster(ctx context.Context) error {
-	if _, err := kube.Namespaces.On(t.cluster.client).Create(ctx, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: namespace}}); err != nil {
+	if _, err := kube.Namespaces.On(t.cluster.client).
+		Create(ctx, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: namespace}}); err != nil {
 		return err
 	}
 	if err := t.cluster.create(ctx, widgetCRD()); err != nil {
@@ -137,16 +140,23 @@ func (t *trial) installCluster(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if err := os.WriteFile(filepath.Join(t.dir, ocm.BootstrapSecret), bootstrap.Data[ocm.KeyKubeconfig], 0o600); err != nil {
+	if err := os.WriteFile(
+		filepath.Join(t.dir, ocm.BootstrapSecret),
+		bootstrap.Data[ocm.KeyKubeconfig],
+		0o600,
+	); err != nil {
 		return err
 	}
 	// With a pod's groups, API Priority and Fairness treats it as it would a pod.
-	t.agentKubeconfig, err = t.cluster.KubeconfigFor(agentAccount, "system:serviceaccounts", "system:serviceaccounts:"+ocm.AgentNamespace)
+	t.agentKubeconfig, err = t.cluster.KubeconfigFor(agentAccount, "system:serviceaccounts",
+		"system:serviceaccounts:"+ocm.AgentNamespace)
 	return err
 }
 
 // resourceOf returns where a manifest's object is kept, across all namespaces.
-func resourceOf[T kube.Object](ctx context.Context, client *kube.Client, discovery *kube.Discovery, m manifest) (kube.Resource[T], error) {
+func resourceOf[T kube.Object](
+	ctx context.Context, client *kube.Client, discovery *kube.Discovery, m manifest,
+) (kube.Resource[T], error) {
 	kind := m.GroupVersionKind()
 	api, err := discovery.Kind(ctx, kind.Group, kind.Version, kind.Kind)
 	return kube.Typed[T](api).On(client), err

@@ -34,7 +34,10 @@ func (t *trial) startStandIns(ctx context.Context, n int) (*standIns, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := clusters.until(ctx, func() bool { return clusters.get(clusterName).Status.Version.Kubernetes != "" }); err != nil {
+	if err := clusters.until(
+		ctx,
+		func() bool { return clusters.get(clusterName).Status.Version.Kubernetes != "" },
+	); err != nil {
 		return nil, err
 	}
 	names := []string{spareCluster}
@@ -56,15 +59,19 @@ func (t *trial) startStandIns(ctx context.Context, n int) (*standIns, error) {
 	}
 	s, api := &standIns{changed: reconcile.NewSignal()}, kube.Metadata(kube.ManifestWorks).On(client)
 	var works *kube.Cache[*metav1.PartialObjectMetadata]
-	agents := reconcile.New(reconcile.Options{Name: "stand-ins", Workers: 16}, func(ctx context.Context, key string) (time.Duration, error) {
-		cluster, name, _ := strings.Cut(key, "/")
-		var conditions []metav1.Condition
-		for _, kind := range []string{workv1.WorkApplied, workv1.WorkAvailable} {
-			conditions = append(conditions, holds(kind, works.Get(cluster, name).Generation))
-		}
-		_, err := api.In(cluster).Patch(ctx, name, types.MergePatchType, fields{"status": fields{"conditions": conditions}}, "status")
-		return 0, err
-	})
+	agents := reconcile.New(
+		reconcile.Options{Name: "stand-ins", Workers: 16},
+		func(ctx context.Context, key string) (time.Duration, error) {
+			cluster, name, _ := strings.Cut(key, "/")
+			var conditions []metav1.Condition
+			for _, kind := range []string{workv1.WorkApplied, workv1.WorkAvailable} {
+				conditions = append(conditions, holds(kind, works.Get(cluster, name).Generation))
+			}
+			_, err := api.In(cluster).
+				Patch(ctx, name, types.MergePatchType, fields{"status": fields{"conditions": conditions}}, "status")
+			return 0, err
+		},
+	)
 	works = kube.NewCache(api, kube.CacheOptions[*metav1.PartialObjectMetadata]{
 		Trim: kube.WithoutManagedFields[*metav1.PartialObjectMetadata],
 		OnChange: func(change kube.Change[*metav1.PartialObjectMetadata]) {
@@ -81,20 +88,29 @@ func (t *trial) startStandIns(ctx context.Context, n int) (*standIns, error) {
 }
 
 func holds(kind string, generation int64) metav1.Condition {
-	return metav1.Condition{Type: kind, Status: metav1.ConditionTrue, Reason: "StandIn", ObservedGeneration: generation, LastTransitionTime: metav1.Now()}
+	return metav1.Condition{
+		Type: kind, Status: metav1.ConditionTrue, Reason: "StandIn", ObservedGeneration: generation,
+		LastTransitionTime: metav1.Now(),
+	}
 }
 
 // addStandIn gives it the real cluster's version, and a lease that outlasts the trial.
 func (t *trial) addStandIn(ctx context.Context, clusters *watcher[*clusterv1.ManagedCluster], name string) error {
 	api := kube.ManagedClusters.On(t.hub.client)
-	cluster := &clusterv1.ManagedCluster{ObjectMeta: metav1.ObjectMeta{Name: name}, Spec: clusterv1.ManagedClusterSpec{HubAcceptsClient: true, LeaseDurationSeconds: 3600}}
+	cluster := &clusterv1.ManagedCluster{
+		ObjectMeta: metav1.ObjectMeta{Name: name},
+		Spec:       clusterv1.ManagedClusterSpec{HubAcceptsClient: true, LeaseDurationSeconds: 3600},
+	}
 	if name == spareCluster {
 		cluster.Labels = map[string]string{"spare": "true"}
 	}
 	if _, err := api.Create(ctx, cluster); err != nil {
 		return err
 	}
-	if err := clusters.until(ctx, func() bool { return clusters.get(name) != nil && len(clusters.get(name).Status.Conditions) > 0 }); err != nil {
+	if err := clusters.until(
+		ctx,
+		func() bool { return clusters.get(name) != nil && len(clusters.get(name).Status.Conditions) > 0 },
+	); err != nil {
 		return err
 	}
 	_, err := api.Patch(ctx, name, types.JSONPatchType, []kube.Operation{

@@ -35,19 +35,26 @@ var subjects = []subject{
 	{name: ours, start: startOurs},
 	{name: floor, start: startFloor},
 	{name: stock, throttled: true, start: startStock()},
-	{name: lifted, start: startStock("--kube-api-qps=10000", "--kube-api-burst=10000", "--hub-kube-api-qps=10000", "--hub-kube-api-burst=10000")},
+	{
+		name: lifted,
+		start: startStock("--kube-api-qps=10000", "--kube-api-burst=10000", "--hub-kube-api-qps=10000",
+			"--hub-kube-api-burst=10000"),
+	},
 }
 
 func startStock(args ...string) func(context.Context, *trial) (*sandbox.Process, error) {
 	return func(_ context.Context, t *trial) (*sandbox.Process, error) {
 		return harness.Stock().StartStockAgent(harness.StockAgent{
-			Dir: t.dir, Kubeconfig: t.agentKubeconfig, Bootstrap: filepath.Join(t.dir, ocm.BootstrapSecret), ClusterName: clusterName, Args: args,
+			Dir: t.dir, Kubeconfig: t.agentKubeconfig, Bootstrap: filepath.Join(t.dir, ocm.BootstrapSecret),
+			ClusterName: clusterName, Args: args,
 		})
 	}
 }
 
 func startOurs(_ context.Context, t *trial) (*sandbox.Process, error) {
-	args := append([]string{"agent", "--cluster-name", clusterName, "--kubeconfig", t.agentKubeconfig}, strings.Fields(t.agentFlags)...)
+	args := append(
+		[]string{"agent", "--cluster-name", clusterName, "--kubeconfig", t.agentKubeconfig},
+		strings.Fields(t.agentFlags)...)
 	daemon, err := harness.StartDaemon(t.agentLog(), t.programs.Path("spokelet"), args...)
 	if err != nil {
 		return nil, err
@@ -65,7 +72,8 @@ func startFloor(ctx context.Context, t *trial) (*sandbox.Process, error) {
 	if err != nil {
 		return nil, err
 	}
-	return sandbox.StartProcess(t.agentLog(), nil, self, floorCommand, hubKubeconfig, t.hubURL, t.agentKubeconfig, t.floorWrites)
+	return sandbox.StartProcess(t.agentLog(), nil, self, floorCommand, hubKubeconfig, t.hubURL, t.agentKubeconfig,
+		t.floorWrites)
 }
 
 func (t *trial) agentLog() string { return filepath.Join(t.dir, "agent.log") }
@@ -84,7 +92,8 @@ func selectSubjects(names string, haveStock bool) ([]subject, error) {
 	}
 	selected := slices.DeleteFunc(slices.Clone(subjects), func(s subject) bool { return !slices.Contains(wanted, s.name) })
 	if slices.ContainsFunc(selected, needsStock) {
-		return nil, fmt.Errorf("-subjects %s: set SPOKELET_OCM_BIN to the folder that holds stock OCM's registration-operator", names)
+		return nil, fmt.Errorf(
+			"-subjects %s: set SPOKELET_OCM_BIN to the folder that holds stock OCM's registration-operator", names)
 	}
 	return selected, nil
 }

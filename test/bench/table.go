@@ -97,6 +97,7 @@ func (o *options) conditions() string {
 			processor = cmp.Or(cpus[0].ModelName, processor)
 		}
 	}
-	return fmt.Sprintf("The agent and both control planes (Kubernetes %s) share %d cores of %s. No agent runs leader election. The floor uses %s writes.",
-		sandbox.DefaultVersion, runtime.NumCPU(), processor, o.floorWrites)
+	return fmt.Sprintf(
+		"The agent and both control planes (Kubernetes %s) share %d cores of %s. No agent runs leader election. "+
+			"The floor uses %s writes.", sandbox.DefaultVersion, runtime.NumCPU(), processor, o.floorWrites)
 }

@@ -20,7 +20,9 @@ type watcher[T kube.Object] struct {
 }
 
 // watch returns a watcher that runs until stop is called or the trial ends, and fails the trial if it cannot.
-func watch[T kube.Object](t *trial, p *plane, kind kube.Type[T], namespace, labels string) (w *watcher[T], stop func(), err error) {
+func watch[T kube.Object](
+	t *trial, p *plane, kind kube.Type[T], namespace, labels string,
+) (w *watcher[T], stop func(), err error) {
 	client, err := kube.New(p.Config, kube.Options{})
 	if err != nil {
 		return nil, nil, err

@@ -35,10 +35,19 @@ func Start(t testing.TB) *Page {
 	if err != nil {
 		t.Skip("chromium is not on PATH: install it to test the dashboard's page")
 	}
-	options := append(slices.Clone(chromedp.DefaultExecAllocatorOptions[:]), chromedp.ExecPath(path), chromedp.DisableGPU, chromedp.WindowSize(1400, 900),
-		chromedp.Flag("no-sandbox", os.Geteuid() == 0), chromedp.Flag("disable-quic", true), chromedp.Flag("disable-background-networking", true),
-		chromedp.Flag("disable-component-update", true), chromedp.Flag("disable-sync", true),
-		chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"), chromedp.Flag("no-proxy-server", true))
+	options := append(
+		slices.Clone(chromedp.DefaultExecAllocatorOptions[:]),
+		chromedp.ExecPath(path),
+		chromedp.DisableGPU,
+		chromedp.WindowSize(1400, 900),
+		chromedp.Flag("no-sandbox", os.Geteuid() == 0),
+		chromedp.Flag("disable-quic", true),
+		chromedp.Flag("disable-background-networking", true),
+		chromedp.Flag("disable-component-update", true),
+		chromedp.Flag("disable-sync", true),
+		chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"),
+		chromedp.Flag("no-proxy-server", true),
+	)
 	ctx, stopBrowser := chromedp.NewExecAllocator(context.WithoutCancel(t.Context()), options...)
 	ctx, closeTab := chromedp.NewContext(ctx)
 	var listening sync.WaitGroup
@@ -97,7 +106,13 @@ func (p *Page) Click(selector string) {
 // Type replaces the text of an input, key by key.
 func (p *Page) Type(selector, text string) {
 	p.t.Helper()
-	Eval[bool](p, fmt.Sprintf(`(input => { input.value = ""; input.focus(); return input.dispatchEvent(new Event("input")) })(document.querySelector(%q))`, selector))
+	Eval[bool](
+		p,
+		fmt.Sprintf(
+			`(input => { input.value = ""; input.focus(); return input.dispatchEvent(new Event("input")) })(document.querySelector(%q))`,
+			selector,
+		),
+	)
 	p.Do(chromedp.KeyEvent(text))
 }
 

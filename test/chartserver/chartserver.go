@@ -27,7 +27,8 @@ func Pack(t *testing.T, files map[string]string) string {
 	zipper := gzip.NewWriter(&packed)
 	archive := tar.NewWriter(zipper)
 	for _, name := range slices.Sorted(maps.Keys(files)) {
-		require.NoError(t, archive.WriteHeader(&tar.Header{Name: "chart/" + name, Mode: 0o644, Size: int64(len(files[name]))}))
+		require.NoError(t,
+			archive.WriteHeader(&tar.Header{Name: "chart/" + name, Mode: 0o644, Size: int64(len(files[name]))}))
 		_, err := io.WriteString(archive, files[name])
 		require.NoError(t, err)
 	}
@@ -47,7 +48,8 @@ func Publish(t *testing.T, files map[string]string, versions ...string) *http.Se
 	}
 	push := func(method, path, mediaType, body string) string {
 		digest := fmt.Sprintf("sha256:%x", sha256.Sum256([]byte(body)))
-		request, recorder := httptest.NewRequest(method, "/v2/team/app/"+path+"?digest="+digest, strings.NewReader(body)), httptest.NewRecorder()
+		request, recorder := httptest.NewRequest(method, "/v2/team/app/"+path+"?digest="+digest,
+			strings.NewReader(body)), httptest.NewRecorder()
 		request.Header.Set("Content-Type", mediaType)
 		oci.ServeHTTP(recorder, request)
 		require.Equal(t, http.StatusCreated, recorder.Code)
@@ -60,11 +62,19 @@ func Publish(t *testing.T, files map[string]string, versions ...string) *http.Se
 		packed := Pack(t, files)
 		serve("/charts/app-"+version+".tgz", packed)
 		index += fmt.Sprintf("  - name: app\n    version: %s\n    urls:\n    - app-%[1]s.tgz\n", version)
-		push(http.MethodPut, "manifests/"+strings.ReplaceAll(version, "+", "_"), "application/vnd.oci.image.manifest.v1+json", fmt.Sprintf(
-			`{"schemaVersion": 2, "config": %s, "layers": [%s]}`,
-			push(http.MethodPost, "blobs/uploads/", "application/vnd.cncf.helm.config.v1+json", `{"name": "app", "version": "`+version+`"}`),
-			push(http.MethodPost, "blobs/uploads/", "application/vnd.cncf.helm.chart.content.v1.tar+gzip", packed)))
+		push(
+			http.MethodPut,
+			"manifests/"+strings.ReplaceAll(version, "+", "_"),
+			"application/vnd.oci.image.manifest.v1+json",
+			fmt.Sprintf(
+				`{"schemaVersion": 2, "config": %s, "layers": [%s]}`,
+				push(http.MethodPost, "blobs/uploads/", "application/vnd.cncf.helm.config.v1+json",
+					`{"name": "app", "version": "`+version+`"}`),
+				push(http.MethodPost, "blobs/uploads/", "application/vnd.cncf.helm.chart.content.v1.tar+gzip", packed),
+			),
+		)
 	}
-	serve("/charts/index.yaml", index+"  zebra:\n  - {name: zebra, version: 9.0.0, urls: [gone.tgz]}\ngenerated: \"2024-01-01T00:00:00Z\"\n")
+	serve("/charts/index.yaml",
+		index+"  zebra:\n  - {name: zebra, version: 9.0.0, urls: [gone.tgz]}\ngenerated: \"2024-01-01T00:00:00Z\"\n")
 	return mux
 }

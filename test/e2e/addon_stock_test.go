@@ -48,8 +48,16 @@ func startStockAddOnManager(t *testing.T, stock harness.Programs, p *plane, addO
 	p.installAddOnCRDs(t, "addon/v1beta1/*.crd.yaml", "cluster/v1beta1/*.crd.yaml")
 	// There is no conversion webhook, so the version in use must be the stored one.
 	for _, resource := range []string{"managedclusteraddons", "clustermanagementaddons"} {
-		p.kubectl(t, "", "patch", "crd", resource+"."+addOnGroup, "--type=json", "-p",
-			`[{"op": "replace", "path": "/spec/versions/0/storage", "value": false}, {"op": "replace", "path": "/spec/versions/1/storage", "value": true}]`)
+		p.kubectl(
+			t,
+			"",
+			"patch",
+			"crd",
+			resource+"."+addOnGroup,
+			"--type=json",
+			"-p",
+			`[{"op": "replace", "path": "/spec/versions/0/storage", "value": false}, {"op": "replace", "path": "/spec/versions/1/storage", "value": true}]`,
+		)
 	}
 	key, err := rsa.GenerateKey(rand.Reader, 2048)
 	require.NoError(t, err)
@@ -57,9 +65,12 @@ func startStockAddOnManager(t *testing.T, stock harness.Programs, p *plane, addO
 	require.NoError(t, err)
 	keyPEM, err := keyutil.MarshalPrivateKeyToPEM(key)
 	require.NoError(t, err)
-	_, err = kube.Secrets.On(p.client).In("default").Create(t.Context(), &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Name: "mesh"}, Data: map[string][]byte{
-		corev1.TLSCertKey: pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: ca.Raw}), corev1.TLSPrivateKeyKey: keyPEM,
-	}})
+	_, err = kube.Secrets.On(p.client).
+		In("default").
+		Create(t.Context(), &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Name: "mesh"}, Data: map[string][]byte{
+			corev1.TLSCertKey:       pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: ca.Raw}),
+			corev1.TLSPrivateKeyKey: keyPEM,
+		}})
 	require.NoError(t, err)
 	p.kubectl(t, "", "create", "clusterrole", "configmaps", "--verb=list", "--resource=configmaps")
 	for _, name := range addOns {
@@ -69,8 +80,9 @@ func startStockAddOnManager(t *testing.T, stock harness.Programs, p *plane, addO
 	port, err := sandbox.FreePort()
 	require.NoError(t, err)
 	dir := t.TempDir()
-	manager, err := sandbox.StartProcess(filepath.Join(dir, "addon.log"), []string{"TMPDIR=" + dir}, stock.Path("addon"), "manager",
-		"--kubeconfig", p.Kubeconfig, "--namespace", ocm.HubNamespace, "--listen", fmt.Sprint("127.0.0.1:", port), "--disable-leader-election")
+	manager, err := sandbox.StartProcess(filepath.Join(dir, "addon.log"), []string{"TMPDIR=" + dir}, stock.Path("addon"),
+		"manager", "--kubeconfig", p.Kubeconfig, "--namespace", ocm.HubNamespace, "--listen", fmt.Sprint("127.0.0.1:", port),
+		"--disable-leader-election")
 	require.NoError(t, err)
 	stopAtEnd(t, manager)
 }
@@ -79,7 +91,8 @@ func startStockAddOnManager(t *testing.T, stock harness.Programs, p *plane, addO
 func TestAddOnsOfStockOCM(t *testing.T) {
 	stock := harness.Stock()
 	if _, err := os.Stat(stock.Path("addon")); stock == "" || err != nil {
-		t.Skip("SPOKELET_OCM_BIN does not name a folder with stock OCM's addon, registration, registration-operator and clusteradm")
+		t.Skip(
+			"SPOKELET_OCM_BIN does not name a folder with stock OCM's addon, registration, registration-operator and clusteradm")
 	}
 	t.Parallel()
 	p := startPlane(t, sandbox.Options{Name: "stock-addons"})
@@ -100,7 +113,8 @@ func TestAddOnsOfStockOCM(t *testing.T) {
 	stopAtEnd(t, theirs)
 	m.awaitRequest()
 	eventually(t, func(c *assert.CollectT) { m.cluster(c) })
-	_, err = harness.Run(t.Context(), "", stock.Path("clusteradm"), "accept", "--clusters", m.name, "--kubeconfig", p.Kubeconfig)
+	_, err = harness.Run(t.Context(), "", stock.Path("clusteradm"), "accept", "--clusters", m.name, "--kubeconfig",
+		p.Kubeconfig)
 	require.NoError(t, err)
 	m.await("ManagedClusterJoined", "True/ManagedClusterJoined")
 
@@ -114,7 +128,9 @@ func TestAddOnsOfStockOCM(t *testing.T) {
 	}
 	const kubeClient, custom = "hub-kubeconfig", "example.com-mesh-client-cert"
 	old := m.addOn("v1beta1", "old", addOnNamespace, "")
-	written := map[string]*corev1.Secret{kubeClient: old.awaitSecret(kubeClient, nil), custom: old.awaitSecret(custom, nil)}
+	written := map[string]*corev1.Secret{
+		kubeClient: old.awaitSecret(kubeClient, nil), custom: old.awaitSecret(custom, nil),
+	}
 	works(written[kubeClient])
 	theirs.Kill()
 	for suffix := range written {
@@ -125,8 +141,8 @@ func TestAddOnsOfStockOCM(t *testing.T) {
 	// An add-on as a stock agent with the token driver leaves it.
 	token := m.addOn("v1beta1", "token", addOnNamespace, "")
 	eventually(t, func(c *assert.CollectT) { assert.Len(c, token.status(c).Registrations, 2) })
-	p.kubectl(t, "", "patch", "managedclusteraddons.v1beta1."+addOnGroup, "token", "-n", m.name, "--subresource=status", "--type=json",
-		"-p", `[{"op": "add", "path": "/status/registrations/0/kubeClient/driver", "value": "token"}]`)
+	p.kubectl(t, "", "patch", "managedclusteraddons.v1beta1."+addOnGroup, "token", "-n", m.name, "--subresource=status",
+		"--type=json", "-p", `[{"op": "add", "path": "/status/registrations/0/kubeClient/driver", "value": "token"}]`)
 
 	m.start("agent")
 	old.await(addOnRotated, addOnGood, "is good until")

@@ -51,7 +51,12 @@ func (m *member) addOn(version, name, namespace, status string) *testAddOn {
 	a := &testAddOn{m: m, name: name, namespace: namespace, api: kube.Type[*unstructured.Unstructured]{
 		Group: addOnGroup, Version: version, Kind: "ManagedClusterAddOn", Resource: "managedclusteraddons",
 	}.On(m.hub.client).In(m.name)}
-	_, err := a.api.Create(m.t.Context(), &unstructured.Unstructured{Object: map[string]any{"metadata": map[string]any{"name": name}, "spec": map[string]any{}}})
+	_, err := a.api.Create(
+		m.t.Context(),
+		&unstructured.Unstructured{
+			Object: map[string]any{"metadata": map[string]any{"name": name}, "spec": map[string]any{}},
+		},
+	)
 	require.NoError(m.t, err)
 	a.patch("status: {"+status+"}", "status")
 	return a
@@ -131,7 +136,8 @@ func (a *testAddOn) awaitRequest() (found *certificatesv1.CertificateSigningRequ
 
 func (a *testAddOn) answer(verdict certificatesv1.RequestConditionType) *certificatesv1.CertificateSigningRequest {
 	a.m.t.Helper()
-	csr, err := kube.CSRs.On(a.m.hub.client).Update(a.m.t.Context(), auth.WithVerdict(a.awaitRequest(), verdict, "ByTest", ""), "approval")
+	csr, err := kube.CSRs.On(a.m.hub.client).
+		Update(a.m.t.Context(), auth.WithVerdict(a.awaitRequest(), verdict, "ByTest", ""), "approval")
 	require.NoError(a.m.t, err)
 	return csr
 }

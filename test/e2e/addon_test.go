@@ -35,7 +35,8 @@ func addOnMember(t *testing.T) *member {
 // kubeAddOn has one registration, and is installed in the member's own namespace.
 func (m *member) kubeAddOn(name, registration string) *testAddOn {
 	m.t.Helper()
-	return m.addOn("v1beta1", name, m.namespace, fmt.Sprintf("namespace: %s, registrations: [{%s}]", m.namespace, registration))
+	return m.addOn("v1beta1", name, m.namespace,
+		fmt.Sprintf("namespace: %s, registrations: [{%s}]", m.namespace, registration))
 }
 
 func TestAddOnCertificate(t *testing.T) {
@@ -78,7 +79,8 @@ func TestAddOnCertificate(t *testing.T) {
 	}
 
 	// A new subject gets a new certificate, and the old one serves until then.
-	a.patch("status: {registrations: [{type: kubeClient, kubeClient: {subject: {user: reader, groups: [readers]}}}]}", "status")
+	a.patch("status: {registrations: [{type: kubeClient, kubeClient: {subject: {user: reader, groups: [readers]}}}]}",
+		"status")
 	a.awaitRequest()
 	assert.Equal(t, first, a.awaitSecret("hub-kubeconfig", nil))
 	a.answer(certificatesv1.CertificateApproved)
@@ -117,7 +119,8 @@ func TestAddOnCustomSigner(t *testing.T) {
 	t.Parallel()
 	m := addOnMember(t)
 	const suffix = "example.com-mesh-client-cert"
-	a := m.kubeAddOn("mesh", "type: customSigner, customSigner: {signerName: example.com/mesh, subject: {user: peer, organizationUnits: [east]}}")
+	a := m.kubeAddOn("mesh",
+		"type: customSigner, customSigner: {signerName: example.com/mesh, subject: {user: peer, organizationUnits: [east]}}")
 	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
 	require.NoError(t, err)
 	// sign issues a certificate that has lived for age, and has left to live.
@@ -127,7 +130,10 @@ func TestAddOnCustomSigner(t *testing.T) {
 		block, _ := pem.Decode(csr.Spec.Request)
 		request, err := x509.ParseCertificateRequest(block.Bytes)
 		require.NoError(t, err)
-		template := &x509.Certificate{SerialNumber: big.NewInt(1), Subject: request.Subject, NotBefore: time.Now().Add(-age), NotAfter: time.Now().Add(left)}
+		template := &x509.Certificate{
+			SerialNumber: big.NewInt(1), Subject: request.Subject, NotBefore: time.Now().Add(-age),
+			NotAfter: time.Now().Add(left),
+		}
 		der, err := x509.CreateCertificate(rand.Reader, template, &x509.Certificate{}, request.PublicKey, key)
 		require.NoError(t, err)
 		csr.Status.Certificate = pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: der})
@@ -182,7 +188,13 @@ func TestAddOnToken(t *testing.T) {
 	for range 2 { // a new ServiceAccount of the same name takes a new token
 		hub.kubectl(t, "", "delete", "serviceaccount", "logs-agent", "-n", m.name, "--ignore-not-found")
 		uid := hub.kubectl(t, "", "create", "serviceaccount", "logs-agent", "-n", m.name, "-o", "jsonpath={.metadata.uid}")
-		a.patch(fmt.Sprintf(`status: {conditions: [{type: TokenInfrastructureReady, status: "True", reason: Ready, message: "(UID: %s)", lastTransitionTime: "2026-01-01T00:00:00Z"}]}`, uid), "status")
+		a.patch(
+			fmt.Sprintf(
+				`status: {conditions: [{type: TokenInfrastructureReady, status: "True", reason: Ready, message: "(UID: %s)", lastTransitionTime: "2026-01-01T00:00:00Z"}]}`,
+				uid,
+			),
+			"status",
+		)
 		secret = a.awaitSecret("hub-kubeconfig", secret)
 		assert.Equal(t, []string{user, uid}, []string{addOnUser(t, secret).Username, addOnUser(t, secret).UID})
 		a.await("TokenRefreshed", "True/AddonTokenRefreshed")
@@ -229,7 +241,10 @@ func TestAddOnRefusals(t *testing.T) {
 	t.Parallel()
 	m := addOnMember(t)
 	_, err := m.secrets().Create(t.Context(), &corev1.Secret{
-		ObjectMeta: metav1.ObjectMeta{Name: "app-hub-kubeconfig"}, Data: map[string][]byte{ocm.KeyKubeconfig: []byte("someone else's")},
+		ObjectMeta: metav1.ObjectMeta{
+			Name: "app-hub-kubeconfig",
+		},
+		Data: map[string][]byte{ocm.KeyKubeconfig: []byte("someone else's")},
 	})
 	require.NoError(t, err)
 	awaitReady(t, m.agent)
@@ -315,7 +330,8 @@ func TestAddOnOlderHubAndLeastRights(t *testing.T) {
 	awaitReady(t, m.agent)
 
 	p.installAddOnCRDs(t, "addon/v1alpha1/*_managedclusteraddons.crd.yaml")
-	const registration = "registrations: [{signerName: kubernetes.io/kube-apiserver-client, subject: {user: reader, groups: [readers], organizationUnit: [east]}}]"
+	const registration = "registrations: [{signerName: kubernetes.io/kube-apiserver-client, subject: {user: reader, " +
+		"groups: [readers], organizationUnit: [east]}}]"
 	a := m.addOn("v1alpha1", "logs", addOnNamespace, registration)
 	require.NoError(t, m.agent.Restart())
 	a.answer(certificatesv1.CertificateApproved)

@@ -40,8 +40,18 @@ func (c *petitioner) grant(rule string) {
 func (c *petitioner) gets(refusal, stdin string, args ...string) {
 	c.t.Helper()
 	eventually(c.t, func(t *assert.CollectT) {
-		_, err := harness.Run(c.t.Context(), stdin, filepath.Join(kubeBin, "kubectl"),
-			append(args, "--dry-run=server", "--kubeconfig", c.kubeconfig, "--cache-dir", filepath.Join(hub.Dir, "kubectl-cache"))...)
+		_, err := harness.Run(
+			c.t.Context(),
+			stdin,
+			filepath.Join(kubeBin, "kubectl"),
+			append(
+				args,
+				"--dry-run=server",
+				"--kubeconfig",
+				c.kubeconfig,
+				"--cache-dir",
+				filepath.Join(hub.Dir, "kubectl-cache"),
+			)...)
 		if refusal == "" {
 			assert.NoError(t, err)
 		} else {
@@ -54,8 +64,12 @@ func TestAdmissionOfClusters(t *testing.T) {
 	t.Parallel()
 	const set = "cluster.open-cluster-management.io/clusterset"
 	m, c := standIn(t, hub, nameOf(t)), newPetitioner(t)
-	m.patch(`{"metadata": {"labels": {"` + set + `": "admission-a"}}, "spec": {"leaseDurationSeconds": 60, "taints": [{"key": "mine", "effect": "NoSelect"}]}}`)
-	c.grant(`{apiGroups: [cluster.open-cluster-management.io], resources: [managedclusters, managedclustersetbindings], verbs: [get, patch, update, create]}`)
+	m.patch(
+		`{"metadata": {"labels": {"` + set + `": "admission-a"}}, "spec": {"leaseDurationSeconds": 60, "taints": [{"key": "mine", "effect": "NoSelect"}]}}`,
+	)
+	c.grant(
+		`{apiGroups: [cluster.open-cluster-management.io], resources: [managedclusters, managedclustersetbindings], verbs: [get, patch, update, create]}`,
+	)
 	patch := func(refusal, patch string) {
 		t.Helper()
 		c.gets(refusal, "", "patch", "managedcluster", m.name, "--type=merge", "-p", patch)
@@ -63,14 +77,19 @@ func TestAdmissionOfClusters(t *testing.T) {
 	patch("", `{"metadata": {"labels": {"env": "prod"}}}`)
 	patch("client id takes the right", `{"metadata": {"labels": {"spokelet.io/client-key": "MINE"}}}`)
 	patch("must start with https://", `{"spec": {"managedClusterClientConfigs": [{"url": "http://a"}]}}`)
-	patch("timeAdded cannot be changed", `{"spec": {"taints": [{"key": "mine", "effect": "NoSelect", "timeAdded": "2020-01-01T00:00:00Z"}]}}`)
+	patch("timeAdded cannot be changed",
+		`{"spec": {"taints": [{"key": "mine", "effect": "NoSelect", "timeAdded": "2020-01-01T00:00:00Z"}]}}`)
 	patch("", `{"spec": {"taints": [{"key": "mine", "effect": "NoSelect"}]}}`)
 	assert.False(t, m.cluster(t).Spec.Taints[0].TimeAdded.IsZero())
 
 	move := `{"metadata": {"labels": {"` + set + `": "admission-b"}}}`
-	c.grant(`{apiGroups: [cluster.open-cluster-management.io], resources: [managedclustersets/join], resourceNames: [admission-b], verbs: [create]}`)
+	c.grant(
+		`{apiGroups: [cluster.open-cluster-management.io], resources: [managedclustersets/join], resourceNames: [admission-b], verbs: [create]}`,
+	)
 	patch("managedclustersets/join for both", move)
-	c.grant(`{apiGroups: [cluster.open-cluster-management.io], resources: [managedclustersets/join], resourceNames: [admission-a], verbs: [create]}`)
+	c.grant(
+		`{apiGroups: [cluster.open-cluster-management.io], resources: [managedclustersets/join], resourceNames: [admission-a], verbs: [create]}`,
+	)
 	patch("", move)
 
 	t.Log("a token that accepts")
@@ -84,7 +103,8 @@ func TestAdmissionOfClusters(t *testing.T) {
 	patch("accepting a cluster takes", `{"spec": {"hubAcceptsClient": true}}`)
 	c.grant(`{apiGroups: [register.open-cluster-management.io], resources: [managedclusters/accept], verbs: [update]}`)
 	patch("", `{"spec": {"hubAcceptsClient": true}}`)
-	hub.kubectl(t, `{apiVersion: v1, kind: ConfigMap, metadata: {name: hold, finalizers: [example.com/hold]}}`, "create", "-n", m.name, "-f", "-")
+	hub.kubectl(t, `{apiVersion: v1, kind: ConfigMap, metadata: {name: hold, finalizers: [example.com/hold]}}`, "create",
+		"-n", m.name, "-f", "-")
 	hub.kubectl(t, "", "delete", "namespace", m.name, "--wait=false")
 	patch("namespace is being deleted", `{"spec": {"hubAcceptsClient": true}}`)
 
@@ -105,8 +125,13 @@ func TestAdmissionOfWorks(t *testing.T) {
 	m, c := standIn(t, hub, nameOf(t)), newPetitioner(t)
 	c.grant(`{apiGroups: [work.open-cluster-management.io], resources: [manifestworks], verbs: [get, create, patch]}`)
 	work := func(more string, manifests ...string) string {
-		return fmt.Sprintf(`{"apiVersion": "work.open-cluster-management.io/v1", "kind": "ManifestWork", "metadata": {"name": "w", "namespace": %q},
-			"spec": {%s"workload": {"manifests": [%s]}}}`, m.name, more, strings.Join(manifests, ","))
+		return fmt.Sprintf(
+			`{"apiVersion": "work.open-cluster-management.io/v1", "kind": "ManifestWork", "metadata": {"name": "w", "namespace": %q},
+			"spec": {%s"workload": {"manifests": [%s]}}}`,
+			m.name,
+			more,
+			strings.Join(manifests, ","),
+		)
 	}
 	object := func(metadata string, size int) string {
 		const shape = `{"apiVersion":"v1","kind":"ConfigMap","metadata":{%s},"data":{"a":"%s"},"odd":[null,1.5,true]}`
@@ -134,13 +159,17 @@ func TestAdmissionOfWorks(t *testing.T) {
 		c.gets(test[0], test[1], "create", "-f", "-")
 	}
 
-	executed := work(`"executor": {"subject": {"type": "ServiceAccount", "serviceAccount": {"namespace": "team", "name": "deployer"}}}, `, a)
+	executed := work(
+		`"executor": {"subject": {"type": "ServiceAccount", "serviceAccount": {"namespace": "team", "name": "deployer"}}}, `,
+		a)
 	c.gets("execute-as", executed, "create", "-f", "-")
 	hub.kubectl(t, executed, "create", "-f", "-")
 	edit := []string{"patch", "manifestwork", "w", "-n", m.name, "--type=merge", "-p"}
 	other := `{"spec": {"workload": {"manifests": [` + object(`"name":"b"`, 0) + `]}}}`
 	c.gets("", "", append(edit, `{"spec": {"deleteOption": {"propagationPolicy": "Orphan"}}}`)...)
 	c.gets("execute-as", "", append(edit, other)...)
-	c.grant(`{apiGroups: [work.open-cluster-management.io], resources: [manifestworks], resourceNames: ["system:serviceaccount:team:deployer"], verbs: [execute-as]}`)
+	c.grant(
+		`{apiGroups: [work.open-cluster-management.io], resources: [manifestworks], resourceNames: ["system:serviceaccount:team:deployer"], verbs: [execute-as]}`,
+	)
 	c.gets("", "", append(edit, other)...)
 }

@@ -26,7 +26,8 @@ func newCSR(t *testing.T, subject pkix.Name, label string) *certificatesv1.Certi
 	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
 	require.NoError(t, err)
 	csr := &certificatesv1.CertificateSigningRequest{Spec: certificatesv1.CertificateSigningRequestSpec{
-		SignerName: certificatesv1.KubeAPIServerClientSignerName, Usages: []certificatesv1.KeyUsage{certificatesv1.UsageClientAuth},
+		SignerName: certificatesv1.KubeAPIServerClientSignerName,
+		Usages:     []certificatesv1.KeyUsage{certificatesv1.UsageClientAuth},
 	}}
 	csr.GenerateName, csr.Labels = "e2e-", map[string]string{clusterv1.ClusterNameLabelKey: label}
 	csr.Spec.Request, err = cert.MakeCSR(key, &subject, nil, nil)
@@ -80,11 +81,12 @@ func TestOnlyExactRenewalsAreApproved(t *testing.T) {
 		"for fewer groups":  submitCSR(t, asA, newCSR(t, subject(own.CommonName, auth.UserPrefix+a.name), a.name)),
 	}
 	invalid := map[string]string{
-		"from another cluster":  submitCSR(t, asB, newCSR(t, own, a.name)),
-		"for another agent":     submitCSR(t, asA, newCSR(t, subject(own.CommonName+"x", own.Organization...), a.name)),
-		"for another cluster":   submitCSR(t, asA, newCSR(t, theirs, a.name)),
-		"for another's groups":  submitCSR(t, asA, newCSR(t, subject(own.CommonName, theirs.Organization...), a.name)),
-		"for one more group":    submitCSR(t, asA, newCSR(t, subject(own.CommonName, slices.Concat(own.Organization, []string{"operators"})...), a.name)),
+		"from another cluster": submitCSR(t, asB, newCSR(t, own, a.name)),
+		"for another agent":    submitCSR(t, asA, newCSR(t, subject(own.CommonName+"x", own.Organization...), a.name)),
+		"for another cluster":  submitCSR(t, asA, newCSR(t, theirs, a.name)),
+		"for another's groups": submitCSR(t, asA, newCSR(t, subject(own.CommonName, theirs.Organization...), a.name)),
+		"for one more group": submitCSR(t, asA,
+			newCSR(t, subject(own.CommonName, slices.Concat(own.Organization, []string{"operators"})...), a.name)),
 		"under another's label": submitCSR(t, asA, newCSR(t, own, b.name)),
 		"under an empty label":  submitCSR(t, asA, newCSR(t, own, "")),
 	}

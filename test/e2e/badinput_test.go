@@ -35,7 +35,9 @@ type invitation struct {
 
 // joinArgs are a dry run, because the shared cluster has one default namespace.
 func (i invitation) joinArgs(name string) []string {
-	args := []string{"join", "--external", "--dry-run", "--cluster-name", name, "--hub-apiserver", i.server, "--hub-token", i.token}
+	args := []string{
+		"join", "--external", "--dry-run", "--cluster-name", name, "--hub-apiserver", i.server, "--hub-token", i.token,
+	}
 	if i.ca != nil {
 		args = append(args, "--ca-data", base64.StdEncoding.EncodeToString(i.ca))
 	}
@@ -90,7 +92,8 @@ func TestBadBootstrap(t *testing.T) {
 		awaitCause(t, m.agent, bad.words...)
 	}
 	assert.Empty(t, m.csrs(t))
-	assert.Equal(t, 1, strings.Count(m.agent.Log(), "refused the connection"), "a cause is logged once, however often it is met")
+	assert.Equal(t, 1, strings.Count(m.agent.Log(), "refused the connection"),
+		"a cause is logged once, however often it is met")
 
 	require.NoError(t, os.WriteFile(path, bootstrapKubeconfig(t, m.relay.URL, hub.CA, token), 0o600))
 	m.accept()
@@ -117,7 +120,8 @@ func TestBootstrapSecretIsCorrected(t *testing.T) {
 	issued := m.certificate(t)
 	m.setBootstrap(bootstrapKubeconfig(t, m.relay.URL, hub.CA, "wrong"))
 	eventually(t, func(c *assert.CollectT) {
-		assert.NotEqual(c, issued.secret.Annotations[v1alpha1.AnnotationBootstrap], m.certificate(c).secret.Annotations[v1alpha1.AnnotationBootstrap])
+		assert.NotEqual(c, issued.secret.Annotations[v1alpha1.AnnotationBootstrap],
+			m.certificate(c).secret.Annotations[v1alpha1.AnnotationBootstrap])
 	})
 	awaitReady(t, m.agent)
 	assert.Equal(t, issued.Leaf, m.certificate(t).Leaf)
@@ -131,7 +135,8 @@ func TestHubThatDoesNotAnswer(t *testing.T) {
 	cut.relay.Set(harness.Cut)
 	silent.ask("registration")
 	cut.ask("registration")
-	spoke.mustFail(t, invitation{server: silent.relay.URL, ca: hub.CA, token: "any"}.joinArgs(silent.name), "did not answer in time", "firewall")
+	spoke.mustFail(t, invitation{server: silent.relay.URL, ca: hub.CA, token: "any"}.joinArgs(silent.name),
+		"did not answer in time", "firewall")
 	awaitCause(t, silent.agent, "did not answer in time", "firewall")
 	awaitCause(t, cut.agent, "the connection to the hub at "+cut.relay.URL+" was cut")
 	for _, m := range []*member{silent, cut} {
@@ -183,7 +188,8 @@ func TestTokenGoesOnlyToAVerifiedHub(t *testing.T) {
 	awaitCause(t, m.agent, "insecure-skip-tls-verify", "give the hub's CA")
 	assert.Empty(t, heard())
 
-	spoke.mustFail(t, invitation{server: mock.URL, ca: mockCA, token: "secret"}.joinArgs(m.name), "rejected the join token")
+	spoke.mustFail(t, invitation{server: mock.URL, ca: mockCA, token: "secret"}.joinArgs(m.name),
+		"rejected the join token")
 	assert.Equal(t, []string{"Bearer secret"}, heard(), "the mock hears what is sent")
 }
 
@@ -210,16 +216,19 @@ func TestBadFlags(t *testing.T) {
 	} {
 		spoke.mustFail(t, invitation{server: hub.URL, ca: hub.CA, token: "any"}.joinArgs(name), "invalid cluster name", words)
 		hub.mustFail(t, []string{"accept", "--clusters", name}, "invalid cluster name", words)
-		_, err := harness.Run(t.Context(), "", programs.Path("spokelet"), "agent", "--cluster-name", name, "--kubeconfig", spoke.Kubeconfig)
+		_, err := harness.Run(t.Context(), "", programs.Path("spokelet"), "agent", "--cluster-name", name, "--kubeconfig",
+			spoke.Kubeconfig)
 		require.ErrorContains(t, err, "exit status 1\nerror: invalid cluster name")
 	}
 	for flag, words := range map[string]string{
 		"--cert-lifetime=1m": "10 minutes", "--cert-renew-after=1ms": "1s or more", "--cluster-url=http://a": "must start with https://",
 	} {
-		_, err := harness.Run(t.Context(), "", programs.Path("spokelet"), "agent", "--cluster-name", "a", flag, "--kubeconfig", spoke.Kubeconfig)
+		_, err := harness.Run(t.Context(), "", programs.Path("spokelet"), "agent", "--cluster-name", "a", flag,
+			"--kubeconfig", spoke.Kubeconfig)
 		require.ErrorContains(t, err, words)
 	}
-	_, err := harness.Run(t.Context(), "", programs.Path("spokelet-hub"), "--controllers", "nope", "--kubeconfig", hub.Kubeconfig)
+	_, err := harness.Run(t.Context(), "", programs.Path("spokelet-hub"), "--controllers", "nope", "--kubeconfig",
+		hub.Kubeconfig)
 	require.ErrorContains(t, err, `unknown controller "nope": choose from acceptance`)
 
 	broken := tempFile(t, "broken.yaml", []byte("apiVersion: v1\nkind: ConfigMap\nmetadata:\n  name: a\n   data: b\n"))

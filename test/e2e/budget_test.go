@@ -44,8 +44,8 @@ func TestRequestBudget(t *testing.T) {
 	count(func() { r.deliver("first", "", configMap("first", "")) }) // discovery, and the start of each watch
 
 	assert.Equal(t, map[string]int{
-		"patch manifestworks": works, "update manifestworks/status": works,
-		"create appliedmanifestworks": works, "update appliedmanifestworks/status": works, "patch configmaps": works * objects,
+		"patch manifestworks": works, "update manifestworks/status": works, "create appliedmanifestworks": works,
+		"update appliedmanifestworks/status": works, "patch configmaps": works * objects,
 	}, count(func() { submitAll("one") }), "create")
 	assert.Equal(t, map[string]int{
 		"update manifestworks/status": works, "update appliedmanifestworks": works, "patch configmaps": works * objects,
@@ -53,7 +53,10 @@ func TestRequestBudget(t *testing.T) {
 	// The subject here is a rate: no requests over an interval.
 	assert.Empty(t, count(func() { time.Sleep(3 * time.Second) }), "idle")
 	assert.Equal(t, map[string]int{
-		"patch manifestworks": works, "delete appliedmanifestworks": works, "patch appliedmanifestworks": works, "delete configmaps": works * objects,
+		"patch manifestworks":           works,
+		"delete appliedmanifestworks":   works,
+		"patch appliedmanifestworks":    works,
+		"delete configmaps":             works * objects,
 		"get customresourcedefinitions": works, // deletions that come together share one
 	}, count(func() {
 		for w := range works {

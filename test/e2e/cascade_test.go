@@ -15,8 +15,8 @@ import (
 func TestHubRefusesToDeleteTheWorkCRD(t *testing.T) {
 	t.Parallel()
 	try := func(crd string) error {
-		_, err := harness.Run(t.Context(), "", filepath.Join(kubeBin, "kubectl"), "--kubeconfig", hub.Kubeconfig, "--cache-dir", t.TempDir(),
-			"delete", "--dry-run=server", "crd", crd)
+		_, err := harness.Run(t.Context(), "", filepath.Join(kubeBin, "kubectl"), "--kubeconfig", hub.Kubeconfig,
+			"--cache-dir", t.TempDir(), "delete", "--dry-run=server", "crd", crd)
 		return err
 	}
 	require.ErrorContains(t, try("manifestworks.work.open-cluster-management.io"), "would delete every work")

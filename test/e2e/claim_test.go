@@ -19,7 +19,8 @@ import (
 // applyFor submits a request for a name, with a new key.
 func applyFor(t *testing.T, token, name, agent string) (csr string) {
 	t.Helper()
-	return submitCSR(t, clientFor(t, hub.tokenConfig(token)), newCSR(t, auth.Identity{Cluster: name, Agent: agent}.Subject(), name))
+	return submitCSR(t, clientFor(t, hub.tokenConfig(token)),
+		newCSR(t, auth.Identity{Cluster: name, Agent: agent}.Subject(), name))
 }
 
 func announceCluster(t *testing.T, name string) {
@@ -73,11 +74,14 @@ func TestRivalApprovers(t *testing.T) {
 func TestClaimHoldsUntilReplaced(t *testing.T) {
 	t.Parallel()
 	name, limited := nameOf(t), newPetitioner(t)
-	limited.grant(`{apiGroups: ["*"], resources: [managedclusters, managedclusters/accept, clusteridentities, certificatesigningrequests], verbs: [get, list, watch, patch, update]}`)
+	limited.grant(
+		`{apiGroups: ["*"], resources: [managedclusters, managedclusters/accept, clusteridentities, certificatesigningrequests], verbs: [get, list, watch, patch, update]}`,
+	)
 	announceCluster(t, name)
 	first := applyFor(t, hub.joinToken(t), name, "first")
 	eventually(t, func(c *assert.CollectT) {
-		_, err := harness.Run(t.Context(), "", programs.Path("spokectl"), "accept", "--clusters", name, "--kubeconfig", limited.kubeconfig)
+		_, err := harness.Run(t.Context(), "", programs.Path("spokectl"), "accept", "--clusters", name, "--kubeconfig",
+			limited.kubeconfig)
 		assert.ErrorContains(c, err, "approve CSR "+first)
 	})
 

@@ -31,7 +31,8 @@ func (p *plane) dryRun(t *testing.T, args ...string) string {
 		assert.NotEmpty(c, requests)
 	})
 	for _, request := range requests {
-		assert.True(t, isRead(request.Verb) || strings.Contains(request.URI, "dryRun=All"), "%s %s", request.Verb, request.URI)
+		assert.True(t, isRead(request.Verb) || strings.Contains(request.URI, "dryRun=All"), "%s %s", request.Verb,
+			request.URI)
 	}
 	assert.Contains(t, result.Stdout, "(dry run)")
 	return result.Stdout
@@ -50,7 +51,13 @@ func cells(t *testing.T, table, prefix string) []string {
 func TestQuickStart(t *testing.T) {
 	t.Parallel()
 	m := &member{t: t, name: "quick", hub: hub, spoke: spoke, namespace: ocm.AgentNamespace}
-	hub.mustSpokectl(t, "init", "--external", "--gateway-addr", hub.gateway) // without the flag, it removes the gateway that others use
+	hub.mustSpokectl(
+		t,
+		"init",
+		"--external",
+		"--gateway-addr",
+		hub.gateway,
+	) // without the flag, it removes the gateway that others use
 	printed := hub.mustSpokectl(t, "get", "token", "--cluster-name", m.name)
 	command := regexp.MustCompile(`(?m)^spokectl join .*`).FindString(printed)
 	require.Contains(t, command, "--ca-data", printed)
@@ -74,7 +81,8 @@ func TestQuickStart(t *testing.T) {
 	assert.Contains(t, result.Stdout, "spokectl accept --clusters quick")
 
 	table := hub.mustSpokectl(t, "get", "clusters")
-	assert.Equal(t, []string{"NAME", "HUB ACCEPTED", "MANAGED CLUSTER URLS", "JOINED", "AVAILABLE", "AGE"}, cells(t, table, "NAME"))
+	assert.Equal(t, []string{"NAME", "HUB ACCEPTED", "MANAGED CLUSTER URLS", "JOINED", "AVAILABLE", "AGE"},
+		cells(t, table, "NAME"))
 	assert.Equal(t, []string{"quick", "false", spoke.URL, "-", "-"}, cells(t, table, "quick ")[:5])
 	hub.dryRun(t, "deny", "--clusters", m.name)
 	hub.dryRun(t, "accept", "--clusters", m.name)
@@ -82,7 +90,8 @@ func TestQuickStart(t *testing.T) {
 	result, err = hub.spokectl(t, "accept", "--clusters", m.name, "--wait")
 	require.NoError(t, err)
 	assert.Equal(t, "quick: CSR "+csr+" approved\nquick: accepted\nquick: joined and available\n", result.Stdout)
-	assert.Equal(t, []string{"quick", "true", spoke.URL, "True", "True"}, cells(t, hub.mustSpokectl(t, "get", "clusters"), "quick ")[:5])
+	assert.Equal(t, []string{"quick", "true", spoke.URL, "True", "True"},
+		cells(t, hub.mustSpokectl(t, "get", "clusters"), "quick ")[:5])
 	var list struct{ Items []clusterv1.ManagedCluster }
 	require.NoError(t, json.Unmarshal([]byte(hub.mustSpokectl(t, "get", "clusters", m.name, "-o", "json")), &list))
 	require.Len(t, list.Items, 1)
@@ -100,7 +109,8 @@ func TestQuickStart(t *testing.T) {
 	hub.mustSpokectl(t, lost...)
 	eventually(t, func(c *assert.CollectT) {
 		assert.Regexp(c, `(?m)^quick +quick-lost +False .*no-such-namespace`, hub.mustSpokectl(t, "get", "works"))
-		assert.Regexp(c, `(?m)^quick +quick-app +True +True +True +\S+ *$`, hub.mustSpokectl(t, "get", "works", "--cluster", m.name))
+		assert.Regexp(c, `(?m)^quick +quick-app +True +True +True +\S+ *$`,
+			hub.mustSpokectl(t, "get", "works", "--cluster", m.name))
 	})
 	hub.mustFail(t, append(lost, "--wait", "--timeout", "2s"), "timed out", "no-such-namespace")
 
@@ -115,7 +125,8 @@ func TestQuickStart(t *testing.T) {
 	// A deleted cluster comes back by the same commands.
 	old := m.certificate(t)
 	hub.kubectl(t, "", "delete", "managedcluster", m.name)
-	command = regexp.MustCompile(`(?m)^spokectl join .*`).FindString(hub.mustSpokectl(t, "get", "token", "--cluster-name", m.name))
+	command = regexp.MustCompile(`(?m)^spokectl join .*`).
+		FindString(hub.mustSpokectl(t, "get", "token", "--cluster-name", m.name))
 	result, err = join("")
 	require.NoError(t, err)
 	assert.Contains(t, result.Stdout, "CSR "+m.awaitRequest())

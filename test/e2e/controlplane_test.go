@@ -34,7 +34,8 @@ func TestLifeOfAControlPlane(t *testing.T) {
 	m.setBootstrap(early.kubeconfig(t))
 	spoke.mustFail(t, early.joinArgs(m.name), "run `spokectl init`")
 	awaitCause(t, m.agent, "run `spokectl init`")
-	p.kubectl(t, "", "create", "clusterrolebinding", "early", "--clusterrole=cluster-admin", "--serviceaccount=default:default")
+	p.kubectl(t, "", "create", "clusterrolebinding", "early", "--clusterrole=cluster-admin",
+		"--serviceaccount=default:default")
 	awaitCause(t, m.agent, noCRDs...)
 	spoke.mustFail(t, early.joinArgs(m.name), noCRDs...)
 
@@ -42,9 +43,14 @@ func TestLifeOfAControlPlane(t *testing.T) {
 	require.NoError(t, err)
 
 	t.Log("init")
-	assert.Contains(t, p.dryRun(t, "init", "--external"), "customresourcedefinition/managedclusters.cluster.open-cluster-management.io")
-	assert.Contains(t, p.dryRun(t, slices.DeleteFunc(invitation{server: hub.URL, ca: hub.CA, token: hub.joinToken(t)}.joinArgs("dry"),
-		func(arg string) bool { return arg == "--dry-run" })...), "secret/bootstrap-hub-kubeconfig")
+	assert.Contains(t, p.dryRun(t, "init", "--external"),
+		"customresourcedefinition/managedclusters.cluster.open-cluster-management.io")
+	assert.Contains(
+		t,
+		p.dryRun(t, slices.DeleteFunc(invitation{server: hub.URL, ca: hub.CA, token: hub.joinToken(t)}.joinArgs("dry"),
+			func(arg string) bool { return arg == "--dry-run" })...),
+		"secret/bootstrap-hub-kubeconfig",
+	)
 	assert.Contains(t, p.mustSpokectl(t, "init", "--external"), "The hub is installed")
 	require.NoError(t, daemon.Restart())
 	awaitReady(t, daemon)

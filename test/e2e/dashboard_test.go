@@ -34,7 +34,8 @@ type runningDashboard struct {
 
 func startDashboard(t *testing.T, kubeconfig string) runningDashboard {
 	t.Helper()
-	process, err := sandbox.StartProcess(filepath.Join(t.TempDir(), "dashboard.log"), nil, programs.Path("spokectl"), "dashboard", "--kubeconfig", kubeconfig)
+	process, err := sandbox.StartProcess(filepath.Join(t.TempDir(), "dashboard.log"), nil, programs.Path("spokectl"),
+		"dashboard", "--kubeconfig", kubeconfig)
 	require.NoError(t, err)
 	stopAtEnd(t, process)
 	var printed []string
@@ -100,7 +101,8 @@ func TestDashboardInABrowser(t *testing.T) {
 	spoke.kubectl(t, "", "patch", "configmap", o.name+"-a", "--field-manager", manager, "-p", `{"data": {"value": "two"}}`)
 	page.Await(".drift", manager)
 	page.AwaitCount("#panel img", 0)
-	page.Await("#panel dl", m.certificate(t).Leaf.NotAfter.UTC().Format(time.DateOnly), m.cluster(t).Status.Version.Kubernetes, "Distribution")
+	page.Await("#panel dl", m.certificate(t).Leaf.NotAfter.UTC().Format(time.DateOnly),
+		m.cluster(t).Status.Version.Kubernetes, "Distribution")
 	page.Await(".checks", "is ready")
 	page.Photograph("real")
 	page.Click("#panel-close")
@@ -132,10 +134,12 @@ func TestDashboardAnswers(t *testing.T) {
 	_, err := harness.Run(t.Context(), "", programs.Path("spokectl"), "dashboard", "--kubeconfig", viewer)
 	require.ErrorContains(t, err, "cannot list resource")
 	require.ErrorContains(t, err, "rights to list and watch managedclusters")
-	hub.kubectl(t, "", "create", "clusterrole", user, "--verb=get,list,watch", "--resource=managedclusters,certificatesigningrequests")
+	hub.kubectl(t, "", "create", "clusterrole", user, "--verb=get,list,watch",
+		"--resource=managedclusters,certificatesigningrequests")
 	hub.kubectl(t, "", "create", "clusterrolebinding", user, "--clusterrole="+user, "--user="+user)
 	looking := startDashboard(t, viewer)
-	looking.awaitLine(`"forbidden":["clusteridentities","deliveries","events","gitrepos","managedclustersets","manifestworks"]`)
+	looking.awaitLine(
+		`"forbidden":["clusteridentities","deliveries","events","gitrepos","managedclustersets","manifestworks"]`)
 	looking.awaitLine(shown.Key)
 	assert.Contains(t, looking.get(t, http.StatusOK, "/api/cluster?name="+holder.name), `"unread":["works","drifts"]`)
 	assert.Contains(t, looking.answer(http.StatusConflict, "accept", shown), "forbidden")

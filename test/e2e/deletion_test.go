@@ -34,7 +34,13 @@ func copyOf(t *testing.T, obj *unstructured.Unstructured, name string) string {
 
 func TestAdoption(t *testing.T) {
 	r := newRig(t)
-	pruned, kept, optedIn := configMap("pruned", "a: ours"), configMap("kept", "a: ours"), annotated(configMap("opted-in", ""), deleteAdopted)
+	pruned, kept, optedIn := configMap(
+		"pruned",
+		"a: ours",
+	), configMap(
+		"kept",
+		"a: ours",
+	), annotated(configMap("opted-in", ""), deleteAdopted)
 	prunedUID := r.put(spoke, configMap("pruned", "a: theirs, b: theirs")).GetUID()
 	keptUID := r.put(spoke, configMap("kept", "")).GetUID()
 	optedInUID := r.put(spoke, configMap("opted-in", "")).GetUID()
@@ -93,7 +99,15 @@ func TestCopiedMarkerDeletesNothing(t *testing.T) {
 	one, two := configMap("one", ""), configMap("two", "")
 	r.deliver("w", "", one, two, configMap("three", ""))
 	r.awaitInventory("one", "two", "three")
-	renamed, samePlace, restored := copyOf(t, r.get(one), "copy"), copyOf(t, r.get(one), "one"), copyOf(t, r.get(two), "two")
+	renamed, samePlace, restored := copyOf(
+		t,
+		r.get(one),
+		"copy",
+	), copyOf(
+		t,
+		r.get(one),
+		"one",
+	), copyOf(t, r.get(two), "two")
 
 	r.deliver("w", "", one, configMap("three", ""))
 	r.awaitInventory("one", "three")
@@ -115,10 +129,13 @@ func TestCopiedMarkerDeletesNothing(t *testing.T) {
 func TestInterruptedInventoryIsRebuilt(t *testing.T) {
 	r := newRig(t)
 	// The agent can create objects, but not list them in its inventory.
-	r.put(spoke, `{apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingWebhookConfiguration, metadata: {name: $N}, webhooks: [{
+	r.put(
+		spoke,
+		`{apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingWebhookConfiguration, metadata: {name: $N}, webhooks: [{
 name: refuse.example.com, sideEffects: None, admissionReviewVersions: [v1], failurePolicy: Fail, clientConfig: {url: "`+r.deadEnd()+`"},
 objectSelector: {matchLabels: {test: $N}},
-rules: [{apiGroups: [work.open-cluster-management.io], apiVersions: [v1], operations: [UPDATE], resources: [appliedmanifestworks/status]}]}]}`)
+rules: [{apiGroups: [work.open-cluster-management.io], apiVersions: [v1], operations: [UPDATE], resources: [appliedmanifestworks/status]}]}]}`,
+	)
 	// The API server takes a moment to start calling a new webhook.
 	inventories := kube.AppliedManifestWorks.On(spoke.client)
 	probe := spoke.createIdleInventory(t, map[string]string{"test": r.name})
@@ -129,7 +146,10 @@ rules: [{apiGroups: [work.open-cluster-management.io], apiVersions: [v1], operat
 	_, err := inventories.Delete(t.Context(), probe.Name, "")
 	require.NoError(t, err)
 	r.agent.Kill()
-	made, there, secret := configMap("made", ""), configMap("there", ""), `{apiVersion: v1, kind: Secret, metadata: {name: s, namespace: $N}}`
+	made, there, secret := configMap(
+		"made",
+		"",
+	), configMap("there", ""), `{apiVersion: v1, kind: Secret, metadata: {name: s, namespace: $N}}`
 	uid := r.put(spoke, there).GetUID()
 	r.submit("w", "", made, there, secret)
 	r.patchWork("w", `{metadata: {labels: {test: $N}}}`)
@@ -165,7 +185,9 @@ func TestDeletionThatOvertakesTheFinalizer(t *testing.T) {
 		r.startDelete(name)
 	}
 	r.awaitInventory("first")
-	left, err := kube.ConfigMaps.On(spoke.client).In(r.name).List(t.Context(), kube.Selector{Labels: v1alpha1.LabelDelivered})
+	left, err := kube.ConfigMaps.On(spoke.client).
+		In(r.name).
+		List(t.Context(), kube.Selector{Labels: v1alpha1.LabelDelivered})
 	require.NoError(t, err)
 	assert.Len(t, left, 1)
 }
@@ -206,7 +228,8 @@ func TestIdentityIgnoresVersionAndStrayNamespace(t *testing.T) {
 	r := newRig(t)
 	r.put(spoke, widgetCRD("v1", "v2"))
 	role := `{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, metadata: {name: $N}}`
-	r.deliver("w", "", widget("v2", "thing", ""), widget("v2", "old", ""), replaceOnce(role, "name: $N", "name: $N, namespace: stray"))
+	r.deliver("w", "", widget("v2", "thing", ""), widget("v2", "old", ""),
+		replaceOnce(role, "name: $N", "name: $N, namespace: stray"))
 	thingUID, roleUID := r.get(widget("v1", "thing", "")).GetUID(), r.get(role).GetUID()
 	r.deliver("w", "", widget("v1", "thing", ""), widget("v2", "old", ""), role)
 	assert.Equal(t, thingUID, r.get(widget("v1", "thing", "")).GetUID())
@@ -234,8 +257,15 @@ func TestDeletionWaitsForFinalizers(t *testing.T) {
 
 func TestContainersWithOthersObjectsStay(t *testing.T) {
 	r := newRig(t)
-	foreign, shared, forced := inNamespace(configMap("foreign", ""), "$N-a"), inNamespace(configMap("shared", ""), "$N-b"), inNamespace(configMap("foreign", ""), "$N-c")
-	r.deliver("w", "", namespace("$N-a"), annotated(namespace("$N-b"), deleteAdopted), annotated(namespace("$N-c"), deleteAdopted), widgetCRD("v1"))
+	foreign, shared, forced := inNamespace(
+		configMap("foreign", ""),
+		"$N-a",
+	), inNamespace(
+		configMap("shared", ""),
+		"$N-b",
+	), inNamespace(configMap("foreign", ""), "$N-c")
+	r.deliver("w", "", namespace("$N-a"), annotated(namespace("$N-b"), deleteAdopted),
+		annotated(namespace("$N-c"), deleteAdopted), widgetCRD("v1"))
 	r.deliver("tenant", "", shared)
 	for _, manifest := range []string{foreign, forced, widget("v1", "foreign", "")} {
 		r.put(spoke, manifest)

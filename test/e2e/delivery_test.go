@@ -21,8 +21,13 @@ func TestDeliverUpdatePruneDelete(t *testing.T) {
 	r.submit("w", "", one, two)
 	work := r.await("w", "Applied=True/AppliedManifestWorkComplete", "Available=True/ResourcesAvailable", "Ready=True")
 	assert.Contains(t, work.Finalizers, workv1.ManifestWorkFinalizer)
-	assert.Equal(t, workv1.ManifestResourceMeta{Ordinal: 1, Version: "v1", Kind: "ConfigMap", Resource: "configmaps", Namespace: r.name, Name: "two"},
-		work.Status.ResourceStatus.Manifests[1].ResourceMeta)
+	assert.Equal(
+		t,
+		workv1.ManifestResourceMeta{
+			Ordinal: 1, Version: "v1", Kind: "ConfigMap", Resource: "configmaps", Namespace: r.name, Name: "two",
+		},
+		work.Status.ResourceStatus.Manifests[1].ResourceMeta,
+	)
 	assert.Equal(t, "AppliedManifestComplete", conditionOf(t, work, 0, "Applied").Reason)
 	assert.Equal(t, "ResourceAvailable", conditionOf(t, work, 0, "Available").Reason)
 	assert.Equal(t, "NoStatusFeedbackSynced", conditionOf(t, work, 0, "StatusFeedbackSynced").Reason)
@@ -32,7 +37,9 @@ func TestDeliverUpdatePruneDelete(t *testing.T) {
 	inventory := r.awaitInventory("one", "two")
 	hubHash := fmt.Sprintf("%x", sha256.Sum256([]byte(r.relay.URL)))
 	assert.Equal(t, hubHash+"-"+work.Name, inventory.Name)
-	assert.Equal(t, workv1.AppliedManifestWorkSpec{HubHash: hubHash, AgentID: r.name + "-agent", ManifestWorkName: work.Name}, inventory.Spec)
+	assert.Equal(t,
+		workv1.AppliedManifestWorkSpec{HubHash: hubHash, AgentID: r.name + "-agent", ManifestWorkName: work.Name},
+		inventory.Spec)
 	assert.Equal(t, []string{workv1.AppliedManifestWorkFinalizer}, inventory.Finalizers)
 	assert.Equal(t, string(first.GetUID()), inventory.Status.AppliedResources[0].UID)
 
@@ -60,7 +67,8 @@ func TestFinalizerAndInventoryComeFirst(t *testing.T) {
 		return events[i].Time
 	}
 	requests := spoke.requests(t, onSpoke, r.name)
-	i := slices.IndexFunc(requests, func(e sandbox.AuditEvent) bool { return e.Resource == "configmaps" && e.Name == "one" })
+	i := slices.IndexFunc(requests,
+		func(e sandbox.AuditEvent) bool { return e.Resource == "configmaps" && e.Name == "one" })
 	require.GreaterOrEqual(t, i, 0)
 	assert.Less(t, first(requests, "create", "appliedmanifestworks"), requests[i].Time)
 	assert.Less(t, first(hub.requests(t, onHub, r.name), "patch", "manifestworks"), requests[i].Time)
@@ -71,7 +79,8 @@ func TestNamespacesAndCRDsGoFirst(t *testing.T) {
 	thing := inNamespace(widget("v1", "thing", "size: 1"), "$N-new")
 	work := r.deliver("w", "", thing, inNamespace(configMap("one", ""), "$N-new"), widgetCRD("v1"), namespace("$N-new"))
 	r.assertField(thing, "spec", "{size: 1}")
-	assert.Equal(t, "Widget", work.Status.ResourceStatus.Manifests[0].ResourceMeta.Kind, "status keeps the order of the spec")
+	assert.Equal(t, "Widget", work.Status.ResourceStatus.Manifests[0].ResourceMeta.Kind,
+		"status keeps the order of the spec")
 	for _, e := range spoke.requests(t, 0, r.name) {
 		if e.Verb == "patch" && e.Namespace == r.name+"-new" {
 			assert.Less(t, e.Code, 300, "%+v", e)
@@ -86,7 +95,14 @@ func TestNamespacesAndCRDsGoFirst(t *testing.T) {
 func TestOneBadManifestBlocksNothing(t *testing.T) {
 	r := newRig(t)
 	r.deliver("w", "", configMap("old", ""))
-	good, thing, homeless := configMap("good", ""), widget("v1", "thing", ""), inNamespace(configMap("homeless", ""), "$N-later")
+	good, thing, homeless := configMap(
+		"good",
+		"",
+	), widget(
+		"v1",
+		"thing",
+		"",
+	), inNamespace(configMap("homeless", ""), "$N-later")
 	manifests := []string{thing, homeless, good}
 	r.submit("w", "", append(manifests,
 		`{apiVersion: v1, kind: ConfigMap, metadata: {name: nowhere}}`,
@@ -142,7 +158,8 @@ func TestConditionsKeepTheirGeneration(t *testing.T) {
 	r.submit("w", "executor: {subject: {type: ServiceAccount}}", configMap("two", ""))
 	work := r.await("w", "Applied=False")
 	assert.Contains(t, conditionOf(t, work, -1, "Applied").Message, "names no ServiceAccount")
-	assert.EqualValues(t, 1, conditionOf(t, work, -1, "Available").ObservedGeneration, "nothing of generation 2 was looked at")
+	assert.EqualValues(t, 1, conditionOf(t, work, -1, "Available").ObservedGeneration,
+		"nothing of generation 2 was looked at")
 	assert.Nil(t, r.find(t, configMap("two", "")))
 }
 
@@ -186,16 +203,30 @@ spec: {ports: [{port: 80}]}, status: {loadBalancer: {ingress: [{ip: 127.0.0.9}]}
 
 func TestRestartWritesNothing(t *testing.T) {
 	r := newRig(t)
-	web := deployment("web", "replicas: 0, paused: false", `image: "web:1", resources: {limits: {cpu: 1000m, memory: "1073741824"}},
-ports: [{containerPort: 53, protocol: UDP}, {containerPort: 53}], env: [{name: EMPTY, value: ""}]`)
-	kinds := []string{"deployments", "secrets", "services", "widgets", "customresourcedefinitions", "clusterroles", "storageclasses", "appliedmanifestworks", "configmaps"}
-	r.submit("w", configured(option("configmaps", "once", "updateStrategy: {type: CreateOnly}"), option("secrets", "*", "updateStrategy: {type: ServerSideApply}")),
-		web, widgetCRD("v1"), widget("v1", "thing", "deep: {list: [1, {a: b}], none: null, empty: {}}"), configMap("once", "a: b"),
+	web := deployment(
+		"web",
+		"replicas: 0, paused: false",
+		`image: "web:1", resources: {limits: {cpu: 1000m, memory: "1073741824"}},
+ports: [{containerPort: 53, protocol: UDP}, {containerPort: 53}], env: [{name: EMPTY, value: ""}]`,
+	)
+	kinds := []string{
+		"deployments", "secrets", "services", "widgets", "customresourcedefinitions", "clusterroles", "storageclasses",
+		"appliedmanifestworks", "configmaps",
+	}
+	r.submit(
+		"w",
+		configured(option("configmaps", "once", "updateStrategy: {type: CreateOnly}"),
+			option("secrets", "*", "updateStrategy: {type: ServerSideApply}")),
+		web,
+		widgetCRD("v1"),
+		widget("v1", "thing", "deep: {list: [1, {a: b}], none: null, empty: {}}"),
+		configMap("once", "a: b"),
 		`{apiVersion: v1, kind: Secret, metadata: {name: s, namespace: $N, creationTimestamp: null}, stringData: {a: b}}`,
 		`{apiVersion: v1, kind: Service, metadata: {name: web, namespace: $N}, spec: {selector: {app: web}, ports: [{port: 80}]}, status: {loadBalancer: {}}}`,
 		`{apiVersion: storage.k8s.io/v1, kind: StorageClass, metadata: {name: $N}, provisioner: example.com/none}`,
 		`{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, metadata: {name: $N}, rules: [],
-aggregationRule: {clusterRoleSelectors: [{matchLabels: {rbac.authorization.k8s.io/aggregate-to-view: "true"}}]}}`)
+aggregationRule: {clusterRoleSelectors: [{matchLabels: {rbac.authorization.k8s.io/aggregate-to-view: "true"}}]}}`,
+	)
 	r.await("w", "Applied=True", "Ready=True")
 	r.awaitInventory("web", "widgets."+r.name+".example.com", "thing", "once", "s", "web", r.name, r.name)
 	r.edit(web, `{spec: {revisionHistoryLimit: 3}, metadata: {labels: {injected: "yes"}}}`)

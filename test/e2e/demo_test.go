@@ -35,16 +35,19 @@ func TestDemo(t *testing.T) {
 
 	t.Run("interrupt without git", func(t *testing.T) {
 		dir := t.TempDir()
-		demo, err := sandbox.StartProcess(filepath.Join(t.TempDir(), "demo.log"), []string{"TMPDIR=" + dir, "PATH=" + t.TempDir(), "SPOKELET_KUBE_BIN=" + kubeBin}, programs.Path("spokectl"), "demo")
+		demo, err := sandbox.StartProcess(filepath.Join(t.TempDir(), "demo.log"),
+			[]string{"TMPDIR=" + dir, "PATH=" + t.TempDir(), "SPOKELET_KUBE_BIN=" + kubeBin}, programs.Path("spokectl"), "demo")
 		require.NoError(t, err)
 		stopAtEnd(t, demo)
-		require.Eventually(t, func() bool { return strings.Contains(demo.Log(), "Ctrl-C stops everything") }, 3*patience, tick)
+		require.Eventually(t, func() bool { return strings.Contains(demo.Log(), "Ctrl-C stops everything") }, 3*patience,
+			tick)
 		assert.Contains(t, demo.Log(), "delivery from Git, is left out")
 		assert.Len(t, processesIn(t, dir), 9, "three API servers, three controller managers, a hub and two agents")
 
 		east := regexp.MustCompile(`(?m)^  east +(\S+)$`).FindStringSubmatch(demo.Log())
 		require.NotNil(t, east)
-		_, err = harness.Run(t.Context(), "", filepath.Join(kubeBin, "kubectl"), "--kubeconfig", east[1], "--cache-dir", t.TempDir(), "-n", "hello", "get", "configmap", "hello")
+		_, err = harness.Run(t.Context(), "", filepath.Join(kubeBin, "kubectl"), "--kubeconfig", east[1], "--cache-dir",
+			t.TempDir(), "-n", "hello", "get", "configmap", "hello")
 		require.NoError(t, err)
 
 		// A terminal signals the whole foreground group.

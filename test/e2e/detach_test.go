@@ -35,12 +35,16 @@ func TestDetach(t *testing.T) {
 	require.Nil(t, m.cluster(t).DeletionTimestamp)
 
 	// What a purge that was interrupted long ago leaves behind.
-	m.patch(fmt.Sprintf(`{"metadata": {"annotations": {%q: %q}}}`, v1alpha1.AnnotationPurge, time.Now().Add(-time.Hour).Format(time.RFC3339)))
+	m.patch(
+		fmt.Sprintf(`{"metadata": {"annotations": {%q: %q}}}`, v1alpha1.AnnotationPurge,
+			time.Now().Add(-time.Hour).Format(time.RFC3339)),
+	)
 	hub.kubectl(t, "", "delete", "managedcluster", m.name)
 	assert.Empty(t, m.works(t))
 	m.awaitRetired(old)
 	assert.Equal(t, uid, m.appUID())
-	assert.NotContains(t, spoke.kubectl(t, "", "get", "configmap", m.name+"-app", "-o", "yaml"), v1alpha1.LabelDelivered, "it was released in good order")
+	assert.NotContains(t, spoke.kubectl(t, "", "get", "configmap", m.name+"-app", "-o", "yaml"), v1alpha1.LabelDelivered,
+		"it was released in good order")
 	assert.Contains(t, hub.mustSpokectl(t, "detach", m.name, "--yes"), "is no longer on the hub")
 
 	t.Log("it joins again, and is purged")
@@ -67,9 +71,22 @@ func TestDetachWithoutAnAgent(t *testing.T) {
 	stock := standIn(t, hub, "detach-stock")
 	stock.patch(`{"spec": {"leaseDurationSeconds": 60}}`)
 	stock.send("app", "one")
-	hub.kubectl(t, "", "patch", "manifestwork", stock.name+"-app", "-n", stock.name, "--type=merge", "-p", `{"metadata": {"finalizers": ["`+workv1.ManifestWorkFinalizer+`"]}}`)
-	hub.kubectl(t, "", "patch", "manifestwork", stock.name+"-app", "-n", stock.name, "--type=merge", "--subresource=status", "-p", `{"status": {"conditions": [
-		{"type": "Applied", "status": "True", "reason": "AppliedManifestWorkComplete", "message": "", "observedGeneration": 1, "lastTransitionTime": "2020-01-01T00:00:00Z"}]}}`)
+	hub.kubectl(t, "", "patch", "manifestwork", stock.name+"-app", "-n", stock.name, "--type=merge", "-p",
+		`{"metadata": {"finalizers": ["`+workv1.ManifestWorkFinalizer+`"]}}`)
+	hub.kubectl(
+		t,
+		"",
+		"patch",
+		"manifestwork",
+		stock.name+"-app",
+		"-n",
+		stock.name,
+		"--type=merge",
+		"--subresource=status",
+		"-p",
+		`{"status": {"conditions": [
+		{"type": "Applied", "status": "True", "reason": "AppliedManifestWorkComplete", "message": "", "observedGeneration": 1, "lastTransitionTime": "2020-01-01T00:00:00Z"}]}}`,
+	)
 	hub.mustFail(t, []string{"detach", stock.name, "--yes", "--timeout", "1s"}, "timed out", "run this again")
 
 	printed := hub.mustSpokectl(t, "detach", m.name, "--purge", "--yes")
@@ -102,8 +119,11 @@ func TestInvitedWhileTheLastClusterIsStillThere(t *testing.T) {
 	// A cluster that is not accepted is not deleted for leaving, which holds that moment.
 	hub.mustSpokectl(t, "deny", "--clusters", first.name)
 	first.await(clusterv1.ManagedClusterConditionHubAccepted, "False/HubClusterAdminDenied")
-	first.patch(`{"status": {"conditions": [{"type": "ManagedClusterJoined", "status": "False", "reason": "`+v1alpha1.ReasonClusterLeft+`",
-		"message": "", "lastTransitionTime": "2020-01-01T00:00:00Z"}]}}`, "status")
+	first.patch(
+		`{"status": {"conditions": [{"type": "ManagedClusterJoined", "status": "False", "reason": "`+v1alpha1.ReasonClusterLeft+`",
+		"message": "", "lastTransitionTime": "2020-01-01T00:00:00Z"}]}}`,
+		"status",
+	)
 
 	_, token := hub.newToken(t, "--cluster-name", first.name, "--auto-accept")
 	m := newMember(t, first.name).with(token)

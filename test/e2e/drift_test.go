@@ -45,10 +45,12 @@ func TestDriftIsRepairedAndRecorded(t *testing.T) {
 	for _, p := range []*plane{spoke, hub} {
 		r.awaitEvent(p, "deployments.apps "+r.name+"/web", ".spec.template.spec.containers[0].image", `"kubectl-set"`)
 	}
-	awaitMetric(t, r.agent, 1, "spokelet_work_drift_total", `kind="Deployment"`, `manager="kubectl-set"`, `action="repair"`)
+	awaitMetric(t, r.agent, 1, "spokelet_work_drift_total", `kind="Deployment"`, `manager="kubectl-set"`,
+		`action="repair"`)
 	_, page, err := r.agent.Get(t.Context(), "/metrics")
 	require.NoError(t, err)
-	assert.Contains(t, page, `field=".spec.template.spec.containers[0].image",manager="kubectl-set",object="deployments.apps `+r.name+`/web"`)
+	assert.Contains(t, page,
+		`field=".spec.template.spec.containers[0].image",manager="kubectl-set",object="deployments.apps `+r.name+`/web"`)
 
 	spoke.kubectl(t, "", "-n", r.name, "scale", "deployment/web", "--replicas=5")
 	r.awaitField(web, "spec.replicas", "2")
@@ -95,10 +97,19 @@ func TestOthersFieldsAreNotDrift(t *testing.T) {
 	r.deliver("w", "", web)
 	mark := spoke.AuditNow()
 	spoke.kubectl(t, "", "-n", r.name, "scale", "deployment/web", "--replicas=0")
-	spoke.kubectl(t, "", "-n", r.name, "patch", "deployment/web", "-p",
-		`{"spec":{"template":{"spec":{"containers":[{"name":"sidecar","image":"proxy"},{"name":"main","resources":{"limits":{"cpu":"1"}}}]}}}}`)
+	spoke.kubectl(
+		t,
+		"",
+		"-n",
+		r.name,
+		"patch",
+		"deployment/web",
+		"-p",
+		`{"spec":{"template":{"spec":{"containers":[{"name":"sidecar","image":"proxy"},{"name":"main","resources":{"limits":{"cpu":"1"}}}]}}}}`,
+	)
 	r.awaitIdle()
-	assert.Subset(t, []string{"patch deployments/web"}, r.writes(mark, "deployments"), "at most its first write, logged late")
+	assert.Subset(t, []string{"patch deployments/web"}, r.writes(mark, "deployments"),
+		"at most its first write, logged late")
 	assert.NotContains(t, logOf(t, r.agent), "\tdrift\t")
 
 	r.deliver("w", "", deployment("web", "", `image: "web:2"`))

@@ -27,7 +27,8 @@ func TestExecutor(t *testing.T) {
 	r := newRig(t)
 	r.allow("get, create, patch")
 	one := configMap("one", "a: '1'")
-	spec := asDeployer + configured(option("configmaps", "one", "feedbackRules: [{type: JSONPaths, jsonPaths: [{name: b, path: .data.b}]}]"))
+	spec := asDeployer + configured(
+		option("configmaps", "one", "feedbackRules: [{type: JSONPaths, jsonPaths: [{name: b, path: .data.b}]}]"))
 	r.submit("w", spec, one, namespace("$N-forbidden"))
 	work := r.await("w", "Applied=False")
 	assert.Contains(t, conditionOf(t, work, 1, "Applied").Message, "system:serviceaccount:"+r.name+":deployer")
@@ -80,9 +81,11 @@ func TestExecutorCannotReadThroughTheAgent(t *testing.T) {
 	r.allow("get")
 	const peek = `feedbackRules: [{type: JSONPaths, jsonPaths: [{name: v, path: .data.key}]}]`
 	r.deliver("owner", "", secret("s", "stringData: {key: "+value+"}"))
-	r.submit("reader", asDeployer+configured(option("secrets", "s", peek+", updateStrategy: {type: ReadOnly}")), secret("s", ""))
+	r.submit("reader", asDeployer+configured(option("secrets", "s", peek+", updateStrategy: {type: ReadOnly}")),
+		secret("s", ""))
 	r.submit("writer", asDeployer+configured(option("secrets", "s", peek)), secret("s", ""))
-	assert.Equal(t, "FetchingResourceFailed", conditionOf(t, r.await("reader", "Available=Unknown/ResourcesStatusUnknown"), 0, "Available").Reason)
+	assert.Equal(t, "FetchingResourceFailed",
+		conditionOf(t, r.await("reader", "Available=Unknown/ResourcesStatusUnknown"), 0, "Available").Reason)
 	r.await("writer", "Applied=False", "Available=Unknown")
 	r.assertUntold(value, "reader", "writer")
 

@@ -76,7 +76,8 @@ func (s *storm) check() {
 	s.t.Logf("converged after %d changes, at %s", s.wants.changes, time.Now().Format(time.TimeOnly))
 	s.assertNoMistake()
 	conditions := s.steady.cluster(s.t).Status.Conditions
-	require.True(s.t, meta.IsStatusConditionTrue(conditions, availability), "a cluster that kept beating was given up: %+v", conditions)
+	require.True(s.t, meta.IsStatusConditionTrue(conditions, availability),
+		"a cluster that kept beating was given up: %+v", conditions)
 	for _, c := range s.clusters {
 		c.witness.locked(func() { clear(c.witness.excused) })
 	}
@@ -171,7 +172,8 @@ func (s *storm) checkWorks(c *assert.CollectT, cluster *stormCluster, uids map[s
 	}
 	require.ElementsMatch(c, names, inventoried, "the works and inventories of %s", cluster.name)
 	wanted := s.wants.of(cluster)
-	require.ElementsMatch(c, slices.Collect(maps.Keys(wanted)), slices.Collect(maps.Keys(listed)), "what the works of %s hold", cluster.name)
+	require.ElementsMatch(c, slices.Collect(maps.Keys(wanted)), slices.Collect(maps.Keys(listed)),
+		"what the works of %s hold", cluster.name)
 	maps.Copy(abandoned, listed)
 	require.Equal(c, uids, abandoned, "the inventories of %s", cluster.name)
 	for _, work := range works {
@@ -182,7 +184,8 @@ func (s *storm) checkWorks(c *assert.CollectT, cluster *stormCluster, uids map[s
 
 func (s *storm) checkStanding(c *assert.CollectT, cluster *stormCluster) {
 	stored := cluster.cluster(c)
-	require.True(c, meta.IsStatusConditionTrue(stored.Status.Conditions, availability), "%s: %+v", cluster.name, stored.Status.Conditions)
+	require.True(c, meta.IsStatusConditionTrue(stored.Status.Conditions, availability), "%s: %+v", cluster.name,
+		stored.Status.Conditions)
 	require.Empty(c, stored.Spec.Taints)
 	require.Equal(c, cluster.uid, stored.UID)
 	require.Equal(c, cluster.user, cluster.certificate(c).user)
@@ -194,8 +197,10 @@ func (s *storm) checkStanding(c *assert.CollectT, cluster *stormCluster) {
 	lease, err := kube.Leases.On(s.hub.client).In(cluster.name).Get(s.t.Context(), ocm.LeaseName)
 	require.NoError(c, err)
 	require.NotNil(c, lease.Spec.RenewTime)
-	require.WithinDuration(c, time.Now().Add(cluster.skew), lease.Spec.RenewTime.Time, time.Minute, "the heartbeat of %s", cluster.name)
-	require.NoError(c, s.hub.client.GetPath(s.t.Context(), cluster.path(proxyapi.Info), nil), "the tunnel of %s", cluster.name)
+	require.WithinDuration(c, time.Now().Add(cluster.skew), lease.Spec.RenewTime.Time, time.Minute, "the heartbeat of %s",
+		cluster.name)
+	require.NoError(c, s.hub.client.GetPath(s.t.Context(), cluster.path(proxyapi.Info), nil), "the tunnel of %s",
+		cluster.name)
 }
 
 // renewals counts the certificates that agents got by their earlier ones.

@@ -65,11 +65,18 @@ func newStormFleet(t *testing.T, renewing int) *stormFleet {
 		if i == 0 {
 			f.hub.mustSpokectl(t, "init", "--external", "--gateway-addr", gateway)
 		}
-		kubeconfig := f.hub.kubeconfigVia(t, f.proxy(name+" to hub", f.hub).URL, "system:serviceaccount:"+ocm.HubNamespace+":spokelet-hub")
-		f.replicas = append(f.replicas, startDaemon(t, "spokelet-hub", "--kubeconfig", kubeconfig, "--gateway-addr", gateway, "--leader-elect", "--leader-id", name))
+		kubeconfig := f.hub.kubeconfigVia(t, f.proxy(name+" to hub", f.hub).URL,
+			"system:serviceaccount:"+ocm.HubNamespace+":spokelet-hub")
+		f.replicas = append(
+			f.replicas,
+			startDaemon(t, "spokelet-hub", "--kubeconfig", kubeconfig, "--gateway-addr", gateway, "--leader-elect",
+				"--leader-id", name),
+		)
 	}
 	for i, p := range []*plane{planes[1], f.hub} {
-		c := &stormCluster{member: &member{t: t, name: []string{"edge", "home"}[i], hub: f.hub, spoke: p, namespace: ocm.AgentNamespace}}
+		c := &stormCluster{
+			member: &member{t: t, name: []string{"edge", "home"}[i], hub: f.hub, spoke: p, namespace: ocm.AgentNamespace},
+		}
 		c.toHub, c.witness = f.proxy(c.name+" to hub", f.hub), newStormWitness(t, p)
 		p.mustSpokectl(t, "join", "--external", "--cluster-name", c.name,
 			"--hub-apiserver", c.toHub.URL, "--hub-token", f.hub.joinToken(t), "--ca-file", tempFile(t, "ca.crt", f.hub.CA))
@@ -102,9 +109,12 @@ func startStormPlanes(t *testing.T, names ...string) []*plane {
 	var group errgroup.Group
 	for i, name := range names {
 		group.Go(func() error {
-			p, err := newPlane(t.Context(), sandbox.Options{Name: name, Dir: filepath.Join(dir, name), ControllerManagerArgs: []string{
-				"--controllers=serviceaccount,root-ca-cert-publisher,clusterrole-aggregation,csrsigning,garbagecollector",
-			}})
+			p, err := newPlane(
+				t.Context(),
+				sandbox.Options{Name: name, Dir: filepath.Join(dir, name), ControllerManagerArgs: []string{
+					"--controllers=serviceaccount,root-ca-cert-publisher,clusterrole-aggregation,csrsigning,garbagecollector",
+				}},
+			)
 			if planes[i] = p; err == nil {
 				t.Cleanup(func() { assert.NoError(t, p.Stop()) })
 			}

@@ -63,7 +63,9 @@ type storm struct {
 
 func newStorm(t *testing.T, seed uint64, steps int) *storm {
 	random := rand.New(rand.NewPCG(seed, 0))
-	s := &storm{stormFleet: newStormFleet(t, int(seed%2)), random: random, long: steps > shortStorm, survived: map[string]int{}}
+	s := &storm{
+		stormFleet: newStormFleet(t, int(seed%2)), random: random, long: steps > shortStorm, survived: map[string]int{},
+	}
 	t.Cleanup(func() {
 		if t.Failed() {
 			t.Logf("seed %d of %d steps failed after:\n%s", seed, steps, strings.Join(s.story, "\n"))
@@ -245,5 +247,6 @@ func (s *storm) tally() {
 	lines = append(lines, fmt.Sprintf("%5d object left over by a restored hub", s.spared))
 	renewals := s.renewals()
 	assert.Positive(s.t, renewals, "certificates renewed")
-	s.t.Logf("survived, during %d changes:\n%s\n%5d certificate renewed", s.wants.changes, strings.Join(lines, "\n"), renewals)
+	s.t.Logf("survived, during %d changes:\n%s\n%5d certificate renewed", s.wants.changes, strings.Join(lines, "\n"),
+		renewals)
 }

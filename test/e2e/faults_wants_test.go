@@ -94,7 +94,8 @@ func (w *stormWants) anyOf(objects stormObjects) string {
 }
 
 func (w *stormWants) plainWorks(c *stormCluster) []string {
-	return slices.DeleteFunc(slices.Sorted(maps.Keys(w.works[c.name])), func(work string) bool { return work == stormAnchor })
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(w.works[c.name])),
+		func(work string) bool { return work == stormAnchor })
 }
 
 func (w *stormWants) change() {
@@ -184,7 +185,8 @@ func (w *stormWants) changeOrder() {
 		delete(w.order, object)
 	default:
 		// Two of this size do not fit in one work, so the hub moves one to another.
-		heavy := slices.DeleteFunc(slices.Sorted(maps.Keys(w.order)), func(name string) bool { return w.order[name]["weight"] == "" })
+		heavy := slices.DeleteFunc(slices.Sorted(maps.Keys(w.order)),
+			func(name string) bool { return w.order[name]["weight"] == "" })
 		if len(heavy) > 1 {
 			w.order[oneOf(w.random, heavy...)] = w.newData()
 		}
@@ -219,7 +221,11 @@ func (w *stormWants) withdraw() {
 func (w *stormWants) manifests(objects stormObjects) (all []runtime.RawExtension) {
 	for _, name := range slices.Sorted(maps.Keys(objects)) {
 		raw, err := json.Marshal(corev1.ConfigMap{
-			TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "ConfigMap"}, ObjectMeta: metav1.ObjectMeta{Namespace: stormName, Name: name}, Data: objects[name],
+			TypeMeta: metav1.TypeMeta{
+				APIVersion: "v1", Kind: "ConfigMap",
+			},
+			ObjectMeta: metav1.ObjectMeta{Namespace: stormName, Name: name},
+			Data:       objects[name],
 		})
 		require.NoError(w.t, err)
 		all = append(all, runtime.RawExtension{Raw: raw})
@@ -266,7 +272,8 @@ func (w *stormWants) writeOrder() {
 func storeSpec[T kube.Object](f *stormFleet, resource kube.Resource[T], obj T, spec any) {
 	// An API server that has just started may refuse for a moment.
 	f.await(func(c *assert.CollectT) {
-		_, err := resource.Patch(f.t.Context(), obj.GetName(), types.JSONPatchType, []kube.Operation{{Op: "add", Path: "/spec", Value: spec}})
+		_, err := resource.Patch(f.t.Context(), obj.GetName(), types.JSONPatchType,
+			[]kube.Operation{{Op: "add", Path: "/spec", Value: spec}})
 		if apierrors.IsNotFound(err) {
 			_, err = resource.Create(f.t.Context(), obj)
 		}

@@ -39,9 +39,12 @@ type stormWitness struct {
 }
 
 func newStormWitness(t *testing.T, p *plane) *stormWitness {
-	_, err := kube.Namespaces.On(p.client).Create(t.Context(), &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: stormName}})
+	_, err := kube.Namespaces.On(p.client).
+		Create(t.Context(), &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: stormName}})
 	require.NoError(t, err)
-	w := &stormWitness{objects: kube.ConfigMaps.On(p.client).In(stormName), excused: map[string]int{}, spared: stormObjects{}}
+	w := &stormWitness{
+		objects: kube.ConfigMaps.On(p.client).In(stormName), excused: map[string]int{}, spared: stormObjects{},
+	}
 	w.watch()
 	t.Cleanup(func() { w.stop() })
 	return w

@@ -46,11 +46,14 @@ func gceRights(t *testing.T) {
 	grant("spokelet.io", "gcemachines", "*")
 
 	plane := gceDeclared(cluster, cluster, gcev1.ControlPlane)
-	plane.Spec.ServiceAccount, plane.Spec.ClusterLabels = "nodes@shop.invalid", map[string]string{clusters + "/clusterset": "edge"}
+	plane.Spec.ServiceAccount, plane.Spec.ClusterLabels = "nodes@shop.invalid", map[string]string{
+		clusters + "/clusterset": "edge",
+	}
 	create := func() error { return machines.DryRunCreate(t.Context(), plane) }
 	takes(create, "use its project", "spokelet.io", "gceprojects", "use", gceProject)
 	takes(create, "a serviceAccount takes", "spokelet.io", "gceserviceaccounts", "use", plane.Spec.ServiceAccount)
-	takes(create, "managedclusters/accept", "register.open-cluster-management.io", "managedclusters/accept", "update", cluster)
+	takes(create, "managedclusters/accept", "register.open-cluster-management.io", "managedclusters/accept", "update",
+		cluster)
 	takes(create, "clusterLabels take", clusters, "managedclusters", "update", cluster)
 	takes(create, "managedclustersets/join", clusters, "managedclustersets/join", "create", "edge")
 	allowed(create)
@@ -81,13 +84,16 @@ func gceRights(t *testing.T) {
 	node.delete()
 
 	m := gceCreate(t, plane)
-	require.ErrorContains(t, patch(m, `{"metadata": {"annotations": {"`+gcev1.AnnotationDestroyWorkloads+`": "true"}}}`), "delete its ManagedCluster")
-	require.ErrorContains(t, patch(m, `{"metadata": {"ownerReferences": [{"apiVersion": "v1", "kind": "Node", "name": "a", "uid": "b"}]}}`), "delete its ManagedCluster")
+	require.ErrorContains(t, patch(m, `{"metadata": {"annotations": {"`+gcev1.AnnotationDestroyWorkloads+`": "true"}}}`),
+		"delete its ManagedCluster")
+	require.ErrorContains(t,
+		patch(m, `{"metadata": {"ownerReferences": [{"apiVersion": "v1", "kind": "Node", "name": "a", "uid": "b"}]}}`),
+		"delete its ManagedCluster")
 	takes(func() error { return remove(m) }, "delete its ManagedCluster", clusters, "managedclusters", "delete", cluster)
 	allowed(func() error { return remove(m) })
 
-	_, err := harness.Run(t.Context(), "", filepath.Join(kubeBin, "kubectl"), "--kubeconfig", hub.Kubeconfig, "--cache-dir", t.TempDir(),
-		"delete", "crd", "gcemachines.spokelet.io", "--dry-run=server")
+	_, err := harness.Run(t.Context(), "", filepath.Join(kubeBin, "kubectl"), "--kubeconfig", hub.Kubeconfig,
+		"--cache-dir", t.TempDir(), "delete", "crd", "gcemachines.spokelet.io", "--dry-run=server")
 	require.ErrorContains(t, err, "would delete every machine")
 }
 
@@ -125,7 +131,8 @@ func gceBadSpecs(t *testing.T) {
 
 func gcePreload(t *testing.T) {
 	program := programs.Path("spokelet-gce")
-	printed, err := harness.Run(t.Context(), "", program, "preload-script", "--role", "node", "--version", "1.34.3", "--package-repository", "https://packages.invalid/v{minor}")
+	printed, err := harness.Run(t.Context(), "", program, "preload-script", "--role", "node", "--version", "1.34.3",
+		"--package-repository", "https://packages.invalid/v{minor}")
 	require.NoError(t, err)
 	host := fakegce.NewHost(t)
 	_, err = host.Boot(printed.Stdout)

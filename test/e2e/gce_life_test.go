@@ -51,7 +51,10 @@ func (g gceRig) bootNode(m gceMachine) (join gceJoin) {
 // makes, a process for the agent's pod, and the test for each kubelet.
 func (g gceRig) wholeLife(t *testing.T) {
 	const name = "gce-life"
-	one, two := gceCreate(t, gceDeclared("gce-life-1", name, gcev1.Node)), gceCreate(t, gceDeclared("gce-life-2", name, gcev1.Node))
+	one, two := gceCreate(
+		t,
+		gceDeclared("gce-life-1", name, gcev1.Node),
+	), gceCreate(t, gceDeclared("gce-life-2", name, gcev1.Node))
 	one.await("Waiting", "No control plane")
 	declared := gceDeclared(name, name, gcev1.ControlPlane)
 	declared.Spec.ClusterLabels = map[string]string{"region": "europe"}
@@ -89,7 +92,8 @@ func (g gceRig) wholeLife(t *testing.T) {
 	eventually(t, func(c *assert.CollectT) {
 		_, err := harness.Run(t.Context(), "", programs.Path("spokectl"), "kubeconfig", name, "--kubeconfig", ada)
 		require.NoError(c, err)
-		_, err = harness.Run(t.Context(), "", host.Kubectl, "--kubeconfig", ada, "--context", name, "--cache-dir", t.TempDir(), "get", "-n", "kube-system", "configmap", "cni")
+		_, err = harness.Run(t.Context(), "", host.Kubectl, "--kubeconfig", ada, "--context", name, "--cache-dir",
+			t.TempDir(), "get", "-n", "kube-system", "configmap", "cni")
 		assert.NoError(c, err)
 	})
 
@@ -106,7 +110,8 @@ func (g gceRig) wholeLife(t *testing.T) {
 	discovery := first.Discovery.BootstrapToken
 	assert.Equal(t, address+":6443", discovery.APIServerEndpoint)
 	assert.Equal(t, []string{host.CAHash()}, discovery.CACertHashes)
-	assert.Contains(t, gceReview(t, cluster, discovery.Token).User.Groups, "system:bootstrappers:kubeadm:default-node-token")
+	assert.Contains(t, gceReview(t, cluster, discovery.Token).User.Groups,
+		"system:bootstrappers:kubeadm:default-node-token")
 
 	// A token that the cluster cleans up stays gone, also across a restart of the agent.
 	_, err = tokens.Delete(t.Context(), second.secretName(), "")
@@ -164,12 +169,17 @@ func (g gceRig) wholeLife(t *testing.T) {
 	controlPlane.await("HasWorkloads", "such as access")
 	g.instance(t, name)
 
-	require.NoError(t, controlPlane.patch(`{"metadata": {"annotations": {"`+gcev1.AnnotationDestroyWorkloads+`": "true"}}}`))
+	require.NoError(t,
+		controlPlane.patch(`{"metadata": {"annotations": {"`+gcev1.AnnotationDestroyWorkloads+`": "true"}}}`))
 	controlPlane.awaitGone()
 	gceAwaitAbsent(t, kube.ManagedClusters.On(hub.client), name)
 	for _, m := range []gceMachine{controlPlane, one, two} {
 		assert.Empty(t, g.Instances(m.name))
 	}
-	assert.Empty(t, strings.TrimSpace(hub.kubectl(t, "", "get", "manifestworks", "--namespace", name, "--selector", gcev1.LabelMachine, "-o", "name")))
+	assert.Empty(
+		t,
+		strings.TrimSpace(
+			hub.kubectl(t, "", "get", "manifestworks", "--namespace", name, "--selector", gcev1.LabelMachine, "-o", "name")),
+	)
 	assert.NotContains(t, logOf(t, g.daemon), discovery.Token)
 }

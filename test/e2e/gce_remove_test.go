@@ -75,5 +75,6 @@ func gceForgottenToken(t *testing.T) {
 	gceWork(t, cluster, "gce-remove-ours", gcev1.LabelMachine+": "+string(m.uid))
 	gceWork(t, cluster, "gce-join-theirs", gcev1.LabelMachine+": another")
 	m.delete().awaitGone()
-	assert.Equal(t, "gce-join-theirs gce-remove-ours", hub.kubectl(t, "", "get", "manifestworks", "-n", cluster, "-o", "jsonpath={.items[*].metadata.name}"))
+	assert.Equal(t, "gce-join-theirs gce-remove-ours",
+		hub.kubectl(t, "", "get", "manifestworks", "-n", cluster, "-o", "jsonpath={.items[*].metadata.name}"))
 }

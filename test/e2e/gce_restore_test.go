@@ -20,9 +20,16 @@ var laterIDs atomic.Uint64
 
 // putLater gives Google the instance that a machine got after the backup from which the hub is restored.
 func (g gceRig) putLater(m gceMachine, zone string) fakegce.Instance {
-	later := fakegce.Instance{Name: m.name, ID: strconv.FormatUint(100+laterIDs.Add(1), 10), Status: "RUNNING", Labels: map[string]string{
-		"spokelet-machine": string(m.uid), "spokelet-request": "12345678-0000-0000-0000-000000000000", "spokelet-spec": "later",
-	}}
+	later := fakegce.Instance{
+		Name:   m.name,
+		ID:     strconv.FormatUint(100+laterIDs.Add(1), 10),
+		Status: "RUNNING",
+		Labels: map[string]string{
+			"spokelet-machine": string(m.uid),
+			"spokelet-request": "12345678-0000-0000-0000-000000000000",
+			"spokelet-spec":    "later",
+		},
+	}
 	g.Put(gceProject, zone, m.name, new(later))
 	return later
 }
@@ -35,7 +42,8 @@ func (g gceRig) restored(t *testing.T) {
 			g.Fail("insert", name, fakegce.Fault{Code: code, Message: "Not now."})
 			m := gcePlane(t, name)
 			m.await("GoogleError", "Not now.")
-			g.Fail("list", name, fakegce.Fault{Code: http.StatusForbidden, Message: "Required 'compute.instances.list' permission"})
+			g.Fail("list", name,
+				fakegce.Fault{Code: http.StatusForbidden, Message: "Required 'compute.instances.list' permission"})
 			m.await("GoogleError", "compute.instances.list")
 			later := g.putLater(m, gceOtherZone)
 			g.Fail("insert", name, fakegce.Fault{})

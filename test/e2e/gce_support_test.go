@@ -48,8 +48,8 @@ func startGCE(t *testing.T, hub *plane) gceRig {
 	kubeconfig, err := hub.KubeconfigFor("system:serviceaccount:spokelet-gce:spokelet-gce")
 	require.NoError(t, err)
 	g := gceRig{Compute: fakegce.NewCompute(t)}
-	g.daemon = startDaemon(t, "spokelet-gce", "--compute-endpoint", g.URL, "--kubeconfig", kubeconfig, "--leader-elect", "--leader-id", "only",
-		"--hub-apiserver", hub.URL, "--ca-data", base64.StdEncoding.EncodeToString(hub.CA),
+	g.daemon = startDaemon(t, "spokelet-gce", "--compute-endpoint", g.URL, "--kubeconfig", kubeconfig, "--leader-elect",
+		"--leader-id", "only", "--hub-apiserver", hub.URL, "--ca-data", base64.StdEncoding.EncodeToString(hub.CA),
 		"--agent-image", "images.invalid/spokelet:v1", "--package-repository", "https://packages.invalid/v{minor}")
 	awaitReady(t, g.daemon)
 	return g
@@ -73,7 +73,8 @@ func gceChart(t *testing.T, values string) string {
 
 func gceDeclared(name, cluster string, role gcev1.Role) *gcev1.GCEMachine {
 	m := &gcev1.GCEMachine{Spec: gcev1.Spec{
-		ClusterName: cluster, Role: role, KubernetesVersion: "1.34.3", Project: gceProject, Zone: gceZone, MachineType: "e2-medium", Image: gceImage,
+		ClusterName: cluster, Role: role, KubernetesVersion: "1.34.3", Project: gceProject, Zone: gceZone,
+		MachineType: "e2-medium", Image: gceImage,
 	}}
 	m.APIVersion, m.Kind, m.Name = "spokelet.io/v1alpha1", kube.GCEMachines.Kind, name
 	if role == gcev1.ControlPlane {
@@ -193,8 +194,11 @@ func gceInvitation(t *testing.T, instance fakegce.Instance) string {
 // gceReview asks a control plane what it makes of a token.
 func gceReview(t *testing.T, p *plane, token string) authenticationv1.TokenReviewStatus {
 	t.Helper()
-	reviews := kube.Type[*authenticationv1.TokenReview]{Group: authenticationv1.GroupName, Version: "v1", Kind: "TokenReview", Resource: "tokenreviews"}
-	review, err := reviews.On(p.client).Create(t.Context(), &authenticationv1.TokenReview{Spec: authenticationv1.TokenReviewSpec{Token: token}})
+	reviews := kube.Type[*authenticationv1.TokenReview]{
+		Group: authenticationv1.GroupName, Version: "v1", Kind: "TokenReview", Resource: "tokenreviews",
+	}
+	review, err := reviews.On(p.client).
+		Create(t.Context(), &authenticationv1.TokenReview{Spec: authenticationv1.TokenReviewSpec{Token: token}})
 	require.NoError(t, err)
 	return review.Status
 }

@@ -42,7 +42,8 @@ func TestGCEClientIsInOnePackage(t *testing.T) {
 	require.NoError(t, err)
 	var linking []string
 	for line := range strings.Lines(listed.Stdout) {
-		if name, deps, _ := strings.Cut(line, " "); strings.Contains(deps, "cloud.google.com/") || strings.Contains(deps, "google.golang.org/api/") {
+		if name, deps, _ := strings.Cut(line, " "); strings.Contains(deps, "cloud.google.com/") ||
+			strings.Contains(deps, "google.golang.org/api/") {
 			linking = append(linking, strings.TrimPrefix(name, module))
 		}
 	}
@@ -109,19 +110,28 @@ func (g gceRig) options(t *testing.T) {
 
 	assert.Empty(t, plain.await("Joining").Status.Instance.ExternalIP)
 	assert.Equal(t, string(plain.uid), g.instance(t, plain.name).Labels["spokelet-machine"])
-	assert.JSONEq(t, `{"name": "gce-plain", "machineType": "zones/europe-west1-b/machineTypes/e2-medium", "networkInterfaces": [{}],
+	assert.JSONEq(
+		t,
+		`{"name": "gce-plain", "machineType": "zones/europe-west1-b/machineTypes/e2-medium", "networkInterfaces": [{}],
 		"disks": [{"boot": true, "autoDelete": true, "initializeParams": {"diskName": "UNIQUE", "diskSizeGb": "30", "sourceImage": "`+gceImage+`"}}],
-		"shieldedInstanceConfig": {"enableSecureBoot": true, "enableVtpm": true, "enableIntegrityMonitoring": true}}`, g.sent(t, plain.name))
+		"shieldedInstanceConfig": {"enableSecureBoot": true, "enableVtpm": true, "enableIntegrityMonitoring": true}}`,
+		g.sent(t, plain.name),
+	)
 
 	options.await("Joining")
-	assert.JSONEq(t, `{"name": "gce-options", "machineType": "zones/europe-west1-b/machineTypes/e2-medium", "tags": {"items": ["kube"]},
+	assert.JSONEq(
+		t,
+		`{"name": "gce-options", "machineType": "zones/europe-west1-b/machineTypes/e2-medium", "tags": {"items": ["kube"]},
 		"networkInterfaces": [{"network": "global/networks/vpc", "subnetwork": "regions/europe-west1/subnetworks/nodes",
 			"accessConfigs": [{"name": "External NAT", "type": "ONE_TO_ONE_NAT"}]}],
 		"disks": [{"boot": true, "autoDelete": true, "initializeParams": {"diskName": "UNIQUE", "diskSizeGb": "50",
 			"diskType": "zones/europe-west1-b/diskTypes/pd-ssd", "sourceImage": "`+gceImage+`"}}],
-		"serviceAccounts": [{"email": "nodes@shop.invalid", "scopes": ["https://www.googleapis.com/auth/cloud-platform"]}]}`, g.sent(t, options.name))
+		"serviceAccounts": [{"email": "nodes@shop.invalid", "scopes": ["https://www.googleapis.com/auth/cloud-platform"]}]}`,
+		g.sent(t, options.name),
+	)
 	nic := g.instance(t, options.name).NetworkInterfaces[0]
-	assert.Subset(t, strings.Fields(hub.kubectl(t, "", "get", "gcemachine", options.name)), []string{"Joining", nic.NetworkIP, nic.AccessConfigs[0].NatIP})
+	assert.Subset(t, strings.Fields(hub.kubectl(t, "", "get", "gcemachine", options.name)),
+		[]string{"Joining", nic.NetworkIP, nic.AccessConfigs[0].NatIP})
 
 	require.ErrorContains(t, plain.patch(`{"spec": {"machineType": "e2-small"}}`), "would destroy the cluster's only etcd")
 	require.NoError(t, plain.patch(`{"status": {"instance": {"tokenExpires": "2020-01-01T00:00:00Z"}}}`, "status"))
@@ -130,18 +140,26 @@ func (g gceRig) options(t *testing.T) {
 
 func (g gceRig) refusals(t *testing.T) {
 	const name = "gce-refusals"
-	g.Fail("insert", name, fakegce.Fault{Code: http.StatusTooManyRequests, Reason: "rateLimitExceeded", Message: "Rate Limit Exceeded"})
+	g.Fail("insert", name,
+		fakegce.Fault{Code: http.StatusTooManyRequests, Reason: "rateLimitExceeded", Message: "Rate Limit Exceeded"})
 	m := gcePlane(t, name)
 	first := m.await("GoogleError", "Rate Limit Exceeded (429 rateLimitExceeded)").Status
 	assert.Nil(t, first.Instance)
-	g.Fail("insert", name, fakegce.Fault{Code: http.StatusConflict, Reason: "alreadyExists", Message: "The resource already exists"})
+	g.Fail("insert", name,
+		fakegce.Fault{Code: http.StatusConflict, Reason: "alreadyExists", Message: "The resource already exists"})
 	second := m.await("GoogleError", "The resource already exists (409 alreadyExists)").Status
 	assert.Greater(t, second.Failure.Count, first.Failure.Count)
 	assert.True(t, first.Failure.RetryAt.Before(&second.Failure.RetryAt))
 	g.Fail("insert", name, fakegce.Fault{})
 	m.await("Joining")
 
-	g.Fail("delete", name, fakegce.Fault{Code: http.StatusServiceUnavailable, Reason: "INTERNAL_ERROR", Message: "Please try again.", Late: true})
+	g.Fail(
+		"delete",
+		name,
+		fakegce.Fault{
+			Code: http.StatusServiceUnavailable, Reason: "INTERNAL_ERROR", Message: "Please try again.", Late: true,
+		},
+	)
 	m.delete().await("GoogleError", "Please try again.")
 	g.instance(t, name)
 	g.Fail("delete", name, fakegce.Fault{LoseReply: true})
@@ -153,11 +171,15 @@ func (g gceRig) refusals(t *testing.T) {
 
 func (g gceRig) stockOut(t *testing.T) {
 	const name = "gce-stock-out"
-	empty := fakegce.Fault{Late: true, Code: http.StatusServiceUnavailable, Reason: "ZONE_RESOURCE_POOL_EXHAUSTED", Message: "The zone does not have enough resources."}
+	empty := fakegce.Fault{
+		Late: true, Code: http.StatusServiceUnavailable, Reason: "ZONE_RESOURCE_POOL_EXHAUSTED",
+		Message: "The zone does not have enough resources.",
+	}
 	g.Fail("insert", name, empty)
 	m := gcePlane(t, name)
 	m.await("GoogleError", "The zone does not have enough resources. (503 ZONE_RESOURCE_POOL_EXHAUSTED)")
-	g.Fail("insert", name, fakegce.Fault{Code: http.StatusForbidden, Reason: "quotaExceeded", Message: "Quota 'CPUS' exceeded."})
+	g.Fail("insert", name,
+		fakegce.Fault{Code: http.StatusForbidden, Reason: "quotaExceeded", Message: "Quota 'CPUS' exceeded."})
 	m.await("GoogleError", "Quota 'CPUS' exceeded.")
 	// A control plane without an instance can be corrected.
 	eventually(t, func(c *assert.CollectT) { assert.NoError(c, m.patch(`{"spec": {"zone": "europe-west1-c"}}`)) })
@@ -167,12 +189,15 @@ func (g gceRig) stockOut(t *testing.T) {
 	inserts := g.Inserts(name)
 	require.GreaterOrEqual(t, len(inserts), 3)
 	assert.NotEqual(t, inserts[0].RequestID, inserts[1].RequestID)
-	assert.False(t, gceReview(t, hub, gceInvitation(t, inserts[0].Instance)).Authenticated, "the token of the attempt that failed")
+	assert.False(t, gceReview(t, hub, gceInvitation(t, inserts[0].Instance)).Authenticated,
+		"the token of the attempt that failed")
 	assert.True(t, gceReview(t, hub, gceInvitation(t, g.instance(t, name))).Authenticated)
 }
 
 func (g gceRig) foreign(t *testing.T) {
-	theirs := &fakegce.Instance{Name: "gce-foreign", ID: "1", Status: "RUNNING", Labels: map[string]string{"spokelet-machine": "another"}}
+	theirs := &fakegce.Instance{
+		Name: "gce-foreign", ID: "1", Status: "RUNNING", Labels: map[string]string{"spokelet-machine": "another"},
+	}
 	g.Put(gceProject, gceZone, theirs.Name, theirs)
 	m := gcePlane(t, theirs.Name)
 	m.await("ForeignInstance", "left alone")
@@ -213,11 +238,16 @@ func (g gceRig) deletedMidway(t *testing.T) {
 // staleAttempt has Google fail without a clear answer until the token is too old to send.
 func (g gceRig) staleAttempt(t *testing.T) {
 	const name = "gce-stale"
-	g.Fail("insert", name, fakegce.Fault{Code: http.StatusInternalServerError, Reason: "backendError", Message: "Internal error."})
+	g.Fail("insert", name,
+		fakegce.Fault{Code: http.StatusInternalServerError, Reason: "backendError", Message: "Internal error."})
 	m := gcePlane(t, name)
 	first := m.await("GoogleError", "Internal error.").Status.Instance
 	require.NotNil(t, first)
-	require.NoError(t, m.patch(`{"status": {"instance": {"sentAt": "2020-01-01T00:00:00Z", "tokenExpires": "2020-01-01T00:30:00Z"}}}`, "status"))
+	require.NoError(
+		t,
+		m.patch(`{"status": {"instance": {"sentAt": "2020-01-01T00:00:00Z", "tokenExpires": "2020-01-01T00:30:00Z"}}}`,
+			"status"),
+	)
 	eventually(t, func(c *assert.CollectT) {
 		inserts := g.Inserts(name)
 		assert.NotEqual(c, first.RequestID, inserts[len(inserts)-1].RequestID)
@@ -242,7 +272,10 @@ func (g gceRig) oneHolder(t *testing.T) {
 		return theirs
 	}
 	take()
-	pair := []gceMachine{gceCreate(t, gceDeclared("gce-taken-a", name, gcev1.ControlPlane)), gceCreate(t, gceDeclared("gce-taken-b", name, gcev1.ControlPlane))}
+	pair := []gceMachine{
+		gceCreate(t, gceDeclared("gce-taken-a", name, gcev1.ControlPlane)),
+		gceCreate(t, gceDeclared("gce-taken-b", name, gcev1.ControlPlane)),
+	}
 	for _, m := range pair {
 		m.await("NameTaken", "A ManagedCluster named gce-taken exists")
 		assert.Nil(t, m.invitation())
@@ -272,7 +305,13 @@ func (g gceRig) oneHolder(t *testing.T) {
 func (g gceRig) lost(t *testing.T) {
 	m := gcePlane(t, "gce-lost")
 	m.await("Joining")
-	g.Fail("get", m.name, fakegce.Fault{Code: http.StatusForbidden, Reason: "forbidden", Message: "Required 'compute.instances.get' permission"})
+	g.Fail(
+		"get",
+		m.name,
+		fakegce.Fault{
+			Code: http.StatusForbidden, Reason: "forbidden", Message: "Required 'compute.instances.get' permission",
+		},
+	)
 	m.poke()
 	assert.NotEmpty(t, m.await("GoogleError", "Required 'compute.instances.get' permission").Status.Instance.InternalIP)
 	g.Fail("get", m.name, fakegce.Fault{})

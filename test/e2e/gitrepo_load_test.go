@@ -29,7 +29,8 @@ func TestSlowRenderHoldsUpNoNewCluster(t *testing.T) {
 		}
 	}))
 	t.Cleanup(charts.Close)
-	o.commit(map[string]string{"a/a.yaml": orderMap("a", "slow"), "b/fleet.yaml": "helm: {chart: '" + charts.URL + "/b.tgz'}"})
+	o.commit(
+		map[string]string{"a/a.yaml": orderMap("a", "slow"), "b/fleet.yaml": "helm: {chart: '" + charts.URL + "/b.tgz'}"})
 	o.run("repo sync $N")
 	eventually(t, func(c *assert.CollectT) { assert.Positive(c, downloads.Load()) })
 	second := o.puppet("second")

@@ -84,8 +84,11 @@ func exerciseMoves(o *orderRig, m *member, midway func(swap func())) {
 func exerciseClusterScoped(o *orderRig, m *member) {
 	t := o.t
 	kubectl := func(stdin, command string) string { return m.spoke.kubectl(t, o.fill(stdin), o.args(command)...) }
-	kubectl(`{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, metadata: {name: issuers.$N.test}, spec: {group: $N.test, scope: Cluster,
-names: {kind: Issuer, plural: issuers}, versions: [{name: v1, served: true, storage: true, schema: {openAPIV3Schema: {type: object}}}]}}`, "create -f -")
+	kubectl(
+		`{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, metadata: {name: issuers.$N.test}, spec: {group: $N.test, scope: Cluster,
+names: {kind: Issuer, plural: issuers}, versions: [{name: v1, served: true, storage: true, schema: {openAPIV3Schema: {type: object}}}]}}`,
+		"create -f -",
+	)
 	kubectl("", "wait --for=condition=Established crd/issuers.$N.test")
 	issuer := func(metadata string) string {
 		return "{apiVersion: $N.test/v1, kind: Issuer, metadata: {" + metadata + "}}"
@@ -94,7 +97,8 @@ names: {kind: Issuer, plural: issuers}, versions: [{name: v1, served: true, stor
 		return kubectl("", "get issuers.$N.test moved kept -o jsonpath={.items[*].metadata.uid}")
 	}
 	o.commit(map[string]string{
-		"e/moved.yaml": issuer("name: moved"), "e/kept.yaml": issuer("name: kept, annotations: {helm.sh/resource-policy: keep}"),
+		"e/moved.yaml": issuer("name: moved"),
+		"e/kept.yaml":  issuer("name: kept, annotations: {helm.sh/resource-policy: keep}"),
 	})
 	o.follow("--path * --wait")
 	before := uids()
@@ -201,9 +205,9 @@ func TestRepoOnItsOwnHub(t *testing.T) {
 		o := newOrderRig(t, own)
 		first := o.puppet("first")
 		files := map[string]string{
-			"chart/Chart.yaml":       "{apiVersion: v2, name: chart, version: 1.0.0}",
-			"chart/templates/a.yaml": "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: ca}\ndata: {ca: {{ (genCA \"ca\" 1).Cert | quote }} }\n",
-			"plain/a.yaml":           orderMap("a", "one"),
+			"chart/Chart.yaml": "{apiVersion: v2, name: chart, version: 1.0.0}",
+			"chart/templates/a.yaml": "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: ca}\ndata: {ca: " +
+				"{{ (genCA \"ca\" 1).Cert | quote }} }\n", "plain/a.yaml": orderMap("a", "one"),
 		}
 		o.commit(files)
 		own.kubectl(t, "", o.args("create secret generic $N -n open-cluster-management --from-literal=secret=sesame")...)
@@ -225,7 +229,8 @@ func TestRepoOnItsOwnHub(t *testing.T) {
 		notify := func(key string) int {
 			mac := hmac.New(sha256.New, []byte(key))
 			mac.Write([]byte("{}"))
-			request, err := http.NewRequestWithContext(t.Context(), http.MethodPost, fmt.Sprintf("http://127.0.0.1:%d/open-cluster-management/%s", port, o.name), strings.NewReader("{}"))
+			request, err := http.NewRequestWithContext(t.Context(), http.MethodPost,
+				fmt.Sprintf("http://127.0.0.1:%d/open-cluster-management/%s", port, o.name), strings.NewReader("{}"))
 			require.NoError(t, err)
 			request.Header.Set("X-Hub-Signature-256", fmt.Sprintf("sha256=%x", mac.Sum(nil)))
 			response, err := http.DefaultClient.Do(request)
@@ -255,7 +260,9 @@ func TestHoldOutlastsTheTakersTroubles(t *testing.T) {
 	t.Parallel()
 	o := newOrderRig(t, hub)
 	m := o.puppet("one")
-	files := map[string]string{"p/app/a.yaml": orderMap("p", ""), "p/app/b.yaml": orderMap("handed", ""), "q/base/a.yaml": orderMap("q", "")}
+	files := map[string]string{
+		"p/app/a.yaml": orderMap("p", ""), "p/app/b.yaml": orderMap("handed", ""), "q/base/a.yaml": orderMap("q", ""),
+	}
 	o.commit(files)
 	o.follow("--path p/*")
 	taker := " -l $N=yes --interval 0 --path q/*"

@@ -25,7 +25,8 @@ func TestSSHAndPrivateCharts(t *testing.T) {
 	t.Parallel()
 	o, m := newOrderRig(t, hub), joinedMember(t)
 	published := chartserver.Publish(t, map[string]string{
-		"templates/a.yaml": "apiVersion: v1\nkind: ConfigMap\nmetadata:\n  name: {{ .Release.Name }}\ndata:\n  version: {{ .Chart.Version }}\n",
+		"templates/a.yaml": "apiVersion: v1\nkind: ConfigMap\nmetadata:\n  name: {{ .Release.Name }}\ndata:\n  version: " +
+			"{{ .Chart.Version }}\n",
 	}, "1.0.0", "1.1.0", "2.0.0")
 	charts := httptest.NewTLSServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if user, password, _ := r.BasicAuth(); user != "reader" || password != "sesame" {
@@ -50,14 +51,18 @@ func TestSSHAndPrivateCharts(t *testing.T) {
 			"$N-git":  {"ssh-privatekey": git.PrivateKey, "known_hosts": knownhosts.Line([]string{git.Address}, hostKey)},
 			"$N-helm": {"username": "reader", "password": password, "cacerts": string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: charts.Certificate().Raw}))},
 		} {
-			secret := &corev1.Secret{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "Secret"}, ObjectMeta: metav1.ObjectMeta{Name: o.fill(name)}, StringData: data}
+			secret := &corev1.Secret{
+				TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "Secret"}, ObjectMeta: metav1.ObjectMeta{Name: o.fill(name)},
+				StringData: data,
+			}
 			_, _, err := secrets.Apply(t.Context(), secret.Name, secret, kube.ApplyOptions{FieldManager: "test", Force: true})
 			require.NoError(t, err)
 		}
 	}
 	stranger, _ := sshgitserver.NewKey(t, "")
 	store(stranger.PublicKey(), "hunter2")
-	o.run("repo add $N ssh://git@"+git.Address+"/$N --cluster $N --secret $N-git --helm-secret $N-helm --helm-url-regex", "(https|oci)://"+regexp.QuoteMeta(host)+"/")
+	o.run("repo add $N ssh://git@"+git.Address+"/$N --cluster $N --secret $N-git --helm-secret $N-helm --helm-url-regex",
+		"(https|oci)://"+regexp.QuoteMeta(host)+"/")
 	o.await(v1alpha1.ReasonFetchFailed, "differs from the one in known_hosts")
 
 	store(git.HostKey, "hunter2")
@@ -67,5 +72,12 @@ func TestSSHAndPrivateCharts(t *testing.T) {
 
 	store(git.HostKey, "sesame")
 	o.run("repo sync $N --wait")
-	assert.Equal(t, "1.0.0 1.1.0 2.0.0", spoke.kubectl(t, "", o.args("get configmap $N-url $N-index $N-oci -n default -o jsonpath={.items[*].data.version}")...))
+	assert.Equal(
+		t,
+		"1.0.0 1.1.0 2.0.0",
+		spoke.kubectl(
+			t,
+			"",
+			o.args("get configmap $N-url $N-index $N-oci -n default -o jsonpath={.items[*].data.version}")...),
+	)
 }

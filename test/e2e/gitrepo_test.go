@@ -24,10 +24,12 @@ func TestHarvester(t *testing.T) {
 	const sample = "../../internal/cli/harvester/"
 	o, m := newOrderRig(t, hub), joinedMember(t)
 	spoke.kubectl(t, "", "create", "-f", sample+"cluster/kinds.yaml")
-	spoke.kubectl(t, "", "wait", "--for=condition=Established", "crd/virtualmachineimages.harvesterhci.io", "crd/recurringjobs.longhorn.io")
+	spoke.kubectl(t, "", "wait", "--for=condition=Established", "crd/virtualmachineimages.harvesterhci.io",
+		"crd/recurringjobs.longhorn.io")
 	uid := spoke.kubectl(t, "", "create", "-f", sample+"cluster/present.yaml", "-o", "jsonpath={.metadata.uid}")
 	image := func() string {
-		return spoke.kubectl(t, "", "get", "-f", sample+"cluster/present.yaml", "-o", "jsonpath={.metadata.uid} {.spec.displayName}")
+		return spoke.kubectl(t, "", "get", "-f", sample+"cluster/present.yaml", "-o",
+			"jsonpath={.metadata.uid} {.spec.displayName}")
 	}
 	files := map[string]string{"images/notes.yaml": "just: notes"}
 	require.NoError(t, fs.WalkDir(os.DirFS(sample+"repo"), ".", func(path string, entry fs.DirEntry, err error) error {
@@ -43,16 +45,28 @@ func TestHarvester(t *testing.T) {
 
 	o.run("label cluster $N provider.cattle.io=harvester")
 	o.run("group create $N -l provider.cattle.io=harvester")
-	add := "repo add $N " + o.git.URL(o.name) + " --group $N --secret $N --interval 1s --ca-file " + tempFile(t, "ca.crt", o.git.CA)
+	add := "repo add $N " + o.git.URL(
+		o.name,
+	) + " --group $N --secret $N --interval 1s --ca-file " + tempFile(t, "ca.crt", o.git.CA)
 	hub.dryRun(t, o.args(add)...)
 	hub.mustFail(t, o.args(add+" --wait"), "FetchFailed", "does not exist")
-	hub.kubectl(t, "", o.args("create secret generic $N -n open-cluster-management --from-literal=username=reader --from-literal=password=sesame")...)
+	hub.kubectl(
+		t,
+		"",
+		o.args(
+			"create secret generic $N -n open-cluster-management --from-literal=username=reader --from-literal=password=sesame",
+		)...)
 	status := o.await(v1alpha1.ReasonDelivered, "images/notes.yaml")
 	assert.Equal(t, []string{commit, commit}, []string{status.Commit, status.AppliedCommit})
 	assert.NotNil(t, status.LastPoll)
 	assert.Equal(t, uid+" Ubuntu 24.04", image())
-	all := []string{"get", "-n", "harvester-public", "virtualmachineimage/leap-15", "configmap/guest-agent", "storageclass/two-replicas", "--ignore-not-found", "-o", "name"}
-	assert.Equal(t, "virtualmachineimage.harvesterhci.io/leap-15\nconfigmap/guest-agent\nstorageclass.storage.k8s.io/two-replicas\n", spoke.kubectl(t, "", all...))
+	all := []string{
+		"get", "-n", "harvester-public", "virtualmachineimage/leap-15", "configmap/guest-agent", "storageclass/two-replicas",
+		"--ignore-not-found", "-o", "name",
+	}
+	assert.Equal(t,
+		"virtualmachineimage.harvesterhci.io/leap-15\nconfigmap/guest-agent\nstorageclass.storage.k8s.io/two-replicas\n",
+		spoke.kubectl(t, "", all...))
 	spoke.kubectl(t, "", "get", "-n", "longhorn-system", "recurringjob/nightly-snapshot")
 	assert.Equal(t, []string{commit[:12], commit[:12], "1/1", "Delivered"}, cells(t, o.run("get repos $N"), "open-")[2:6])
 	assert.Contains(t, o.run(add), "unchanged")
@@ -127,7 +141,10 @@ func TestEmptiedFile(t *testing.T) {
 	t.Parallel()
 	o := newOrderRig(t, hub)
 	m := o.puppet("one")
-	files := map[string]string{"top.yaml": orderMap("top", ""), "app/fleet.yaml": "", "app/a.yaml": orderMap("a", ""), "app/b.yaml": orderMap("b", "")}
+	files := map[string]string{
+		"top.yaml": orderMap("top", ""), "app/fleet.yaml": "", "app/a.yaml": orderMap("a", ""),
+		"app/b.yaml": orderMap("b", ""),
+	}
 	sync := func() {
 		o.commit(files)
 		o.run("repo sync $N")
@@ -142,7 +159,8 @@ func TestEmptiedFile(t *testing.T) {
 	o.await(v1alpha1.ReasonClustersFailed, "top.yaml gives nothing any more")
 	delete(files, "top.yaml")
 	sync()
-	o.await(v1alpha1.ReasonClustersFailed, "app/b.yaml gives nothing any more, and ConfigMap default/$N-b would be deleted")
+	o.await(v1alpha1.ReasonClustersFailed,
+		"app/b.yaml gives nothing any more, and ConfigMap default/$N-b would be deleted")
 	o.awaitNoWork(m, "$N")
 	assert.True(t, o.declares(t, m, "$N-app", `"$N-b"`))
 	delete(files, "app/b.yaml")
@@ -155,10 +173,14 @@ func TestEmptiedSettings(t *testing.T) {
 	o := newOrderRig(t, hub)
 	plain, special := o.puppet("plain"), o.puppet("special")
 	files := map[string]string{
-		"chart/Chart.yaml":       "{apiVersion: v2, name: c, version: 1.0.0}",
-		"chart/templates/a.yaml": orderMap("a", ""), "chart/templates/b.yaml": "{{ if .Values.more }}\n" + orderMap("more", "") + "\n{{ end }}",
-		"chart/fleet.yaml": "targetCustomizations: [{clusterName: " + special.name + ", helm: {valuesFiles: [more.yaml]}}]", "chart/more.yaml": "more: true",
-		"named/fleet.yaml": "{name: $N-shop, yaml: {overlays: [more]}}", "named/a.yaml": orderMap("base", ""), "named/overlays/more/b.yaml": orderMap("shop", ""),
+		"chart/Chart.yaml":           "{apiVersion: v2, name: c, version: 1.0.0}",
+		"chart/templates/a.yaml":     orderMap("a", ""),
+		"chart/templates/b.yaml":     "{{ if .Values.more }}\n" + orderMap("more", "") + "\n{{ end }}",
+		"chart/fleet.yaml":           "targetCustomizations: [{clusterName: " + special.name + ", helm: {valuesFiles: [more.yaml]}}]",
+		"chart/more.yaml":            "more: true",
+		"named/fleet.yaml":           "{name: $N-shop, yaml: {overlays: [more]}}",
+		"named/a.yaml":               orderMap("base", ""),
+		"named/overlays/more/b.yaml": orderMap("shop", ""),
 	}
 	o.commit(files)
 	o.follow("")
@@ -184,11 +206,12 @@ func TestClusterFaults(t *testing.T) {
 	m := o.puppet("one")
 	o.run("label cluster $N-one zone=north")
 	files := map[string]string{
-		"chart/Chart.yaml":       "{apiVersion: v2, name: chart, version: 1.0.0}",
-		"chart/templates/a.yaml": "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: zone}\ndata: {zone: {{ .Values.zone }} }\n",
-		"chart/fleet.yaml":       "helm:\n  values:\n    zone: ${ index .ClusterLabels \"zone\" }\n",
-		"plain/a.yaml":           orderMap("a", "one"),
-		"plain/fleet.yaml":       "diff: {comparePatches: [{apiVersion: v1, kind: ConfigMap, name: $N-a, namespace: default, jsonPointers: [/data/value]}]}",
+		"chart/Chart.yaml": "{apiVersion: v2, name: chart, version: 1.0.0}",
+		"chart/templates/a.yaml": "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: zone}\ndata: {zone: " +
+			"{{ .Values.zone }} }\n", "chart/fleet.yaml": "helm:\n  values:\n    zone: ${ index .ClusterLabels \"zone\" }\n",
+		"plain/a.yaml": orderMap("a", "one"),
+		"plain/fleet.yaml": "diff: {comparePatches: [{apiVersion: v1, kind: ConfigMap, name: $N-a, namespace: " +
+			"default, jsonPointers: [/data/value]}]}",
 	}
 	o.commit(files)
 	o.follow("")
@@ -216,8 +239,9 @@ func TestGroupOfAFleetFileIsDeleted(t *testing.T) {
 	o.run("group create $N -l $N=yes")
 	o.commit(map[string]string{
 		"only/fleet.yaml": "overrideTargets: [{clusterGroup: $N}]", "only/a.yaml": orderMap("a", "one"),
-		"more/fleet.yaml": "targetCustomizations: [{clusterGroup: never-made, doNotDeploy: true}, {clusterGroup: $N, yaml: {overlays: [extra]}}]",
-		"more/b.yaml":     orderMap("b", "one"), "more/overlays/extra/c.yaml": orderMap("c", "one"),
+		"more/fleet.yaml": "targetCustomizations: [{clusterGroup: never-made, doNotDeploy: true}, " +
+			"{clusterGroup: $N, yaml: {overlays: [extra]}}]", "more/b.yaml": orderMap("b", "one"),
+		"more/overlays/extra/c.yaml": orderMap("c", "one"),
 	})
 	o.follow("")
 	o.awaitWork(m, "$N-only", "one")
@@ -288,7 +312,8 @@ func TestComparePatches(t *testing.T) {
 	t.Parallel()
 	o, m := newOrderRig(t, hub), joinedMember(t)
 	o.commit(map[string]string{
-		"a/a.yaml":     "{apiVersion: v1, kind: ConfigMap, metadata: {name: $N, namespace: default}, data: {free: git, fixed: git}}",
+		"a/a.yaml": "{apiVersion: v1, kind: ConfigMap, metadata: {name: $N, namespace: default}, data: {free: " +
+			"git, fixed: git}}",
 		"a/fleet.yaml": "diff: {comparePatches: [{apiVersion: v1, kind: ConfigMap, name: $N, jsonPointers: [/data/free]}]}",
 	})
 	o.run("label cluster " + m.name + " $N=yes")

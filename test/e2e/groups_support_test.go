@@ -65,7 +65,8 @@ func (o *orderRig) put(manifest string) { o.hub.kubectl(o.t, o.fill(manifest), "
 
 // orderMap is a ConfigMap in the namespace default.
 func orderMap(name, value string) string {
-	return fmt.Sprintf("{apiVersion: v1, kind: ConfigMap, metadata: {name: $N-%s, namespace: default}, data: {value: %q}}", name, value)
+	return fmt.Sprintf("{apiVersion: v1, kind: ConfigMap, metadata: {name: $N-%s, namespace: default}, data: {value: %q}}",
+		name, value)
 }
 
 // puppet makes a ManagedCluster that is accepted, available and labelled, but has no
@@ -73,7 +74,9 @@ func orderMap(name, value string) string {
 func (o *orderRig) puppet(suffix string) *member {
 	o.t.Helper()
 	m := &member{t: o.t, name: o.name + "-" + suffix, hub: o.hub}
-	cluster := &clusterv1.ManagedCluster{ObjectMeta: metav1.ObjectMeta{Name: m.name, Labels: map[string]string{o.name: "yes"}}}
+	cluster := &clusterv1.ManagedCluster{
+		ObjectMeta: metav1.ObjectMeta{Name: m.name, Labels: map[string]string{o.name: "yes"}},
+	}
 	cluster.Spec.HubAcceptsClient = true
 	_, err := kube.ManagedClusters.On(o.hub.client).Create(o.t.Context(), cluster)
 	require.NoError(o.t, err)
@@ -87,7 +90,8 @@ func (o *orderRig) setAvailable(m *member, status metav1.ConditionStatus) {
 	eventually(o.t, func(c *assert.CollectT) {
 		cluster := m.cluster(c)
 		cluster.Status.Version.Kubernetes = "v1.34.3"
-		meta.SetStatusCondition(&cluster.Status.Conditions, metav1.Condition{Type: clusterv1.ManagedClusterConditionAvailable, Status: status, Reason: "Test"})
+		meta.SetStatusCondition(&cluster.Status.Conditions,
+			metav1.Condition{Type: clusterv1.ManagedClusterConditionAvailable, Status: status, Reason: "Test"})
 		_, err := kube.ManagedClusters.On(o.hub.client).Update(o.t.Context(), cluster, "status")
 		assert.NoError(c, err)
 	})
@@ -110,7 +114,8 @@ func (o *orderRig) work(t require.TestingT, m *member, name string) *workv1.Mani
 func (o *orderRig) declares(t require.TestingT, m *member, name, text string) bool {
 	work := o.work(t, m, name)
 	return work != nil && work.DeletionTimestamp == nil &&
-		slices.ContainsFunc(work.Spec.Workload.Manifests, func(m workv1.Manifest) bool { return strings.Contains(string(m.Raw), o.fill(text)) })
+		slices.ContainsFunc(work.Spec.Workload.Manifests,
+			func(m workv1.Manifest) bool { return strings.Contains(string(m.Raw), o.fill(text)) })
 }
 
 func (o *orderRig) awaitWork(m *member, name, text string) {
@@ -132,7 +137,8 @@ func (o *orderRig) answer(m *member, name string) {
 		work := o.work(c, m, name)
 		require.NotNil(c, work)
 		for _, kind := range []string{workv1.WorkApplied, workv1.WorkAvailable} {
-			meta.SetStatusCondition(&work.Status.Conditions, metav1.Condition{Type: kind, Status: metav1.ConditionTrue, Reason: "Test", ObservedGeneration: work.Generation})
+			meta.SetStatusCondition(&work.Status.Conditions,
+				metav1.Condition{Type: kind, Status: metav1.ConditionTrue, Reason: "Test", ObservedGeneration: work.Generation})
 		}
 		_, err := o.works(m).Update(o.t.Context(), work, "status")
 		assert.NoError(c, err)
@@ -210,7 +216,8 @@ func (o *orderRig) hubWrites(since time.Time, resources ...string) (writes []str
 	o.hub.awaitIdle(o.t, deliveryControllers...)
 	for _, e := range o.hub.requests(o.t, o.start, "system:serviceaccount:open-cluster-management:spokelet-hub") {
 		// By its arrival, since a write can be seen before it is logged.
-		if e.Time.After(since) && !isRead(e.Verb) && e.Code < 300 && slices.Contains(resources, e.Resource) && strings.Contains(e.Namespace+"/"+e.Name, o.name) {
+		if e.Time.After(since) && !isRead(e.Verb) && e.Code < 300 && slices.Contains(resources, e.Resource) &&
+			strings.Contains(e.Namespace+"/"+e.Name, o.name) {
 			writes = append(writes, e.Verb+" "+strings.ReplaceAll(e.Name, o.name, "$N"))
 		}
 	}

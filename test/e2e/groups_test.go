@@ -23,7 +23,8 @@ func TestStandingOrder(t *testing.T) {
 	o, m := newOrderRig(t, hub), joinedMember(t)
 	const (
 		namespace = "{apiVersion: v1, kind: Namespace, metadata: {name: $N}}"
-		claim     = "{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: data, namespace: $N}, spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}}"
+		claim     = "{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: data, namespace: $N}, spec: " +
+			"{accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}}"
 	)
 	emptiness := func(group, want string) {
 		eventually(t, func(c *assert.CollectT) {
@@ -96,7 +97,12 @@ func TestStandingOrder(t *testing.T) {
 	o.run("delete delivery $N --wait")
 	assert.Nil(t, o.work(t, m, "$N"))
 	assert.Empty(t, o.mapUID(m, "a"))
-	assert.Equal(t, "data", spoke.kubectl(t, "", "get", "pvc", "data", "-n", o.name, "-o", "jsonpath={.metadata.name}{.metadata.deletionTimestamp}"))
+	assert.Equal(
+		t,
+		"data",
+		spoke.kubectl(t, "", "get", "pvc", "data", "-n", o.name, "-o",
+			"jsonpath={.metadata.name}{.metadata.deletionTimestamp}"),
+	)
 	hub.mustFail(t, o.args("delete delivery $N"), "there is no delivery")
 }
 
@@ -121,7 +127,8 @@ func TestOrdersLeaveAlone(t *testing.T) {
 	assert.True(t, o.declares(t, denied, "$N", "one"))
 
 	retarget := func(targets string) {
-		_, err := kube.Deliveries.On(hub.client).Patch(t.Context(), o.name, types.MergePatchType, json.RawMessage(o.fill(`{"spec": {"targets": `+targets+`}}`)))
+		_, err := kube.Deliveries.On(hub.client).
+			Patch(t.Context(), o.name, types.MergePatchType, json.RawMessage(o.fill(`{"spec": {"targets": `+targets+`}}`)))
 		require.NoError(t, err)
 	}
 	retarget(`[{"clusterSelector": {"matchExpressions": [{"key": "a", "operator": "Near"}]}}]`)
@@ -179,7 +186,11 @@ func TestOrderAdmission(t *testing.T) {
 		return "{apiVersion: spokelet.io/v1alpha1, kind: GitRepo, metadata: {name: $N, namespace: $N}, " +
 			"spec: {repo: 'https://127.0.0.1:1/r.git', paused: true, targets: [{clusterName: none}], " + fields + "}}"
 	}
-	delivery := "{apiVersion: spokelet.io/v1alpha1, kind: Delivery, metadata: {name: $N}, spec: {targets: [{clusterName: none}], objects: [{manifest: " + orderMap("a", "") + "}]}}"
+	delivery := "{apiVersion: spokelet.io/v1alpha1, kind: Delivery, metadata: {name: $N}, spec: {targets: " +
+		"[{clusterName: none}], objects: [{manifest: " + orderMap(
+		"a",
+		"",
+	) + "}]}}"
 	kubectl := func(command string) { hub.kubectl(t, "", o.args(command)...) }
 	kubectl("create namespace $N")
 	kubectl("create clusterrole $N-orders --verb=* --resource=deliveries,gitrepos")
@@ -199,7 +210,8 @@ func TestOrderAdmission(t *testing.T) {
 	}
 	kubectl("create role secret -n $N --verb=get --resource=secrets --resource-name=mine")
 	kubectl("create rolebinding secret -n $N --role secret --user $N")
-	expect("", repo("clientSecretName: mine, helmSecretName: mine, webhookSecret: mine, insecureSkipTLSVerify: true"), "apply")
+	expect("", repo("clientSecretName: mine, helmSecretName: mine, webhookSecret: mine, insecureSkipTLSVerify: true"),
+		"apply")
 	expect("naming a Secret in helmSecretName", repo("clientSecretName: mine, helmSecretName: theirs"), "apply")
 	expect("serviceAccount is not supported", repo("serviceAccount: limited"), "apply")
 	expect("bundles is not supported", repo("bundles: [{base: app}]"), "apply")
@@ -215,12 +227,13 @@ func TestOrderAdmission(t *testing.T) {
 	expect("", delivery, "delete --cascade=orphan --dry-run=server")
 
 	// Neither its CRD nor its namespace takes a GitRepo along.
-	_, err := harness.Run(t.Context(), "", filepath.Join(kubeBin, "kubectl"), "delete", "crd", "gitrepos.spokelet.io", "--dry-run=server",
-		"--kubeconfig", hub.Kubeconfig, "--cache-dir", filepath.Join(hub.Dir, "kubectl-cache"))
+	_, err := harness.Run(t.Context(), "", filepath.Join(kubeBin, "kubectl"), "delete", "crd", "gitrepos.spokelet.io",
+		"--dry-run=server", "--kubeconfig", hub.Kubeconfig, "--cache-dir", filepath.Join(hub.Dir, "kubectl-cache"))
 	require.ErrorContains(t, err, "spokelet-delivery-crds")
 	kubectl("delete namespace $N --wait=false")
 	eventually(t, func(c *assert.CollectT) {
-		assert.Contains(c, hub.kubectl(t, "", o.args("get namespace $N -o jsonpath={.status.conditions}")...), "deleting a namespace deletes no workload")
+		assert.Contains(c, hub.kubectl(t, "", o.args("get namespace $N -o jsonpath={.status.conditions}")...),
+			"deleting a namespace deletes no workload")
 	})
 	o.run("repo delete $N -n $N --wait")
 	o.run("delete delivery $N --wait")
@@ -235,7 +248,9 @@ func TestWorksOfAnEarlierCluster(t *testing.T) {
 	o.run("apply $N -l $N=yes -f", o.file(orderMap("a", "one")))
 	o.awaitWork(earlier, "$N", "one")
 	work := o.work(t, earlier, "$N")
-	work.ObjectMeta = metav1.ObjectMeta{Name: work.Name, Namespace: m.name, Labels: work.Labels, Annotations: work.Annotations}
+	work.ObjectMeta = metav1.ObjectMeta{
+		Name: work.Name, Namespace: m.name, Labels: work.Labels, Annotations: work.Annotations,
+	}
 	_, err := o.works(m).Create(t.Context(), work)
 	require.NoError(t, err)
 	o.await(v1alpha1.ReasonClustersFailed, "an earlier cluster")

@@ -28,7 +28,8 @@ type importDesk struct {
 
 func newImportDesk(t *testing.T, hub *plane) importDesk {
 	d := importDesk{t: t, hub: hub, namespace: "desk-" + nameOf(t)}
-	_, err := kube.Namespaces.On(hub.client).Create(t.Context(), &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: d.namespace}})
+	_, err := kube.Namespaces.On(hub.client).
+		Create(t.Context(), &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: d.namespace}})
 	require.NoError(t, err)
 	return d
 }
@@ -40,13 +41,16 @@ func (d importDesk) imports() kube.Resource[*v1alpha1.ClusterImport] {
 func (d importDesk) setSecret(name, key string, value []byte) {
 	d.t.Helper()
 	secret := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Name: name}, Data: map[string][]byte{key: value}}
-	_, _, err := kube.Secrets.On(d.hub.client).In(d.namespace).Apply(d.t.Context(), name, secret, kube.ApplyOptions{FieldManager: "test"})
+	_, _, err := kube.Secrets.On(d.hub.client).
+		In(d.namespace).
+		Apply(d.t.Context(), name, secret, kube.ApplyOptions{FieldManager: "test"})
 	require.NoError(d.t, err)
 }
 
 func (d importDesk) create(name string, spec v1alpha1.ClusterImportSpec) {
 	d.t.Helper()
-	_, err := d.imports().Create(d.t.Context(), &v1alpha1.ClusterImport{ObjectMeta: metav1.ObjectMeta{Name: name}, Spec: spec})
+	_, err := d.imports().
+		Create(d.t.Context(), &v1alpha1.ClusterImport{ObjectMeta: metav1.ObjectMeta{Name: name}, Spec: spec})
 	require.NoError(d.t, err)
 }
 

@@ -49,16 +49,21 @@ func TestImport(t *testing.T) {
 // importWithPlugin writes a kubeconfig whose credential comes from a program.
 func importWithPlugin(t *testing.T, p *plane) string {
 	credential, err := json.Marshal(map[string]any{
-		"apiVersion": "client.authentication.k8s.io/v1", "kind": "ExecCredential",
-		"status": map[string]string{"clientCertificateData": string(p.Config.CertData), "clientKeyData": string(p.Config.KeyData)},
+		"apiVersion": "client.authentication.k8s.io/v1",
+		"kind":       "ExecCredential",
+		"status": map[string]string{
+			"clientCertificateData": string(p.Config.CertData), "clientKeyData": string(p.Config.KeyData),
+		},
 	})
 	require.NoError(t, err)
 	config, err := clientcmd.LoadFromFile(p.Kubeconfig)
 	require.NoError(t, err)
-	config.AuthInfos[config.Contexts[config.CurrentContext].AuthInfo] = &clientcmdapi.AuthInfo{Exec: &clientcmdapi.ExecConfig{
-		APIVersion: "client.authentication.k8s.io/v1", InteractiveMode: clientcmdapi.NeverExecInteractiveMode,
-		Command: "cat", Args: []string{tempFile(t, "credential.json", credential)},
-	}}
+	config.AuthInfos[config.Contexts[config.CurrentContext].AuthInfo] = &clientcmdapi.AuthInfo{
+		Exec: &clientcmdapi.ExecConfig{
+			APIVersion: "client.authentication.k8s.io/v1", InteractiveMode: clientcmdapi.NeverExecInteractiveMode,
+			Command: "cat", Args: []string{tempFile(t, "credential.json", credential)},
+		},
+	}
 	config.CurrentContext = ""
 	data, err := clientcmd.Write(*config)
 	require.NoError(t, err)
@@ -68,7 +73,9 @@ func importWithPlugin(t *testing.T, p *plane) string {
 func importBySpokectl(t *testing.T, p *plane) {
 	ctx, name, kubeconfig := t.Context(), nameOf(t), importWithPlugin(t, p)
 	args := func(name string, more ...string) []string {
-		return append([]string{"import", "--cluster-name", name, "--cluster-kubeconfig", kubeconfig, "--cluster-context", p.Name}, more...)
+		return append(
+			[]string{"import", "--cluster-name", name, "--cluster-kubeconfig", kubeconfig, "--cluster-context", p.Name},
+			more...)
 	}
 	holder := newMember(t, name+"-held").ask("registration")
 	holder.accept()
@@ -80,10 +87,12 @@ func importBySpokectl(t *testing.T, p *plane) {
 	hub.mustFail(t, args(name, "--external", "--ca-file", otherCA, "--hub-apiserver", p.URL), "seems to be another server")
 	hub.mustFail(t, args(name, "--external", "--label", "a b=c"), "labels")
 	hub.mustFail(t, args(name, "--external", "--set", "replcas=2"), "replcas")
-	assert.Contains(t, hub.mustSpokectl(t, args(name, "--external", "--dry-run")...), "namespace/"+ocm.AgentNamespace+" created (dry run)")
+	assert.Contains(t, hub.mustSpokectl(t, args(name, "--external", "--dry-run")...),
+		"namespace/"+ocm.AgentNamespace+" created (dry run)")
 
 	importDefine(t, p, "operator.open-cluster-management.io", "Klusterlet", "klusterlets", "Cluster", "v1")
-	p.kubectl(t, "apiVersion: operator.open-cluster-management.io/v1\nkind: Klusterlet\nmetadata: {name: klusterlet}", "create", "-f", "-")
+	p.kubectl(t, "apiVersion: operator.open-cluster-management.io/v1\nkind: Klusterlet\nmetadata: {name: klusterlet}",
+		"create", "-f", "-")
 	hub.mustFail(t, args(name, "--external"), "stock OCM agent")
 	p.kubectl(t, "", "delete", "crd", "klusterlets.operator.open-cluster-management.io")
 
@@ -102,7 +111,9 @@ func importBySpokectl(t *testing.T, p *plane) {
 	}
 	first, waited := bootstrap(t), make(chan error, 1)
 	go func() {
-		_, err := hub.spokectl(t, args(name, "--external", "--label", "env=prod", "--wait", "--timeout", patience.String())...)
+		_, err := hub.spokectl(
+			t,
+			args(name, "--external", "--label", "env=prod", "--wait", "--timeout", patience.String())...)
 		waited <- err
 	}()
 	eventually(t, func(c *assert.CollectT) { assert.NotEqual(c, first, bootstrap(c)) })
@@ -130,8 +141,11 @@ func importFromSecret(t *testing.T, p *plane, daemon *harness.Daemon) {
 	const name, user = "declared", "importer"
 	d := newImportDesk(t, p)
 	spec := v1alpha1.ClusterImportSpec{
-		KubeconfigSecret: "access", Labels: map[string]string{"env": "test"},
-		Values: &runtime.RawExtension{Raw: []byte(`{"work": {"clusterRole": "cluster-admin"}, "monitoring": {"dashboard": true}}`)},
+		KubeconfigSecret: "access",
+		Labels:           map[string]string{"env": "test"},
+		Values: &runtime.RawExtension{
+			Raw: []byte(`{"work": {"clusterRole": "cluster-admin"}, "monitoring": {"dashboard": true}}`),
+		},
 	}
 	d.create(name, spec)
 	d.await(name, v1alpha1.ImportWaiting, "no Secret access")
@@ -148,7 +162,8 @@ func importFromSecret(t *testing.T, p *plane, daemon *harness.Daemon) {
 		d.create(fmt.Sprint("silent-", i), v1alpha1.ClusterImportSpec{KubeconfigSecret: "silent"})
 	}
 	d.setSecret("access", "kubeconfig", importKubeconfig(t, p, p.URL, user))
-	d.create(name, v1alpha1.ClusterImportSpec{KubeconfigSecret: "access", Values: &runtime.RawExtension{Raw: []byte(`{"replcas": 2}`)}})
+	d.create(name,
+		v1alpha1.ClusterImportSpec{KubeconfigSecret: "access", Values: &runtime.RawExtension{Raw: []byte(`{"replcas": 2}`)}})
 	d.await(name, v1alpha1.ImportFailed, "403 Forbidden")
 	d.setSecret("access", "kubeconfig", importKubeconfig(t, p, p.URL, user, "system:masters"))
 	d.await(name, v1alpha1.ImportFailed, "replcas")
@@ -188,7 +203,8 @@ func importFromSecret(t *testing.T, p *plane, daemon *harness.Daemon) {
 	assert.Equal(t, "test", m.cluster(t).Labels["env"])
 	assert.Zero(t, importTokens(t, p, name))
 	assert.Regexp(t, d.namespace+` +declared +declared +Imported`, p.mustSpokectl(t, "get", "imports"))
-	_, err = d.imports().Patch(t.Context(), name, types.MergePatchType, json.RawMessage(`{"spec": {"labels": {"env": "prod"}}}`))
+	_, err = d.imports().
+		Patch(t.Context(), name, types.MergePatchType, json.RawMessage(`{"spec": {"labels": {"env": "prod"}}}`))
 	require.ErrorContains(t, err, "this import is over")
 
 	t.Log("neither a detachment nor a restart makes the hub go back")
@@ -198,7 +214,11 @@ func importFromSecret(t *testing.T, p *plane, daemon *harness.Daemon) {
 	awaitReady(t, daemon)
 	awaitIdle(t, daemon, p, p, "import")
 	assert.Empty(t, p.requests(t, mark, user))
-	assert.False(t, slices.ContainsFunc(p.requests(t, mark, importHubUser), func(e sandbox.AuditEvent) bool { return e.Resource == "secrets" && e.Name == "access" }))
+	assert.False(
+		t,
+		slices.ContainsFunc(p.requests(t, mark, importHubUser),
+			func(e sandbox.AuditEvent) bool { return e.Resource == "secrets" && e.Name == "access" }),
+	)
 	d.await(name, v1alpha1.ImportImported, "")
 	_, err = kube.ManagedClusters.On(p.client).Get(t.Context(), name)
 	assert.True(t, apierrors.IsNotFound(err), "the cluster is back")
@@ -208,15 +228,21 @@ func importFromClusterAPI(t *testing.T, p *plane, daemon *harness.Daemon) {
 	const user, crd = "tenant", "clusters.cluster.x-k8s.io"
 	d := newImportDesk(t, p)
 	clusters := func(client *kube.Client, version string) kube.Resource[*metav1.PartialObjectMetadata] {
-		return kube.Type[*metav1.PartialObjectMetadata]{Group: "cluster.x-k8s.io", Version: version, Kind: "Cluster", Resource: "clusters"}.On(client).In(d.namespace)
+		return kube.Type[*metav1.PartialObjectMetadata]{
+			Group: "cluster.x-k8s.io", Version: version, Kind: "Cluster", Resource: "clusters",
+		}.On(client).
+			In(d.namespace)
 	}
 	create := func(client *kube.Client, version, name string, labels map[string]string) error {
 		_, _, err := clusters(client, version).Apply(t.Context(), name,
-			&metav1.PartialObjectMetadata{ObjectMeta: metav1.ObjectMeta{Name: name, Labels: labels}}, kube.ApplyOptions{FieldManager: "test"})
+			&metav1.PartialObjectMetadata{
+				ObjectMeta: metav1.ObjectMeta{Name: name, Labels: labels},
+			}, kube.ApplyOptions{FieldManager: "test"})
 		return err
 	}
 	patch := func(client *kube.Client, version, name, patch string, subresource ...string) error {
-		_, err := clusters(client, version).Patch(t.Context(), name, types.MergePatchType, json.RawMessage(patch), subresource...)
+		_, err := clusters(client,
+			version).Patch(t.Context(), name, types.MergePatchType, json.RawMessage(patch), subresource...)
 		return err
 	}
 	const ready = `{"status": {"conditions": [{"type": "ControlPlaneInitialized", "status": "True"}]}}`
@@ -259,14 +285,16 @@ func importFromClusterAPI(t *testing.T, p *plane, daemon *harness.Daemon) {
 	awaitReady(t, daemon)
 	importDefine(t, p, "cluster.x-k8s.io", "Cluster", "clusters", "Namespaced", "v1beta2")
 	eventually(t, func(c *assert.CollectT) { assert.NoError(c, create(p.client, "v1beta2", "newer", optIn)) })
-	require.NoError(t, patch(p.client, "v1beta2", "newer", `{"status": {"initialization": {"controlPlaneInitialized": true}}}`, "status"))
+	require.NoError(t,
+		patch(p.client, "v1beta2", "newer", `{"status": {"initialization": {"controlPlaneInitialized": true}}}`, "status"))
 	d.await("newer", v1alpha1.ImportWaiting, "no Secret newer-kubeconfig")
 }
 
 func TestImportTakesTheRights(t *testing.T) {
 	t.Parallel()
 	d, user := newImportDesk(t, hub), nameOf(t)
-	importGrant(t, hub, user, "imports", `{apiGroups: [spokelet.io], resources: [clusterimports, clusterimports/status], verbs: ["*"]}`)
+	importGrant(t, hub, user, "imports",
+		`{apiGroups: [spokelet.io], resources: [clusterimports, clusterimports/status], verbs: ["*"]}`)
 	imports := clusterimport.Imports.On(hub.client.As(user)).In(d.namespace)
 	patch := func(name, patch string, subresource ...string) error {
 		_, err := imports.Patch(t.Context(), name, types.MergePatchType, json.RawMessage(patch), subresource...)
@@ -279,7 +307,9 @@ func TestImportTakesTheRights(t *testing.T) {
 		return err
 	})
 	require.ErrorContains(t, patch("mine", `{"spec": {"kubeconfigSecret": "theirs"}}`), "the right to get")
-	require.ErrorContains(t, patch("mine", `{"spec": {"labels": {"cluster.open-cluster-management.io/clusterset": "prod"}}}`), "managedclustersets/join")
+	require.ErrorContains(t,
+		patch("mine", `{"spec": {"labels": {"cluster.open-cluster-management.io/clusterset": "prod"}}}`),
+		"managedclustersets/join")
 	require.ErrorContains(t, patch("mine", `{"spec": {"image": "x", "external": true}}`), "one of the two")
 	require.NoError(t, patch("mine", `{"spec": {"labels": {"env": "prod"}}}`))
 
@@ -311,7 +341,9 @@ func TestImportRefusesKubeconfigs(t *testing.T) {
 		require.NoError(t, err)
 		return data
 	}
-	program := &clientcmdapi.ExecConfig{APIVersion: "client.authentication.k8s.io/v1beta1", Command: "touch", Args: []string{ran}}
+	program := &clientcmdapi.ExecConfig{
+		APIVersion: "client.authentication.k8s.io/v1beta1", Command: "touch", Args: []string{ran},
+	}
 	for name, c := range map[string]struct {
 		key      string
 		value    []byte

@@ -46,14 +46,20 @@ func (m *member) assertWaits() {
 
 func tokenLine(t *testing.T, id string) string {
 	t.Helper()
-	return strings.Join(strings.Fields(regexp.MustCompile(`(?m)^`+id+` .*`).FindString(hub.mustSpokectl(t, "token", "list"))), " ")
+	return strings.Join(
+		strings.Fields(regexp.MustCompile(`(?m)^`+id+` .*`).FindString(hub.mustSpokectl(t, "token", "list"))), " ")
 }
 
 func TestRevokedToken(t *testing.T) {
 	t.Parallel()
 	id, token := hub.newToken(t, "--note", "for\tthe lab")
 	assert.Regexp(t, `^\w+ in (59|60)m any - - for the lab$`, tokenLine(t, id))
-	assert.NotContains(t, hub.kubectl(t, "", "get", "secret", "-n", "open-cluster-management", "join-token-"+id, "-o", `go-template={{.data.record | base64decode}}`), token)
+	assert.NotContains(
+		t,
+		hub.kubectl(t, "", "get", "secret", "-n", "open-cluster-management", "join-token-"+id, "-o",
+			`go-template={{.data.record | base64decode}}`),
+		token,
+	)
 	joined, waiting := newMember(t, "revoked-joined").with(token), newMember(t, "revoked-waiting").with(token)
 	joined.accept()
 	request := waiting.awaitRequest()
@@ -124,7 +130,15 @@ func TestBatchToken(t *testing.T) {
 	id, token := hub.newToken(t, "--auto-accept", "--max-uses", "4", "--label", "batch=7")
 	client := clientFor(t, hub.tokenConfig(token))
 	ask := func(name string) string {
-		hub.kubectl(t, fmt.Sprintf("{apiVersion: cluster.open-cluster-management.io/v1, kind: ManagedCluster, metadata: {name: %s}, spec: {}}", name), "apply", "--server-side", "-f", "-")
+		hub.kubectl(
+			t,
+			fmt.Sprintf(
+				"{apiVersion: cluster.open-cluster-management.io/v1, kind: ManagedCluster, metadata: {name: %s}, spec: {}}", name),
+			"apply",
+			"--server-side",
+			"-f",
+			"-",
+		)
 		return submitCSR(t, client, newCSR(t, auth.Identity{Cluster: name, Agent: "device"}.Subject(), name))
 	}
 
@@ -153,7 +167,8 @@ func TestBatchToken(t *testing.T) {
 		for _, request := range free {
 			verdicts[verdictOf(c, request)]++
 		}
-		assert.Equal(c, map[string]int{"Approved/" + v1alpha1.ReasonInvited: 3, "Denied/" + v1alpha1.ReasonNotInvited: 3}, verdicts)
+		assert.Equal(c, map[string]int{"Approved/" + v1alpha1.ReasonInvited: 3, "Denied/" + v1alpha1.ReasonNotInvited: 3},
+			verdicts)
 	})
 	assert.Contains(t, tokenLine(t, id), "any 4/4")
 }

@@ -35,17 +35,20 @@ func TestJoinKeepsTheStockLayout(t *testing.T) {
 	issued := m.certificate(t)
 	data := issued.secret.Data
 
-	assert.ElementsMatch(t, []string{"kubeconfig", "tls.crt", "tls.key", "cluster-name", "agent-name"}, slices.Collect(maps.Keys(data)))
+	assert.ElementsMatch(t, []string{"kubeconfig", "tls.crt", "tls.key", "cluster-name", "agent-name"},
+		slices.Collect(maps.Keys(data)))
 	assert.Equal(t, m.name, string(data["cluster-name"]))
 	group := "system:open-cluster-management:" + m.name
 	assert.Equal(t, group+":"+string(data["agent-name"]), issued.user)
-	assert.ElementsMatch(t, []string{group, "system:open-cluster-management:managed-clusters"}, issued.Leaf.Subject.Organization)
+	assert.ElementsMatch(t, []string{group, "system:open-cluster-management:managed-clusters"},
+		issued.Leaf.Subject.Organization)
 	assert.WithinDuration(t, time.Now().Add(2*time.Hour), issued.Leaf.NotAfter, 10*time.Minute)
 
 	config, err := clientcmd.Load(data["kubeconfig"])
 	require.NoError(t, err)
 	current := config.Contexts["default-context"]
-	assert.Equal(t, []string{"default-context", "hub", "default-auth", "configuration"}, []string{config.CurrentContext, current.Cluster, current.AuthInfo, current.Namespace})
+	assert.Equal(t, []string{"default-context", "hub", "default-auth", "configuration"},
+		[]string{config.CurrentContext, current.Cluster, current.AuthInfo, current.Namespace})
 	assert.Equal(t, m.relay.URL, config.Clusters["hub"].Server)
 	assert.Equal(t, hub.CA, config.Clusters["hub"].CertificateAuthorityData)
 	user := config.AuthInfos["default-auth"]
@@ -54,7 +57,8 @@ func TestJoinKeepsTheStockLayout(t *testing.T) {
 	csrs := m.csrs(t)
 	require.Len(t, csrs, 1)
 	assert.Equal(t, certificatesv1.KubeAPIServerClientSignerName, csrs[0].Spec.SignerName)
-	assert.Equal(t, []clusterv1.ClientConfig{{URL: "https://api.example.com"}}, m.cluster(t).Spec.ManagedClusterClientConfigs)
+	assert.Equal(t, []clusterv1.ClientConfig{{URL: "https://api.example.com"}},
+		m.cluster(t).Spec.ManagedClusterClientConfigs)
 	eventually(t, func(c *assert.CollectT) {
 		_, err := m.secrets().Get(t.Context(), v1alpha1.PendingSecret)
 		assert.True(c, apierrors.IsNotFound(err), "the pending key remains")
@@ -68,7 +72,8 @@ func (m *member) assertKeyStayed(issued certificate) {
 	for _, user := range []string{issued.user, "system:serviceaccount:" + ocm.HubNamespace + ":" + ocm.BootstrapServiceAccount} {
 		for _, request := range hub.requests(t, 0, user) {
 			if request.Code < http.StatusMultipleChoices && !isRead(request.Verb) {
-				assert.Contains(t, []string{"certificatesigningrequests", "managedclusters", "leases", "selfsubjectaccessreviews"}, request.Resource)
+				assert.Contains(t, []string{"certificatesigningrequests", "managedclusters", "leases", "selfsubjectaccessreviews"},
+					request.Resource)
 			}
 		}
 	}
@@ -142,7 +147,9 @@ func TestJoinAfterPendingClusterWasDeleted(t *testing.T) {
 func TestPodShowsThePublishedAddress(t *testing.T) {
 	t.Parallel()
 	const published = "https://published.example.com:6443"
-	info := &corev1.ConfigMap{Data: map[string]string{ocm.KeyKubeconfig: string(bootstrapKubeconfig(t, published, nil, ""))}}
+	info := &corev1.ConfigMap{
+		Data: map[string]string{ocm.KeyKubeconfig: string(bootstrapKubeconfig(t, published, nil, ""))},
+	}
 	info.Name = "cluster-info"
 	_, err := kube.ConfigMaps.On(spoke.client).In("kube-public").Create(t.Context(), info)
 	require.NoError(t, err)
@@ -150,8 +157,18 @@ func TestPodShowsThePublishedAddress(t *testing.T) {
 	m := newMember(t, nameOf(t))
 	m.invite()
 	host, port, _ := strings.Cut(strings.TrimPrefix(spoke.URL, "https://"), ":")
-	agent, err := sandbox.StartProcess(filepath.Join(t.TempDir(), "log"), []string{"KUBERNETES_SERVICE_HOST=" + host, "KUBERNETES_SERVICE_PORT=" + port},
-		programs.Path("spokelet"), "registration", "--cluster-name", m.name, "--namespace", m.namespace, "--kubeconfig", spoke.Kubeconfig)
+	agent, err := sandbox.StartProcess(
+		filepath.Join(t.TempDir(), "log"),
+		[]string{"KUBERNETES_SERVICE_HOST=" + host, "KUBERNETES_SERVICE_PORT=" + port},
+		programs.Path("spokelet"),
+		"registration",
+		"--cluster-name",
+		m.name,
+		"--namespace",
+		m.namespace,
+		"--kubeconfig",
+		spoke.Kubeconfig,
+	)
 	require.NoError(t, err)
 	stopAtEnd(t, agent)
 	m.awaitRequest()
@@ -170,7 +187,8 @@ func TestDaemonEndpointsAndCleanStop(t *testing.T) {
 	m.accept()
 	awaitMetric(t, m.agent, 1, "spokelet_registration_joined")
 	awaitMetric(t, m.agent, 1, "spokelet_registration_certificates_total", `purpose="join"`)
-	awaitMetric(t, m.agent, float64(m.certificate(t).Leaf.NotAfter.Unix()), "spokelet_registration_certificate_expiry_timestamp_seconds")
+	awaitMetric(t, m.agent, float64(m.certificate(t).Leaf.NotAfter.Unix()),
+		"spokelet_registration_certificate_expiry_timestamp_seconds")
 
 	second := startDaemon(t, "spokelet-hub", "--kubeconfig", hub.Kubeconfig, "--controllers", "expiry")
 	for _, daemon := range []*harness.Daemon{m.agent, second} {

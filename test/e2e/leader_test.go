@@ -36,7 +36,10 @@ func (e *election) enter(identity string) (relay *harness.Relay, stop func()) {
 	config := rest.CopyConfig(spoke.Config)
 	config.Host = relay.URL
 	client := clientFor(e.t, config)
-	opts := leader.Options{Namespace: nameOf(e.t), Name: "lock", Identity: identity, Duration: e.duration, Log: zap.New(e.log), Report: func(error) {}}
+	opts := leader.Options{
+		Namespace: nameOf(e.t), Name: "lock", Identity: identity, Duration: e.duration, Log: zap.New(e.log),
+		Report: func(error) {},
+	}
 	stop = reconcile.Start(context.Background(), func(ctx context.Context) {
 		leader.Run(ctx, client, opts, func(ctx context.Context) {
 			assert.Nil(e.t, e.working.Swap(&identity), "%s leads while another does", identity)
@@ -93,7 +96,8 @@ func TestLeaderResumesAndStandsByAgain(t *testing.T) {
 	t.Parallel()
 	m := joinedMember(t, "--leader-elect")
 	lease := func(patch string) string {
-		return spoke.kubectl(t, "", "-n", m.namespace, "patch", "lease", ocm.AgentLock, "--type=merge", "-p", patch, "-o", "jsonpath={.spec.holderIdentity}")
+		return spoke.kubectl(t, "", "-n", m.namespace, "patch", "lease", ocm.AgentLock, "--type=merge", "-p", patch, "-o",
+			"jsonpath={.spec.holderIdentity}")
 	}
 	holder := lease("{}")
 	require.NoError(t, m.agent.Restart())
@@ -115,14 +119,16 @@ func TestLeaderResumesAndStandsByAgain(t *testing.T) {
 func TestWorkFollowsAMountedCredential(t *testing.T) {
 	t.Parallel()
 	m, dir := newMember(t, nameOf(t)), t.TempDir()
-	work := startDaemon(t, "spokelet", "work", "--proxy", "--kubeconfig", spoke.Kubeconfig, "--cluster-name", m.name, "--namespace", m.namespace, "--hub-secret-dir", dir)
+	work := startDaemon(t, "spokelet", "work", "--proxy", "--kubeconfig", spoke.Kubeconfig, "--cluster-name", m.name,
+		"--namespace", m.namespace, "--hub-secret-dir", dir)
 	mount := func() {
 		secret, err := m.secrets().Get(t.Context(), ocm.HubSecret)
 		require.NoError(t, err)
 		for key, data := range secret.Data {
 			require.NoError(t, os.WriteFile(filepath.Join(dir, key), data, 0o600))
 		}
-		awaitMetric(t, work, float64(m.certificate(t).Leaf.NotAfter.Unix()), "spokelet_registration_certificate_expiry_timestamp_seconds")
+		awaitMetric(t, work, float64(m.certificate(t).Leaf.NotAfter.Unix()),
+			"spokelet_registration_certificate_expiry_timestamp_seconds")
 	}
 	awaitCause(t, work, "no credential yet")
 	assert.NotContains(t, work.Log(), "warn")

@@ -138,8 +138,14 @@ func standInEvery(t *testing.T, p *plane, name string, seconds int) *member {
 	})
 	require.NoError(t, err)
 	m.await(clusterv1.ManagedClusterConditionHubAccepted, "True/HubClusterAdminAccepted")
-	m.patch(fmt.Sprintf(`{"status": {"conditions": [{"type": %q, "status": "True", "reason": "ManagedClusterAvailable", "message": "",
-		"lastTransitionTime": "2020-01-01T00:00:00Z"}]}}`, availability), "status")
+	m.patch(
+		fmt.Sprintf(
+			`{"status": {"conditions": [{"type": %q, "status": "True", "reason": "ManagedClusterAvailable", "message": "",
+		"lastTransitionTime": "2020-01-01T00:00:00Z"}]}}`,
+			availability,
+		),
+		"status",
+	)
 	m.patch(fmt.Sprintf(`{"spec": {"leaseDurationSeconds": %d}}`, seconds))
 	return m
 }

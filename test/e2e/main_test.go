@@ -85,7 +85,8 @@ func setUp(ctx context.Context, dir string) (err error) {
 	}
 	var group errgroup.Group
 	group.Go(func() (err error) {
-		hub, hubDaemon, err = newHub(ctx, sandbox.Options{Name: "hub", Dir: filepath.Join(dir, "hub"), Version: os.Getenv("SPOKELET_TEST_HUB_VERSION")})
+		hub, hubDaemon, err = newHub(ctx,
+			sandbox.Options{Name: "hub", Dir: filepath.Join(dir, "hub"), Version: os.Getenv("SPOKELET_TEST_HUB_VERSION")})
 		return err
 	})
 	group.Go(func() (err error) {
@@ -99,7 +100,8 @@ func setUp(ctx context.Context, dir string) (err error) {
 		return err
 	}
 	// This installs the agent's CRDs. Each test then runs an agent of its own, in a namespace of its own.
-	token, err := harness.Run(ctx, "", programs.Path("spokectl"), "get", "token", "-o", "token", "--kubeconfig", hub.Kubeconfig)
+	token, err := harness.Run(ctx, "", programs.Path("spokectl"), "get", "token", "-o", "token", "--kubeconfig",
+		hub.Kubeconfig)
 	if err != nil {
 		return err
 	}
@@ -153,14 +155,24 @@ func newHub(ctx context.Context, options sandbox.Options) (*plane, *harness.Daem
 		return p, nil, err
 	}
 	p.gateway = fmt.Sprint("127.0.0.1:", port)
-	if _, err := harness.Run(ctx, "", programs.Path("spokectl"), "init", "--external", "--gateway-addr", p.gateway, "--kubeconfig", p.Kubeconfig); err != nil {
+	if _, err := harness.Run(
+		ctx,
+		"",
+		programs.Path("spokectl"),
+		"init",
+		"--external",
+		"--gateway-addr",
+		p.gateway,
+		"--kubeconfig",
+		p.Kubeconfig,
+	); err != nil {
 		return p, nil, err
 	}
 	kubeconfig, err := p.KubeconfigFor("system:serviceaccount:open-cluster-management:spokelet-hub")
 	if err != nil {
 		return p, nil, err
 	}
-	p.daemon, err = harness.StartDaemon(filepath.Join(p.Dir, "spokelet-hub.log"), programs.Path("spokelet-hub"), "--kubeconfig", kubeconfig,
-		"--gateway-addr", p.gateway, "--agent-networks", "127.0.0.1/32")
+	p.daemon, err = harness.StartDaemon(filepath.Join(p.Dir, "spokelet-hub.log"), programs.Path("spokelet-hub"),
+		"--kubeconfig", kubeconfig, "--gateway-addr", p.gateway, "--agent-networks", "127.0.0.1/32")
 	return p, p.daemon, err
 }

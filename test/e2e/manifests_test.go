@@ -37,7 +37,8 @@ spec: {group: $N.example.com, scope: Namespaced, names: {kind: Widget, plural: w
 }
 
 func widget(version, name, spec string) string {
-	return fmt.Sprintf(`{apiVersion: $N.example.com/%s, kind: Widget, metadata: {name: %s, namespace: $N}, spec: {%s}}`, version, name, spec)
+	return fmt.Sprintf(`{apiVersion: $N.example.com/%s, kind: Widget, metadata: {name: %s, namespace: $N}, spec: {%s}}`,
+		version, name, spec)
 }
 
 // annotated adds annotations to one of the manifests above.
@@ -58,7 +59,8 @@ func configured(options ...string) string {
 // option is a manifestConfig for objects of resource, which is written name.group.
 func option(resource, name, settings string) string {
 	resource, group, _ := strings.Cut(resource, ".")
-	return fmt.Sprintf(`{resourceIdentifier: {group: %q, resource: %s, namespace: $N, name: %q}, %s}`, group, resource, name, settings)
+	return fmt.Sprintf(`{resourceIdentifier: {group: %q, resource: %s, namespace: $N, name: %q}, %s}`, group, resource,
+		name, settings)
 }
 
 func replaceOnce(text, old, with string) string { return strings.Replace(text, old, with, 1) }

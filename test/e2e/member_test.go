@@ -120,7 +120,9 @@ func (m *member) setBootstrap(kubeconfig []byte) {
 // accept runs `spokectl accept`, and waits until the cluster has joined.
 func (m *member) accept(args ...string) {
 	m.t.Helper()
-	m.hub.mustSpokectl(m.t, append([]string{"accept", "--clusters", m.name, "--wait", "--timeout", patience.String()}, args...)...)
+	m.hub.mustSpokectl(
+		m.t,
+		append([]string{"accept", "--clusters", m.name, "--wait", "--timeout", patience.String()}, args...)...)
 }
 
 func (m *member) secrets() kube.Resource[*corev1.Secret] {
@@ -171,7 +173,8 @@ func clientFor(t testing.TB, config *rest.Config) *kube.Client {
 }
 
 func (m *member) csrs(t require.TestingT) []*certificatesv1.CertificateSigningRequest {
-	csrs, err := kube.CSRs.On(m.hub.client).List(m.t.Context(), kube.Selector{Labels: clusterv1.ClusterNameLabelKey + "=" + m.name})
+	csrs, err := kube.CSRs.On(m.hub.client).
+		List(m.t.Context(), kube.Selector{Labels: clusterv1.ClusterNameLabelKey + "=" + m.name})
 	require.NoError(t, err)
 	return csrs
 }
@@ -201,7 +204,8 @@ func (m *member) cluster(t require.TestingT) *clusterv1.ManagedCluster {
 // patch merges JSON into the ManagedCluster.
 func (m *member) patch(patch string, subresource ...string) {
 	m.t.Helper()
-	_, err := kube.ManagedClusters.On(m.hub.client).Patch(m.t.Context(), m.name, types.MergePatchType, json.RawMessage(patch), subresource...)
+	_, err := kube.ManagedClusters.On(m.hub.client).
+		Patch(m.t.Context(), m.name, types.MergePatchType, json.RawMessage(patch), subresource...)
 	require.NoError(m.t, err)
 }
 
@@ -253,8 +257,11 @@ func awaitReady(t testing.TB, daemon *harness.Daemon) {
 func (m *member) send(work, value string, args ...string) {
 	m.t.Helper()
 	name := m.name + "-" + work
-	file := tempFile(m.t, "work.yaml", fmt.Appendf(nil, "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: %s}\ndata: {value: %q}\n", name, value))
-	m.hub.mustSpokectl(m.t, append([]string{"apply", name, "-f", file, "--cluster", m.name, "--timeout", patience.String()}, args...)...)
+	file := tempFile(m.t, "work.yaml",
+		fmt.Appendf(nil, "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: %s}\ndata: {value: %q}\n", name, value))
+	m.hub.mustSpokectl(
+		m.t,
+		append([]string{"apply", name, "-f", file, "--cluster", m.name, "--timeout", patience.String()}, args...)...)
 }
 
 // received returns the value that the cluster has of a work, or "".

@@ -123,7 +123,9 @@ func TestWorkRestoredToAnEarlierGeneration(t *testing.T) {
 func (r *rig) awaitSaved(count int) {
 	r.t.Helper()
 	eventually(r.t, func(c *assert.CollectT) {
-		secrets, err := kube.Secrets.On(spoke.client).In(r.name+"-agent").List(r.t.Context(), kube.Selector{Labels: saved.Label})
+		secrets, err := kube.Secrets.On(spoke.client).
+			In(r.name+"-agent").
+			List(r.t.Context(), kube.Selector{Labels: saved.Label})
 		require.NoError(c, err)
 		copies := 0
 		for _, secret := range secrets {

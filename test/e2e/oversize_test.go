@@ -41,7 +41,8 @@ func TestOversizedClusterIsRefused(t *testing.T) {
 		require.ErrorContains(t, status(version(character, 200_000)), refusal, character)
 	}
 	more := strings.Repeat("a", 100_000)
-	require.ErrorContains(t, update("metadata", "annotations", `{"agent.open-cluster-management.io/a": "`+more+`"}`), refusal)
+	require.ErrorContains(t, update("metadata", "annotations", `{"agent.open-cluster-management.io/a": "`+more+`"}`),
+		refusal)
 	require.ErrorContains(t, update("spec", "managedClusterClientConfigs", `[{"url": "https://`+more+`"}]`), refusal)
 	require.ErrorContains(t, update("metadata", "managedFields", managed(`{"f:`+more+`": {}}`)), refusal)
 	deep := strings.Repeat(`{"f:a":`, 7) + "{}" + strings.Repeat("}", 7)

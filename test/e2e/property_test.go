@@ -158,7 +158,12 @@ func (h *history) add(work string) {
 }
 
 func (h *history) take(work, object string) {
-	if h.declared[work] = slices.DeleteFunc(h.declared[work], func(name string) bool { return name == object }); len(h.declared[work]) == 0 {
+	if h.declared[work] = slices.DeleteFunc(
+		h.declared[work],
+		func(name string) bool { return name == object },
+	); len(
+		h.declared[work],
+	) == 0 {
 		h.deleteWork(work)
 	} else {
 		h.write(work)
@@ -202,7 +207,8 @@ func (h *history) tamper(object string) {
 	if _, ok := h.stable[object]; !ok {
 		return
 	}
-	patch := pick(h, []string{`{data: {always: tampered}}`, `{data: {always: null}}`, `{metadata: {labels: null, annotations: null}}`, ""})
+	patch := pick(h,
+		[]string{`{data: {always: tampered}}`, `{data: {always: null}}`, `{metadata: {labels: null, annotations: null}}`, ""})
 	h.t.Log("tamper with", object, patch)
 	if _, theirs := h.adoptable[object]; patch != "" {
 		h.edit(configMap(object, ""), patch)
@@ -248,7 +254,8 @@ func (h *history) check() {
 				require.Contains(c, live, entry.Name)
 				require.Equal(c, string(live[entry.Name].UID), entry.UID, entry.Name)
 			}
-			require.ElementsMatch(c, h.declared[strings.TrimPrefix(inventory.Spec.ManifestWorkName, h.workName(""))], listed, inventory.Spec.ManifestWorkName)
+			require.ElementsMatch(c, h.declared[strings.TrimPrefix(inventory.Spec.ManifestWorkName, h.workName(""))], listed,
+				inventory.Spec.ManifestWorkName)
 		}
 		h.compare(c, live)
 	})

@@ -77,12 +77,16 @@ func (p *proxied) testHubCredentials(t *testing.T) {
 			as.get(t, http.StatusForbidden, path)
 		}
 	}
-	assert.Contains(t, p.admin.get(t, http.StatusServiceUnavailable, neighbour.path(proxyapi.Info)), "has never opened a tunnel")
+	assert.Contains(t, p.admin.get(t, http.StatusServiceUnavailable, neighbour.path(proxyapi.Info)),
+		"has never opened a tunnel")
 }
 
 func (p *proxied) testGatewayCredentials(t *testing.T) {
 	claiming := func(pairs ...tls.Certificate) caller {
-		return callerAt(t, hub.gateway, pairs...).with("X-Remote-User", "admin", "X-Remote-Group", "system:masters", "X-Spokelet-User", "admin")
+		return callerAt(
+			t,
+			hub.gateway,
+			pairs...).with("X-Remote-User", "admin", "X-Remote-Group", "system:masters", "X-Spokelet-User", "admin")
 	}
 	assertRefused(t, p.routes(), map[string]attempt{
 		"none":              {claiming(), http.StatusUnauthorized},
@@ -93,18 +97,23 @@ func (p *proxied) testGatewayCredentials(t *testing.T) {
 		"without rights":    {aggregator(t, hub.gateway, "nobody"), http.StatusForbidden},
 	})
 	aggregator(t, hub.gateway, "admin", "system:masters").get(t, http.StatusOK, p.path(proxyapi.Info))
-	callerAt(t, hub.gateway, gatewayKeyPair(t)).with("X-Spokelet-User", p.certificate(t).user).get(t, http.StatusForbidden, p.path(proxyapi.Tunnel))
+	callerAt(t, hub.gateway, gatewayKeyPair(t)).with("X-Spokelet-User", p.certificate(t).user).
+		get(t, http.StatusForbidden, p.path(proxyapi.Tunnel))
 }
 
 func (p *proxied) testPortCredentials(t *testing.T) {
-	routes := map[string]string{"info": "/clusterinfo", "log": "/containerLogs/default/" + p.name + "/echo", "openapi": "/openapi.json"}
+	routes := map[string]string{
+		"info": "/clusterinfo", "log": "/containerLogs/default/" + p.name + "/echo", "openapi": "/openapi.json",
+	}
 	at := func(pairs ...tls.Certificate) caller { return callerAt(t, p.port, pairs...) }
 	bearer := func(token string) caller { return at().with("Authorization", "Bearer "+firstLine(token)) }
 	spoofing := func(c caller) caller { return c.with("X-Spokelet-User", "admin") }
 	setCA := func(bundle []byte) {
 		patch, err := json.Marshal(map[string]map[string][]byte{"spec": {"loggingCA": bundle}})
 		require.NoError(t, err)
-		_, err = kube.ClusterInfos.On(hub.client).In(p.name).Patch(t.Context(), p.name, types.MergePatchType, json.RawMessage(patch))
+		_, err = kube.ClusterInfos.On(hub.client).
+			In(p.name).
+			Patch(t.Context(), p.name, types.MergePatchType, json.RawMessage(patch))
 		require.NoError(t, err)
 	}
 
@@ -132,14 +141,16 @@ func (p *proxied) testPortCredentials(t *testing.T) {
 		"holder without rights": {spoofing(tool), http.StatusForbidden},
 	})
 
-	spoke.kubectl(t, "", "create", "clusterrolebinding", p.namespace, "--clusterrole=cluster-admin", "--serviceaccount="+p.namespace+":reader", "--user=hub:tool")
+	spoke.kubectl(t, "", "create", "clusterrolebinding", p.namespace, "--clusterrole=cluster-admin",
+		"--serviceaccount="+p.namespace+":reader", "--user=hub:tool")
 	for _, path := range routes {
 		reader.await(t, http.StatusOK, path)
 		tool.await(t, http.StatusOK, path)
 		spoofing(at(gatewayKeyPair(t))).get(t, http.StatusOK, path)
 	}
 	reader.get(t, http.StatusForbidden, all["api"])
-	assert.JSONEq(t, `{"username": "hub:tool", "groups": ["hub:system:masters", "system:authenticated"]}`, spoofing(tool).whoAmI(t, "/proxy"))
+	assert.JSONEq(t, `{"username": "hub:tool", "groups": ["hub:system:masters", "system:authenticated"]}`,
+		spoofing(tool).whoAmI(t, "/proxy"))
 
 	// Without its label the hub leaves the object alone, and does not mend it.
 	hub.kubectl(t, "", "-n", p.name, "label", "managedclusterinfo", p.name, "spokelet.io/cluster-info-")
@@ -153,13 +164,28 @@ func (p *proxied) testPortCredentials(t *testing.T) {
 
 func (p *proxied) testHeadersAndPaths(t *testing.T) {
 	api := p.path(proxyapi.Proxy)
-	spoofed := []string{"X-Spokelet-User", "root", "X-Spokelet-Group", "root", "Connection", "X-Spokelet-User, Impersonate-User"}
+	spoofed := []string{
+		"X-Spokelet-User", "root", "X-Spokelet-Group", "root", "Connection", "X-Spokelet-User, Impersonate-User",
+	}
 	const admin = `{"username": "hub:admin", "groups": ["hub:system:masters", "hub:system:authenticated", "system:authenticated"]}`
-	assert.JSONEq(t, admin, p.admin.with(append(spoofed, "X-Remote-User", "root", "X-Remote-Group", "root")...).whoAmI(t, api))
+	assert.JSONEq(t, admin,
+		p.admin.with(append(spoofed, "X-Remote-User", "root", "X-Remote-Group", "root")...).whoAmI(t, api))
 
 	// The hub's API server acts on these itself, so they are sent past it.
 	past := aggregator(t, hub.gateway, "admin", "system:masters", "system:authenticated")
-	maps.Copy(past.header, past.with(append(spoofed, "Impersonate-User", "root", "Impersonate-Group", "system:masters", "Authorization", "Bearer x")...).header)
+	maps.Copy(
+		past.header,
+		past.with(
+			append(
+				spoofed,
+				"Impersonate-User",
+				"root",
+				"Impersonate-Group",
+				"system:masters",
+				"Authorization",
+				"Bearer x",
+			)...).header,
+	)
 	assert.JSONEq(t, admin, past.whoAmI(t, api))
 
 	for _, path := range []string{

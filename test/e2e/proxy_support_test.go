@@ -125,7 +125,8 @@ func (p *plane) addr() string { return strings.TrimPrefix(p.URL, "https://") }
 // aggregator calls a gateway's port as the hub's API server does.
 func aggregator(t testing.TB, addr, user string, groups ...string) caller {
 	t.Helper()
-	pair, err := tls.LoadX509KeyPair(filepath.Join(hub.Dir, "pki", "front-proxy-client.crt"), filepath.Join(hub.Dir, "pki", "front-proxy-client.key"))
+	pair, err := tls.LoadX509KeyPair(filepath.Join(hub.Dir, "pki", "front-proxy-client.crt"),
+		filepath.Join(hub.Dir, "pki", "front-proxy-client.key"))
 	require.NoError(t, err)
 	c := callerAt(t, addr, pair).with("X-Remote-User", user)
 	c.header["X-Remote-Group"] = groups

@@ -71,7 +71,10 @@ func (p *proxied) testInfo(t *testing.T) {
 	assert.Regexp(t, `(?m)^`+p.name+` +true `, hub.mustSpokectl(t, "info", p.name))
 	hub.mustFail(t, []string{"info", "no-such"}, `the hub has no cluster "no-such"`)
 
-	claim := fmt.Sprintf(`{apiVersion: cluster.open-cluster-management.io/v1alpha1, kind: ClusterClaim, metadata: {name: %s}, spec: {value: seen}}`, p.name)
+	claim := fmt.Sprintf(
+		`{apiVersion: cluster.open-cluster-management.io/v1alpha1, kind: ClusterClaim, metadata: {name: %s}, spec: {value: seen}}`,
+		p.name,
+	)
 	spoke.kubectl(t, claim, "create", "-f", "-")
 	defer spoke.kubectl(t, claim, "delete", "-f", "-")
 	eventually(t, func(c *assert.CollectT) {
@@ -97,7 +100,8 @@ func (p *proxied) testKubectl(t *testing.T) {
 	kubectl := func(stdin string, more ...string) (harness.Result, error) {
 		return harness.Run(t.Context(), stdin, filepath.Join(kubeBin, "kubectl"), slices.Concat(args, more)...)
 	}
-	written, err := harness.Run(t.Context(), "", programs.Path("spokectl"), "kubeconfig", p.name, "--kubeconfig", kubeconfig)
+	written, err := harness.Run(t.Context(), "", programs.Path("spokectl"), "kubeconfig", p.name, "--kubeconfig",
+		kubeconfig)
 	require.NoError(t, err)
 	assert.Contains(t, written.Stderr, `cannot get resource "clusters/proxy"`)
 
@@ -106,7 +110,8 @@ func (p *proxied) testKubectl(t *testing.T) {
 		_, err = kubectl("", "get", "configmaps")
 		assert.ErrorContains(c, err, `User "hub:alice" cannot list resource "configmaps"`)
 	})
-	assert.Contains(t, p.admin.get(t, http.StatusForbidden, p.path(proxyapi.Proxy)+"/api/v1/secrets"), "hub:admin", "the hub's administrator")
+	assert.Contains(t, p.admin.get(t, http.StatusForbidden, p.path(proxyapi.Proxy)+"/api/v1/secrets"), "hub:admin",
+		"the hub's administrator")
 	spoke.kubectl(t, "", "-n", p.namespace, "create", "rolebinding", "devs", "--clusterrole=edit", "--group=hub:devs")
 	mark := spoke.AuditNow()
 	eventually(t, func(c *assert.CollectT) {
@@ -114,7 +119,11 @@ func (p *proxied) testKubectl(t *testing.T) {
 		assert.NoError(c, err)
 	})
 
-	watch, err := sandbox.StartProcess(filepath.Join(t.TempDir(), "watch.log"), nil, filepath.Join(kubeBin, "kubectl"), append(args, "get", "configmaps", "--watch")...)
+	watch, err := sandbox.StartProcess(
+		filepath.Join(t.TempDir(), "watch.log"),
+		nil,
+		filepath.Join(kubeBin, "kubectl"),
+		append(args, "get", "configmaps", "--watch")...)
 	require.NoError(t, err)
 	defer watch.Kill()
 	require.Eventually(t, func() bool { return strings.Contains(watch.Log(), "kube-root-ca.crt") }, patience, tick)
@@ -122,7 +131,8 @@ func (p *proxied) testKubectl(t *testing.T) {
 		_, err = kubectl(inNamespace(configMap("applied", "a: "+value), p.namespace), "apply", "-f", "-")
 		require.NoError(t, err)
 	}
-	assert.Equal(t, "two", spoke.kubectl(t, "", "-n", p.namespace, "get", "configmap", "applied", "-o", "jsonpath={.data.a}"))
+	assert.Equal(t, "two",
+		spoke.kubectl(t, "", "-n", p.namespace, "get", "configmap", "applied", "-o", "jsonpath={.data.a}"))
 	require.Eventually(t, func() bool { return strings.Count(watch.Log(), "applied") == 2 }, patience, tick)
 	watch.Kill() // Kubernetes 1.22 logs a watch only when it ends
 
@@ -141,9 +151,14 @@ func (p *proxied) testKubectl(t *testing.T) {
 }
 
 func (p *proxied) testLogs(t *testing.T) {
-	assert.Equal(t, "follow=true&limitBytes=900&previous=true&sinceSeconds=90&tailLines=5&timestamps=true\n",
-		hub.mustSpokectl(t, "logs", p.name, p.name, "-f", "-p", "--timestamps", "--tail", "5", "--since", "90s", "--limit-bytes", "900"))
-	assert.Equal(t, "sinceTime=2026-01-02T15%3A04%3A05Z\n", hub.mustSpokectl(t, "logs", p.name, "pod/"+p.name, "-c", "echo", "--since-time", "2026-01-02T15:04:05Z"))
+	assert.Equal(
+		t,
+		"follow=true&limitBytes=900&previous=true&sinceSeconds=90&tailLines=5&timestamps=true\n",
+		hub.mustSpokectl(t, "logs", p.name, p.name, "-f", "-p", "--timestamps", "--tail", "5", "--since", "90s",
+			"--limit-bytes", "900"),
+	)
+	assert.Equal(t, "sinceTime=2026-01-02T15%3A04%3A05Z\n",
+		hub.mustSpokectl(t, "logs", p.name, "pod/"+p.name, "-c", "echo", "--since-time", "2026-01-02T15:04:05Z"))
 	hub.mustFail(t, []string{"logs", p.name, "no-such"}, `pods "no-such" not found`)
 	hub.mustFail(t, []string{"logs", p.name, p.name, "-c", "other"}, "container other is not valid")
 	hub.mustFail(t, []string{"logs", p.name, "../x"}, "not the name of a pod")
@@ -152,7 +167,8 @@ func (p *proxied) testLogs(t *testing.T) {
 		name, _, _ := strings.Cut(bad, "=")
 		assert.Contains(t, p.admin.get(t, http.StatusBadRequest, p.logPath("echo")+"?"+bad), name+"=")
 	}
-	assert.Contains(t, p.admin.get(t, http.StatusNotFound, p.path(proxyapi.Log)+"/default/no-such/echo"), `"reason":"NotFound"`)
+	assert.Contains(t, p.admin.get(t, http.StatusNotFound, p.path(proxyapi.Log)+"/default/no-such/echo"),
+		`"reason":"NotFound"`)
 	p.followQuietly(t, 0)
 }
 

@@ -30,8 +30,11 @@ import (
 // watchThrough opens a stream that only the end of the way to the cluster will end.
 func (m *member) watchThrough(via caller) io.Reader {
 	m.t.Helper()
-	binding := fmt.Sprintf(`{apiVersion: rbac.authorization.k8s.io/v1, kind: RoleBinding, metadata: {name: hub, namespace: %s},
-roleRef: {kind: ClusterRole, name: view}, subjects: [{kind: User, name: "hub:admin"}]}`, m.namespace)
+	binding := fmt.Sprintf(
+		`{apiVersion: rbac.authorization.k8s.io/v1, kind: RoleBinding, metadata: {name: hub, namespace: %s},
+roleRef: {kind: ClusterRole, name: view}, subjects: [{kind: User, name: "hub:admin"}]}`,
+		m.namespace,
+	)
 	spoke.kubectl(m.t, binding, "apply", "--server-side", "--validate=false", "-f", "-")
 	list := m.path(proxyapi.Proxy) + "/api/v1/namespaces/" + m.namespace + "/configmaps"
 	via.await(m.t, http.StatusOK, list)
@@ -43,8 +46,12 @@ func (m *member) hubKubeconfig(proxyURL string) string {
 	m.t.Helper()
 	data := m.certificate(m.t).secret.Data
 	text, err := clientcmd.Write(clientcmdapi.Config{
-		Clusters:       map[string]*clientcmdapi.Cluster{"hub": {Server: hub.URL, CertificateAuthorityData: hub.CA, ProxyURL: proxyURL}},
-		AuthInfos:      map[string]*clientcmdapi.AuthInfo{"agent": {ClientCertificateData: data[corev1.TLSCertKey], ClientKeyData: data[corev1.TLSPrivateKeyKey]}},
+		Clusters: map[string]*clientcmdapi.Cluster{
+			"hub": {Server: hub.URL, CertificateAuthorityData: hub.CA, ProxyURL: proxyURL},
+		},
+		AuthInfos: map[string]*clientcmdapi.AuthInfo{
+			"agent": {ClientCertificateData: data[corev1.TLSCertKey], ClientKeyData: data[corev1.TLSPrivateKeyKey]},
+		},
 		Contexts:       map[string]*clientcmdapi.Context{"hub": {Cluster: "hub", AuthInfo: "agent"}},
 		CurrentContext: "hub",
 	})
@@ -177,11 +184,13 @@ func TestAnyReplicaServes(t *testing.T) {
 	awaitReady(t, replica)
 	second := aggregator(t, addr, "admin", "system:masters")
 	second.await(t, http.StatusOK, info)
-	assert.JSONEq(t, `{"username": "hub:admin", "groups": ["hub:system:masters", "system:authenticated"]}`, second.whoAmI(t, m.path(proxyapi.Proxy)))
+	assert.JSONEq(t, `{"username": "hub:admin", "groups": ["hub:system:masters", "system:authenticated"]}`,
+		second.whoAmI(t, m.path(proxyapi.Proxy)))
 	aggregator(t, addr, "nobody").get(t, http.StatusForbidden, info)
 	awaitMetric(t, replica, 0, "spokelet_gateway_tunnels")
 	claim := func(replica string) {
-		hub.kubectl(t, "", "patch", "clustertunnel", m.name, "--type=merge", "-p", fmt.Sprintf(`{"spec": {"replica": %q, "disconnectedAt": null}}`, replica))
+		hub.kubectl(t, "", "patch", "clustertunnel", m.name, "--type=merge", "-p",
+			fmt.Sprintf(`{"spec": {"replica": %q, "disconnectedAt": null}}`, replica))
 	}
 
 	t.Log("another replica claims the tunnel")
@@ -232,10 +241,14 @@ func TestGatewayDialsOnlyTheAgent(t *testing.T) {
 		})
 		require.NoError(t, err)
 		go func() {
-			_ = relay.Serve(t.Context(), listener, http.HandlerFunc(func(http.ResponseWriter, *http.Request) { t.Errorf("%s got a request", holder) }))
+			_ = relay.Serve(t.Context(), listener,
+				http.HandlerFunc(func(http.ResponseWriter, *http.Request) { t.Errorf("%s got a request", holder) }))
 		}()
-		patch := fmt.Sprintf(`{"status": {"loggingPort": {"port": %d}}}`, netip.MustParseAddrPort(listener.Addr().String()).Port())
-		_, err = kube.ClusterInfos.On(hub.client).In(m.name).Patch(t.Context(), m.name, types.MergePatchType, json.RawMessage(patch), "status")
+		patch := fmt.Sprintf(`{"status": {"loggingPort": {"port": %d}}}`,
+			netip.MustParseAddrPort(listener.Addr().String()).Port())
+		_, err = kube.ClusterInfos.On(hub.client).
+			In(m.name).
+			Patch(t.Context(), m.name, types.MergePatchType, json.RawMessage(patch), "status")
 		require.NoError(t, err)
 		eventually(t, func(c *assert.CollectT) {
 			assert.Contains(c, admin.get(c, http.StatusServiceUnavailable, info), "is offline")

@@ -25,16 +25,19 @@ func TestEmptyValuesAreEnforced(t *testing.T) {
 func TestFieldsThatExcludeEachOther(t *testing.T) {
 	r := newRig(t)
 	service := `{apiVersion: v1, kind: Service, metadata: {name: web, namespace: $N}, spec: {ports: [{port: 80}]}}`
-	web := deployment("web", "", `image: "web:1", env: [{name: A, value: first}, {name: B, value: b}, {name: A, value: last}]`)
+	web := deployment("web", "",
+		`image: "web:1", env: [{name: A, value: first}, {name: B, value: b}, {name: A, value: last}]`)
 	r.deliver("w", "", service, web)
-	assert.Contains(t, r.field(t, web, "spec.template.spec.containers"), `"env":[{"name":"B","value":"b"},{"name":"A","value":"last"}]`)
+	assert.Contains(t, r.field(t, web, "spec.template.spec.containers"),
+		`"env":[{"name":"B","value":"b"},{"name":"A","value":"last"}]`)
 	uid := r.get(web).GetUID()
 
 	r.edit(service, `{spec: {ports: [{port: 81}]}}`)
 	r.awaitField(service, "spec.ports", "[{port: 80, protocol: TCP, targetPort: 80}]")
 
 	r.edit(web, `{spec: {replicas: 0}}`)
-	r.deliver("w", "", service, annotated(deployment("web", "strategy: {type: Recreate}", `image: "web:2"`), `spokelet.io/recreate: "true"`))
+	r.deliver("w", "", service,
+		annotated(deployment("web", "strategy: {type: Recreate}", `image: "web:2"`), `spokelet.io/recreate: "true"`))
 	r.assertField(web, "spec.strategy", "{type: Recreate}")
 	r.assertField(web, "spec.replicas", "0")
 	assert.Equal(t, uid, r.get(web).GetUID())
@@ -54,7 +57,8 @@ func TestInjectedCAStays(t *testing.T) {
 	hook := webhook(r.deadEnd(), `caBundle: ""`)
 	r.deliver("w", "", hook)
 	resource, _ := r.locate(t, spoke, hook)
-	_, err := resource.Patch(t.Context(), r.name, types.JSONPatchType, []kube.Operation{{Op: "add", Path: "/webhooks/0/clientConfig/caBundle", Value: spoke.CA}})
+	_, err := resource.Patch(t.Context(), r.name, types.JSONPatchType,
+		[]kube.Operation{{Op: "add", Path: "/webhooks/0/clientConfig/caBundle", Value: spoke.CA}})
 	require.NoError(t, err)
 	r.deliver("w", "", annotated(hook, "changed: again"))
 	assert.Contains(t, r.field(t, hook, "webhooks"), "caBundle")
@@ -73,7 +77,11 @@ func TestHangingManifestBlocksNothing(t *testing.T) {
 		assert.ErrorContains(c, err, "test.example.com")
 	})
 	silent.Set(harness.Silent)
-	hanging, web := replaceOnce(configMap("hanging", ""), "metadata: {", "metadata: {labels: {test: $N}, "), deployment("web", "", "image: web")
+	hanging, web := replaceOnce(
+		configMap("hanging", ""),
+		"metadata: {",
+		"metadata: {labels: {test: $N}, ",
+	), deployment("web", "", "image: web")
 	r.submit("w", "", hanging, web)
 	r.awaitField(web, "kind", "Deployment")
 	r.remove(web)
@@ -119,8 +127,13 @@ func TestNamespaceWithAnOperatorsObjectStays(t *testing.T) {
 	r.deliver("w", "", namespace("$N-a"))
 	uid := r.get(namespace("$N-a")).GetUID()
 	owner := r.put(spoke, `{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, metadata: {name: $N}}`)
-	r.put(spoke, replaceOnce(inNamespace(configMap("owned", ""), "$N-a"), "metadata: {",
-		fmt.Sprintf("metadata: {ownerReferences: [{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, name: $N, uid: %s}], ", owner.GetUID())))
+	r.put(spoke, replaceOnce(
+		inNamespace(configMap("owned", ""), "$N-a"),
+		"metadata: {",
+		fmt.Sprintf(
+			"metadata: {ownerReferences: [{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, name: $N, uid: %s}], ",
+			owner.GetUID()),
+	))
 	r.delete("w")
 	r.assertReleased(namespace("$N-a"), uid)
 }
@@ -138,7 +151,8 @@ func TestForcedDeletionLeavesAnAbandonedWork(t *testing.T) {
 	r.awaitAbandoned(1)
 	assert.Nil(t, r.awaitInventory("thing", "operator").DeletionTimestamp)
 
-	_, err := kube.AppliedManifestWorks.On(spoke.client).Delete(t.Context(), r.awaitInventory("thing", "operator").Name, "")
+	_, err := kube.AppliedManifestWorks.On(spoke.client).
+		Delete(t.Context(), r.awaitInventory("thing", "operator").Name, "")
 	require.NoError(t, err)
 	eventually(t, func(c *assert.CollectT) { assert.Empty(c, r.inventories(c)) })
 	r.assertReleased(web, r.get(web).GetUID())
@@ -153,7 +167,14 @@ func TestStockOwnerReferenceIsRemoved(t *testing.T) {
 	inventory.Annotations, inventory.Spec.AgentID = nil, "stock"
 	_, err := kube.AppliedManifestWorks.On(spoke.client).Update(t.Context(), inventory)
 	require.NoError(t, err)
-	r.edit(one, fmt.Sprintf(`{metadata: {ownerReferences: [{apiVersion: work.open-cluster-management.io/v1, kind: AppliedManifestWork, name: %s, uid: %s}]}}`, inventory.Name, inventory.UID))
+	r.edit(
+		one,
+		fmt.Sprintf(
+			`{metadata: {ownerReferences: [{apiVersion: work.open-cluster-management.io/v1, kind: AppliedManifestWork, name: %s, uid: %s}]}}`,
+			inventory.Name,
+			inventory.UID,
+		),
+	)
 	r.startDelete("w")
 	r.restart()
 	r.awaitDeleted("w")

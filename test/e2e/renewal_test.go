@@ -63,7 +63,8 @@ func TestRenewalMovesOpenWatches(t *testing.T) {
 	assert.NotEqual(t, short.Leaf.RawSubjectPublicKeyInfo, renewed.Leaf.RawSubjectPublicKeyInfo)
 	for _, csr := range m.csrs(t) {
 		if csr.Spec.Username == short.user {
-			assert.GreaterOrEqual(t, csr.CreationTimestamp.Sub(short.Leaf.NotBefore), 20*time.Second, "renewed before 70% of its life")
+			assert.GreaterOrEqual(t, csr.CreationTimestamp.Sub(short.Leaf.NotBefore), 20*time.Second,
+				"renewed before 70% of its life")
 		}
 	}
 	for id := range m.awaitWatches(renewed) {
@@ -142,7 +143,13 @@ func (m *member) awaitWatches(under certificate) (open map[types.UID]auditv1.Eve
 			}
 		}
 		// The watch of clusters is the tunnel.
-		assert.ElementsMatch(c, []string{"managedclusters", "manifestworks", "managedclusterinfos", "clusters", "configmaps", "managedclusteraddons"}, resources)
+		assert.ElementsMatch(
+			c,
+			[]string{
+				"managedclusters", "manifestworks", "managedclusterinfos", "clusters", "configmaps", "managedclusteraddons",
+			},
+			resources,
+		)
 	}, patience, 10*tick)
 	return open
 }
@@ -154,7 +161,8 @@ func openWatches(t require.TestingT, user string) map[types.UID]auditv1.Event {
 	open := map[types.UID]auditv1.Event{}
 	for line := range strings.Lines(string(log)) {
 		var event auditv1.Event
-		if !strings.Contains(line, user) || json.Unmarshal([]byte(line), &event) != nil || event.User.Username != user || event.Verb != "watch" {
+		if !strings.Contains(line, user) || json.Unmarshal([]byte(line), &event) != nil || event.User.Username != user ||
+			event.Verb != "watch" {
 			continue
 		}
 		if event.Stage == auditv1.StageResponseStarted {

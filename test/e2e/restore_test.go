@@ -238,7 +238,16 @@ func TestClusterRestoredByObjects(t *testing.T) {
 	for name, withStatus := range map[string]bool{"with status": true, "without status": false} {
 		t.Run(name, func(t *testing.T) {
 			r := newRig(t)
-			kept, dropped, later, theirs := configMap("kept", ""), configMap("dropped", ""), configMap("later", ""), configMap("theirs", "")
+			kept, dropped, later, theirs := configMap(
+				"kept",
+				"",
+			), configMap(
+				"dropped",
+				"",
+			), configMap(
+				"later",
+				"",
+			), configMap("theirs", "")
 			r.put(spoke, theirs)
 			r.deliver("w", "", kept, dropped, later, theirs)
 			inventory := r.inventoryOf("w", 4)
@@ -253,9 +262,12 @@ func TestClusterRestoredByObjects(t *testing.T) {
 			require.NoError(t, err)
 			_, err = inventories.Delete(t.Context(), inventory.Name, "")
 			require.NoError(t, err)
-			created, err := inventories.Create(t.Context(), &workv1.AppliedManifestWork{Spec: inventory.Spec, ObjectMeta: metav1.ObjectMeta{
-				Name: inventory.Name, Annotations: inventory.Annotations, Finalizers: inventory.Finalizers,
-			}})
+			created, err := inventories.Create(
+				t.Context(),
+				&workv1.AppliedManifestWork{Spec: inventory.Spec, ObjectMeta: metav1.ObjectMeta{
+					Name: inventory.Name, Annotations: inventory.Annotations, Finalizers: inventory.Finalizers,
+				}},
+			)
 			require.NoError(t, err)
 			if created.Status = inventory.Status; withStatus {
 				_, err = inventories.Update(t.Context(), created, "status")
@@ -300,7 +312,8 @@ func TestDeletionWaitsForACRDThatServesNoVersion(t *testing.T) {
 	r.await("w", "Applied=False")
 	r.startDelete("w")
 	eventually(t, func(c *assert.CollectT) {
-		assert.Contains(c, conditionOf(c, r.await("w", "Deleting=True"), -1, "Deleting").Message, crd.GetName()+" still stores it")
+		assert.Contains(c, conditionOf(c, r.await("w", "Deleting=True"), -1, "Deleting").Message,
+			crd.GetName()+" still stores it")
 	})
 	serve(true)
 	r.awaitDeleted("w")

@@ -52,14 +52,18 @@ func newRigOn(t *testing.T, hub, spoke *plane, args ...string) *rig {
 	r := &rig{t: t, name: nameOf(t), hub: hub, spoke: spoke, relay: startRelay(t, hub)}
 	r.works = kube.ManifestWorks.On(hub.client).In(r.name)
 	for _, p := range []*plane{hub, spoke} {
-		_, err := kube.Namespaces.On(p.client).Create(t.Context(), &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: r.name}})
+		_, err := kube.Namespaces.On(p.client).
+			Create(t.Context(), &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: r.name}})
 		require.NoError(t, err)
 	}
 	// On the hub it has a work agent's rights and no more.
 	r.put(hub, `{apiVersion: rbac.authorization.k8s.io/v1, kind: RoleBinding, metadata: {name: agent, namespace: $N},
 subjects: [{kind: User, name: $N}], roleRef: {kind: ClusterRole, name: "open-cluster-management:managedcluster:work"}}`)
-	r.put(hub, `{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, metadata: {name: $N-agent}, rules: [{verbs: [get],
-apiGroups: [apiextensions.k8s.io], resources: [customresourcedefinitions], resourceNames: [manifestworks.work.open-cluster-management.io]}]}`)
+	r.put(
+		hub,
+		`{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, metadata: {name: $N-agent}, rules: [{verbs: [get],
+apiGroups: [apiextensions.k8s.io], resources: [customresourcedefinitions], resourceNames: [manifestworks.work.open-cluster-management.io]}]}`,
+	)
 	r.put(hub, `{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRoleBinding, metadata: {name: $N-agent},
 subjects: [{kind: User, name: $N}], roleRef: {kind: ClusterRole, name: $N-agent}}`)
 	r.agent = startDaemon(t, "spokelet", append([]string{
@@ -97,7 +101,8 @@ func (r *rig) submit(name, spec string, manifests ...string) {
 		parsed.Workload.Manifests = append(parsed.Workload.Manifests, m)
 	}
 	name = r.workName(name)
-	_, err := r.works.Patch(r.t.Context(), name, types.JSONPatchType, []kube.Operation{{Op: "add", Path: "/spec", Value: parsed}})
+	_, err := r.works.Patch(r.t.Context(), name, types.JSONPatchType,
+		[]kube.Operation{{Op: "add", Path: "/spec", Value: parsed}})
 	if apierrors.IsNotFound(err) {
 		_, err = r.works.Create(r.t.Context(), &workv1.ManifestWork{ObjectMeta: metav1.ObjectMeta{Name: name}, Spec: parsed})
 	}
@@ -126,7 +131,8 @@ func (r *rig) await(name string, conditions ...string) (work *workv1.ManifestWor
 				assert.Equal(c, want, kind+"=", "%+v", work.Status.Conditions)
 				continue
 			}
-			assert.Contains(c, []string{kind + "=" + string(got.Status), kind + "=" + string(got.Status) + "/" + got.Reason}, want, got.Message)
+			assert.Contains(c, []string{kind + "=" + string(got.Status), kind + "=" + string(got.Status) + "/" + got.Reason},
+				want, got.Message)
 			assert.Equal(c, work.Generation, got.ObservedGeneration, "generation of %s", kind)
 		}
 	})
@@ -186,7 +192,8 @@ func (r *rig) vanish() {
 func (r *rig) inventories(t require.TestingT) []*workv1.AppliedManifestWork {
 	all, err := kube.AppliedManifestWorks.On(r.spoke.client).List(r.t.Context(), kube.Selector{})
 	require.NoError(t, err)
-	return slices.DeleteFunc(all, func(inventory *workv1.AppliedManifestWork) bool { return inventory.Spec.AgentID != r.name+"-agent" })
+	return slices.DeleteFunc(all,
+		func(inventory *workv1.AppliedManifestWork) bool { return inventory.Spec.AgentID != r.name+"-agent" })
 }
 
 // awaitInventory waits for the agent to have one inventory, which lists objects of these names.
@@ -210,7 +217,8 @@ func (r *rig) writes(since sandbox.AuditMark, resources ...string) []string {
 	r.t.Helper()
 	var writes []string
 	for _, e := range r.spoke.requests(r.t, since, r.name) {
-		if !slices.Contains([]string{"get", "list", "watch"}, e.Verb) && slices.Contains(resources, e.Resource) && e.Namespace != r.name+"-agent" {
+		if !slices.Contains([]string{"get", "list", "watch"}, e.Verb) && slices.Contains(resources, e.Resource) &&
+			e.Namespace != r.name+"-agent" {
 			writes = append(writes, fmt.Sprintf("%s %s/%s", e.Verb, e.Resource, e.Name))
 		}
 	}
@@ -218,7 +226,9 @@ func (r *rig) writes(since sandbox.AuditMark, resources ...string) []string {
 }
 
 // locate returns the resource and the name of a manifest's object.
-func (r *rig) locate(t require.TestingT, p *plane, manifest string) (kube.Resource[*unstructured.Unstructured], *unstructured.Unstructured) {
+func (r *rig) locate(
+	t require.TestingT, p *plane, manifest string,
+) (kube.Resource[*unstructured.Unstructured], *unstructured.Unstructured) {
 	obj := &unstructured.Unstructured{}
 	require.NoError(t, obj.UnmarshalJSON(r.toJSON(manifest)))
 	kind := obj.GroupVersionKind()
@@ -237,7 +247,8 @@ func (r *rig) put(p *plane, manifest string) (created *unstructured.Unstructured
 	eventually(r.t, func(c *assert.CollectT) { // its CRD may be new
 		resource, obj := r.locate(c, p, manifest)
 		var err error
-		created, _, err = resource.Apply(r.t.Context(), obj.GetName(), obj, kube.ApplyOptions{FieldManager: "someone", Force: true})
+		created, _, err = resource.Apply(r.t.Context(), obj.GetName(), obj,
+			kube.ApplyOptions{FieldManager: "someone", Force: true})
 		require.NoError(c, err)
 	})
 	return created
@@ -264,7 +275,12 @@ func (r *rig) get(manifest string) *unstructured.Unstructured {
 func (r *rig) edit(manifest, patch string, subresource ...string) {
 	r.t.Helper()
 	resource, obj := r.locate(r.t, r.spoke, manifest)
-	_, err := resource.Patch(r.t.Context(), obj.GetName(), types.MergePatchType, json.RawMessage(r.toJSON(patch)), subresource...)
+	_, err := resource.Patch(
+		r.t.Context(),
+		obj.GetName(),
+		types.MergePatchType,
+		json.RawMessage(r.toJSON(patch)),
+		subresource...)
 	require.NoError(r.t, err)
 }
 
@@ -294,7 +310,8 @@ func (r *rig) assertField(manifest, path, want string) {
 
 func (r *rig) awaitField(manifest, path, want string) {
 	r.t.Helper()
-	eventually(r.t, func(c *assert.CollectT) { assert.JSONEq(c, string(r.toJSON(want)), r.field(c, manifest, path), path) })
+	eventually(r.t,
+		func(c *assert.CollectT) { assert.JSONEq(c, string(r.toJSON(want)), r.field(c, manifest, path), path) })
 }
 
 func (r *rig) awaitGone(manifest string) {

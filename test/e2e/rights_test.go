@@ -49,7 +49,8 @@ var holdings = []holding{
 func rightsOver(t *testing.T, c require.TestingT, client *http.Client, cluster string) []string {
 	var allowed []string
 	try := func(right, method, path string) {
-		req, err := http.NewRequestWithContext(t.Context(), method, hub.URL+strings.ReplaceAll(path, "$N", cluster), strings.NewReader("{}"))
+		req, err := http.NewRequestWithContext(t.Context(), method, hub.URL+strings.ReplaceAll(path, "$N", cluster),
+			strings.NewReader("{}"))
 		require.NoError(c, err)
 		req.Header.Set("Content-Type", "application/json")
 		if method == http.MethodDelete {
@@ -130,8 +131,8 @@ func TestClustersAreIsolated(t *testing.T) {
 
 	// Rights that someone removes or widens are put right.
 	hub.kubectl(t, "", "delete", "rolebinding", "-n", a.name, ocm.ClusterRolePrefix+a.name+":work", "--wait=false")
-	hub.kubectl(t, "", "patch", "clusterrolebinding", ocm.ClusterRolePrefix+b.name, "--type=json",
-		"-p", fmt.Sprintf(`[{"op": "add", "path": "/subjects/-", "value": {"kind": "User", "name": %q}}]`, a.certificate(t).user))
+	hub.kubectl(t, "", "patch", "clusterrolebinding", ocm.ClusterRolePrefix+b.name, "--type=json", "-p",
+		fmt.Sprintf(`[{"op": "add", "path": "/subjects/-", "value": {"kind": "User", "name": %q}}]`, a.certificate(t).user))
 	awaitRights(t, a.certificate(t), a.name, own...)
 	awaitRights(t, a.certificate(t), b.name)
 }
@@ -147,7 +148,11 @@ func TestAdmission(t *testing.T) {
 
 	create := func(as *kube.Client, fields string) error {
 		var cluster unstructured.Unstructured
-		require.NoError(t, yaml.Unmarshal([]byte("{apiVersion: cluster.open-cluster-management.io/v1, kind: ManagedCluster, "+fields+"}"), &cluster))
+		require.NoError(
+			t,
+			yaml.Unmarshal([]byte("{apiVersion: cluster.open-cluster-management.io/v1, kind: ManagedCluster, "+fields+"}"),
+				&cluster),
+		)
 		return kube.ManagedClusters.On(as).DryRunCreate(t.Context(), &cluster)
 	}
 	require.NoError(t, create(token, `metadata: {name: plain}, spec: {}`))
@@ -194,7 +199,8 @@ func TestAdmission(t *testing.T) {
 		require.ErrorContains(t, update(change), "an agent may not change", what)
 		require.NoError(t, update(change, "status"), what)
 		after := m.cluster(t)
-		assert.Equal(t, []any{before.Labels, before.Annotations, before.Finalizers, before.Spec}, []any{after.Labels, after.Annotations, after.Finalizers, after.Spec}, "%s, by way of status", what)
+		assert.Equal(t, []any{before.Labels, before.Annotations, before.Finalizers, before.Spec},
+			[]any{after.Labels, after.Annotations, after.Finalizers, after.Spec}, "%s, by way of status", what)
 	}
 
 	for _, path := range []string{"/spec/deleteOption", "/metadata/labels", "/metadata/annotations"} {
@@ -202,7 +208,9 @@ func TestAdmission(t *testing.T) {
 		if path == "/spec/deleteOption" {
 			value = map[string]string{"propagationPolicy": "Orphan"}
 		}
-		_, err := kube.ManifestWorks.On(agent).In(m.name).Patch(t.Context(), m.name+"-app", types.JSONPatchType, []kube.Operation{{Op: "add", Path: path, Value: value}})
+		_, err := kube.ManifestWorks.On(agent).
+			In(m.name).
+			Patch(t.Context(), m.name+"-app", types.JSONPatchType, []kube.Operation{{Op: "add", Path: path, Value: value}})
 		assert.True(t, apierrors.IsForbidden(err), "%s: %v", path, err)
 	}
 	work, err := kube.ManifestWorks.On(agent).In(m.name).Get(t.Context(), m.name+"-app")

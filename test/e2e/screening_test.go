@@ -106,7 +106,11 @@ func TestInvalidRequestsAreDenied(t *testing.T) {
 	} {
 		require.ErrorContains(t, register(registration), "may not change the signers or subjects", registration)
 	}
-	require.NoError(t, register(`{"type": "kubeClient", "kubeClient": {"driver": "csr", "subject": {"user": "reader", "groups": ["readers"]}}}`))
+	require.NoError(
+		t,
+		register(
+			`{"type": "kubeClient", "kubeClient": {"driver": "csr", "subject": {"user": "reader", "groups": ["readers"]}}}`),
+	)
 
 	t.Log("a certificate without rights can have one CSR")
 	config := hub.tokenConfig("")

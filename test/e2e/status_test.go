@@ -42,7 +42,9 @@ func TestFeedback(t *testing.T) {
 		option("deployments.apps", "*", "feedbackRules: [{type: JSONPaths, jsonPaths: [{name: shadowed, path: .kind}]}]"),
 		option("widgets.$N.example.com", "thing", `feedbackScrapeType: Poll, feedbackRules: [{type: JSONPaths, jsonPaths: [
 {name: count, path: .status.count}, {name: phase, version: v1, path: .status.phase}, {name: up, path: .status.up}, {name: list, path: .status.list}]}]`),
-		option("configmaps", "one", "feedbackRules: [{type: WellKnownStatus}, {type: JSONPaths, jsonPaths: [{name: a, version: v2, path: .kind}, {name: b, path: .kind}]}]"),
+		option("configmaps", "one",
+			"feedbackRules: [{type: WellKnownStatus}, {type: JSONPaths, jsonPaths: [{name: a, version: v2, path: .kind}, "+
+				"{name: b, path: .kind}]}]"),
 	), deployment("web", "replicas: 2", "image: web"), thing, configMap("one", ""), widgetCRD("v1"))
 	r.awaitFeedback("w", 0, `{Replicas: 2}`)
 	work := r.awaitFeedback("w", 2, `{b: ConfigMap}`)
@@ -59,7 +61,8 @@ func TestFeedback(t *testing.T) {
 		r.edit(thing, fmt.Sprintf(`{status: {count: %d}}`, count+2), "status")
 	}
 	r.awaitFeedback("w", 1, `{count: 101, phase: Running, up: true, list: "[1,2]"}`)
-	assert.LessOrEqual(t, len(hub.requests(t, mark, r.name)), int(time.Since(started)/(100*time.Millisecond))+3, "a burst is merged")
+	assert.LessOrEqual(t, len(hub.requests(t, mark, r.name)), int(time.Since(started)/(100*time.Millisecond))+3,
+		"a burst is merged")
 }
 
 func TestReady(t *testing.T) {
@@ -71,7 +74,8 @@ func TestReady(t *testing.T) {
 
 	r.submit("w", "", deployment("web", "replicas: 0", "image: missing"), widgetCRD("v1"), thing)
 	r.await("w", "Ready=True/Current")
-	r.edit(thing, `{status: {conditions: [{type: Stalled, status: "True", reason: Broken, message: out of sprockets}]}}`, "status")
+	r.edit(thing, `{status: {conditions: [{type: Stalled, status: "True", reason: Broken, message: out of sprockets}]}}`,
+		"status")
 	assert.Contains(t, conditionOf(t, r.await("w", "Ready=False/Failed"), -1, "Ready").Message, "out of sprockets")
 }
 
@@ -140,7 +144,8 @@ func TestCompletion(t *testing.T) {
 func TestTimeToLiveAfterFinished(t *testing.T) {
 	r := newRig(t)
 	spec := func(seconds int) string {
-		return fmt.Sprintf("%s\ndeleteOption: {propagationPolicy: Foreground, ttlSecondsAfterFinished: %d}", configured(option("jobs.batch", "*", completes)), seconds)
+		return fmt.Sprintf("%s\ndeleteOption: {propagationPolicy: Foreground, ttlSecondsAfterFinished: %d}",
+			configured(option("jobs.batch", "*", completes)), seconds)
 	}
 	r.deliver("unfinished", spec(0), job("unfinished"))
 	r.deliver("long", spec(3600), job("long"))
@@ -163,7 +168,10 @@ func TestStatusIsBounded(t *testing.T) {
 	for i := range 40 {
 		manifests = append(manifests, configMap(fmt.Sprint("c", i), "text: "+strings.Repeat("x", 1000)))
 	}
-	r.submit("w", configured(option("configmaps", "c*", "feedbackRules: [{type: JSONPaths, jsonPaths: ["+strings.Join(paths, ", ")+"]}]")),
+	r.submit(
+		"w",
+		configured(
+			option("configmaps", "c*", "feedbackRules: [{type: JSONPaths, jsonPaths: ["+strings.Join(paths, ", ")+"]}]")),
 		append(manifests, configMap("bad", "'"+strings.Repeat("k", 900)+"': x, '!"+strings.Repeat("k", 900)+"': x"))...)
 	work := r.await("w", "Applied=False")
 	text, err := json.Marshal(work.Status)
@@ -171,6 +179,7 @@ func TestStatusIsBounded(t *testing.T) {
 	assert.LessOrEqual(t, len(text), 512<<10)
 	assert.Regexp(t, `lists \d+ of 41 manifests`, conditionOf(t, work, -1, "Applied").Message)
 	last := len(work.Status.ResourceStatus.Manifests) - 1
-	assert.Equal(t, "bad", work.Status.ResourceStatus.Manifests[last].ResourceMeta.Name, "a failure is the last to be left out")
+	assert.Equal(t, "bad", work.Status.ResourceStatus.Manifests[last].ResourceMeta.Name,
+		"a failure is the last to be left out")
 	assert.LessOrEqual(t, len(conditionOf(t, work, last, "Applied").Message), 1024)
 }

@@ -33,7 +33,8 @@ func TestStockOCM(t *testing.T) {
 
 		m := newMemberOf(t, "on-stock-hub", theirs, spoke).ask("agent", "--cert-renew-after", "3s")
 		m.awaitRequest()
-		_, err = harness.Run(t.Context(), "", stock.Path("clusteradm"), "accept", "--clusters", m.name, "--kubeconfig", theirs.Kubeconfig)
+		_, err = harness.Run(t.Context(), "", stock.Path("clusteradm"), "accept", "--clusters", m.name, "--kubeconfig",
+			theirs.Kubeconfig)
 		require.NoError(t, err)
 		m.await(clusterv1.ManagedClusterConditionJoined, "True/ManagedClusterJoined")
 		m.await(clusterv1.ManagedClusterConditionAvailable, "True/ManagedClusterAvailable")
@@ -79,7 +80,8 @@ func TestStockOCM(t *testing.T) {
 		theirs.kubectl(t, "", "create", "namespace", addOnNamespace)
 		logs := m.addOn("v1beta1", "logs", addOnNamespace, "registrations: [{type: kubeClient, kubeClient: {}}]")
 		mesh := m.addOn("v1beta1", "mesh", addOnNamespace,
-			"registrations: [{type: customSigner, customSigner: {signerName: example.com/mesh, subject: {user: peer, organizationUnits: [east]}}}]")
+			"registrations: [{type: customSigner, customSigner: {signerName: example.com/mesh, subject: {user: peer, "+
+				"organizationUnits: [east]}}}]")
 		asked := []string{logs.awaitRequest().Name, mesh.awaitRequest().Name}
 		m.namespace = ocm.AgentNamespace
 		invalid := submitCSR(t, clientFor(t, m.certificate(t).config(hub)), newCSR(t, pkix.Name{CommonName: "admin"}, m.name))
@@ -96,18 +98,24 @@ func TestStockOCM(t *testing.T) {
 		m.deliver("three")
 		// It never applies Orphan to a manifest that is complete or has become ReadOnly, though it says that it has.
 		r := &rig{t: t, name: "default", hub: hub, spoke: spoke, works: kube.ManifestWorks.On(hub.client).In(m.name)}
-		spec := configured(option("configmaps", "*", `conditionRules: [{type: CEL, condition: Complete, celExpressions: ["object.metadata.name == 'done'"]}]`))
+		spec := configured(
+			option("configmaps", "*",
+				`conditionRules: [{type: CEL, condition: Complete, celExpressions: ["object.metadata.name == 'done'"]}]`),
+		)
 		r.submit("half", spec, configMap("done", ""), configMap("running", ""))
 		r.await("half", "Complete=False")
 		r.deliver("watch", "", configMap("watched", ""))
-		r.deliver("watch", configured(option("configmaps", "watched", "updateStrategy: {type: ReadOnly}")), configMap("watched", ""))
+		r.deliver("watch", configured(option("configmaps", "watched", "updateStrategy: {type: ReadOnly}")),
+			configMap("watched", ""))
 		done := func() string {
-			return theirs.kubectl(t, "", "get", "configmap/done", "configmap/watched", "-n", "default", "-o", "jsonpath={.items[*].metadata.uid}")
+			return theirs.kubectl(t, "", "get", "configmap/done", "configmap/watched", "-n", "default", "-o",
+				"jsonpath={.items[*].metadata.uid}")
 		}
 		uid := done()
 		assert.Contains(t, hub.mustSpokectl(t, "detach", m.name, "--yes"), "work default-half is left on the hub")
 		assert.Equal(t, []string{"default-half", "default-watch"}, m.works(t))
-		assert.Equal(t, "default-half default-watch", theirs.jsonPath(t, "", "appliedmanifestworks", "{.items[*].spec.manifestWorkName}"))
+		assert.Equal(t, "default-half default-watch",
+			theirs.jsonPath(t, "", "appliedmanifestworks", "{.items[*].spec.manifestWorkName}"))
 		theirs.awaitGarbageCollector(t)
 		assert.Equal(t, "three", m.received(t, "app"))
 		assert.Equal(t, uid, done())

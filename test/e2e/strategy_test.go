@@ -11,7 +11,10 @@ func TestReadOnly(t *testing.T) {
 	seen, mine := configMap("seen", "a: declared"), configMap("mine", "")
 	r.deliver("w", "", mine)
 	uid := r.get(mine).GetUID()
-	spec := configured(option("configmaps", "*", "updateStrategy: {type: ReadOnly}, feedbackRules: [{type: JSONPaths, jsonPaths: [{name: a, path: .data.a}]}]"))
+	spec := configured(
+		option("configmaps", "*",
+			"updateStrategy: {type: ReadOnly}, feedbackRules: [{type: JSONPaths, jsonPaths: [{name: a, path: .data.a}]}]"),
+	)
 	r.submit("w", spec, seen, mine)
 	r.await("w", "Applied=True", "Available=False/ResourcesNotAvailable")
 	r.assertReleased(mine, uid)
@@ -42,7 +45,8 @@ func TestCreateOnly(t *testing.T) {
 	r.remove(once)
 	r.awaitField(once, "data.a", "second")
 
-	r.deliver("w", configured(option("configmaps", "*", "updateStrategy: {type: ServerSideApply}")), once, configMap("there", "b: added"))
+	r.deliver("w", configured(option("configmaps", "*", "updateStrategy: {type: ServerSideApply}")), once,
+		configMap("there", "b: added"))
 	r.assertField(once, "data.a", "first")
 	r.assertField(there, "data", "{a: theirs, b: added}")
 
@@ -54,7 +58,8 @@ func TestCreateOnly(t *testing.T) {
 func TestServerSideApply(t *testing.T) {
 	r := newRig(t)
 	strategy := func(settings string) string {
-		return configured(option("configmaps", "one", "updateStrategy: {type: ServerSideApply, serverSideApply: {"+settings+"}}"))
+		return configured(
+			option("configmaps", "one", "updateStrategy: {type: ServerSideApply, serverSideApply: {"+settings+"}}"))
 	}
 	one := configMap("one", "a: ours, old: x")
 	managers := func() (names []string) {
@@ -88,7 +93,9 @@ func TestServerSideApply(t *testing.T) {
 
 func TestServerSideApplyTwoWorksOneManager(t *testing.T) {
 	r := newRig(t)
-	spec, one := configured(option("configmaps", "one", "updateStrategy: {type: ServerSideApply}")), configMap("one", "a: b")
+	spec, one := configured(
+		option("configmaps", "one", "updateStrategy: {type: ServerSideApply}"),
+	), configMap("one", "a: b")
 	r.deliver("a", spec, one)
 	uid := r.get(one).GetUID()
 	r.deliver("b", spec, one)
@@ -108,7 +115,10 @@ func TestIgnoreFields(t *testing.T) {
 	} {
 		t.Run(form, func(t *testing.T) {
 			r := newRig(t)
-			spec := configured(option("deployments.apps", "web", "updateStrategy: {type: ServerSideApply, serverSideApply: {force: true, ignoreFields: [{"+form+": "+paths+"}]}}"))
+			spec := configured(
+				option("deployments.apps", "web",
+					"updateStrategy: {type: ServerSideApply, serverSideApply: {force: true, ignoreFields: [{"+form+": "+paths+"}]}}"),
+			)
 			spec = replaceOnce(spec, "ignoreFields: [{", "ignoreFields: [{condition: OnSpokePresent, ")
 			web := deployment("web", "replicas: 3, minReadySeconds: 1", `image: "web:1"`)
 			r.deliver("w", spec, web)
@@ -141,6 +151,7 @@ ignoreFields: [{condition: OnSpokeChange, jsonPointers: ["`+pointer+`"]}]}}`))
 	r.assertField(one, "data.loose", "new")
 
 	r.submit("w", spec("data/loose"), one)
-	assert.Equal(t, "AppliedManifestSSAIgnoreFieldError", conditionOf(t, r.await("w", "Applied=False"), 0, "Applied").Reason)
+	assert.Equal(t, "AppliedManifestSSAIgnoreFieldError",
+		conditionOf(t, r.await("w", "Applied=False"), 0, "Applied").Reason)
 	r.assertField(one, "data.loose", "new")
 }

@@ -23,7 +23,10 @@ func (r *rig) asStock(manifest string, args ...string) {
 	if len(args) == 0 {
 		args = []string{"create"}
 	}
-	spoke.kubectl(r.t, string(r.toJSON(manifest)), append(args, "--field-manager=work-agent", "--validate=false", "-f", "-")...)
+	spoke.kubectl(
+		r.t,
+		string(r.toJSON(manifest)),
+		append(args, "--field-manager=work-agent", "--validate=false", "-f", "-")...)
 }
 
 // stockInventory stores what a stock agent has for a work of a hub, once it
@@ -32,8 +35,12 @@ func (r *rig) stockInventory(hubURL, name string, manifests ...string) *workv1.A
 	r.t.Helper()
 	api, hash := kube.AppliedManifestWorks.On(spoke.client), inventory.HubHash(hubURL)
 	inventory, err := api.Create(r.t.Context(), &workv1.AppliedManifestWork{
-		ObjectMeta: metav1.ObjectMeta{Name: hash + "-" + r.workName(name), Finalizers: []string{workv1.AppliedManifestWorkFinalizer}},
-		Spec:       workv1.AppliedManifestWorkSpec{HubHash: hash, AgentID: "a-klusterlet", ManifestWorkName: r.workName(name)},
+		ObjectMeta: metav1.ObjectMeta{
+			Name: hash + "-" + r.workName(name), Finalizers: []string{workv1.AppliedManifestWorkFinalizer},
+		},
+		Spec: workv1.AppliedManifestWorkSpec{
+			HubHash: hash, AgentID: "a-klusterlet", ManifestWorkName: r.workName(name),
+		},
 	})
 	require.NoError(r.t, err)
 	for _, manifest := range manifests {
@@ -42,13 +49,22 @@ func (r *rig) stockInventory(hubURL, name string, manifests ...string) *workv1.A
 		}
 		resource, _ := r.locate(r.t, spoke, manifest)
 		live := r.get(manifest)
-		owners := metav1.PartialObjectMetadata{ObjectMeta: metav1.ObjectMeta{OwnerReferences: append(live.GetOwnerReferences(),
-			metav1.OwnerReference{APIVersion: workv1.GroupVersion.String(), Kind: api.Kind, Name: inventory.Name, UID: inventory.UID})}}
+		owners := metav1.PartialObjectMetadata{
+			ObjectMeta: metav1.ObjectMeta{OwnerReferences: append(
+				live.GetOwnerReferences(),
+				metav1.OwnerReference{
+					APIVersion: workv1.GroupVersion.String(), Kind: api.Kind, Name: inventory.Name, UID: inventory.UID,
+				},
+			)},
+		}
 		_, err = resource.Patch(r.t.Context(), live.GetName(), types.MergePatchType, owners)
 		require.NoError(r.t, err)
 		inventory.Status.AppliedResources = append(inventory.Status.AppliedResources, workv1.AppliedManifestResourceMeta{
-			ResourceIdentifier: workv1.ResourceIdentifier{Group: resource.Group, Resource: resource.Resource, Namespace: live.GetNamespace(), Name: live.GetName()},
-			Version:            resource.Version, UID: string(live.GetUID()),
+			ResourceIdentifier: workv1.ResourceIdentifier{
+				Group: resource.Group, Resource: resource.Resource, Namespace: live.GetNamespace(), Name: live.GetName(),
+			},
+			Version: resource.Version,
+			UID:     string(live.GetUID()),
 		})
 	}
 	inventory, err = api.Update(r.t.Context(), inventory, "status")
@@ -63,7 +79,12 @@ func (r *rig) stockApplied(name, spec string, manifests ...string) {
 	r.patchWork(name, `{metadata: {finalizers: [`+workv1.ManifestWorkFinalizer+`]}}`)
 	w, err := r.works.Get(r.t.Context(), r.workName(name))
 	require.NoError(r.t, err)
-	w.Status.Conditions = []metav1.Condition{{Type: workv1.WorkApplied, Status: metav1.ConditionTrue, Reason: "Stock", ObservedGeneration: w.Generation, LastTransitionTime: metav1.Now()}}
+	w.Status.Conditions = []metav1.Condition{
+		{
+			Type: workv1.WorkApplied, Status: metav1.ConditionTrue, Reason: "Stock", ObservedGeneration: w.Generation,
+			LastTransitionTime: metav1.Now(),
+		},
+	}
 	_, err = r.works.Update(r.t.Context(), w, "status")
 	require.NoError(r.t, err)
 }
@@ -82,7 +103,16 @@ func TestAgentAdoptsStockInventories(t *testing.T) {
 	r.agent.Kill()
 	url, inventories := r.relay.URL, kube.AppliedManifestWorks.On(spoke.client)
 	older, made, unlisted := configMap("older", ""), configMap("made", ""), configMap("unlisted", "")
-	absent, evicted, reopened, doomed := configMap("absent", ""), configMap("evicted", ""), configMap("reopened", ""), configMap("doomed", "")
+	absent, evicted, reopened, doomed := configMap(
+		"absent",
+		"",
+	), configMap(
+		"evicted",
+		"",
+	), configMap(
+		"reopened",
+		"",
+	), configMap("doomed", "")
 	otherHubs, otherAgents := configMap("other-hubs", ""), configMap("other-agents", "")
 	r.put(spoke, older)
 	time.Sleep(time.Second) // creation times have whole seconds
@@ -105,7 +135,10 @@ func TestAgentAdoptsStockInventories(t *testing.T) {
 		_, err := inventories.Delete(t.Context(), r.stockInventory(url, name, manifest).Name, "")
 		require.NoError(t, err)
 	}
-	untouched := []*workv1.AppliedManifestWork{r.stockInventory("https://elsewhere.invalid", "other-hubs", otherHubs), r.stockInventory(url, "other-agents", otherAgents)}
+	untouched := []*workv1.AppliedManifestWork{
+		r.stockInventory("https://elsewhere.invalid", "other-hubs", otherHubs),
+		r.stockInventory(url, "other-agents", otherAgents),
+	}
 	untouched[1].Annotations = map[string]string{v1alpha1.AnnotationRecord: "{}"}
 	var err error
 	untouched[1], err = inventories.Update(t.Context(), untouched[1])
@@ -145,16 +178,31 @@ func TestAgentAdoptsStockInventories(t *testing.T) {
 func TestAgentTakesOverStockFields(t *testing.T) {
 	r := newRig(t)
 	r.agent.Kill()
-	plain, web := configMap("plain", "kept: a, dropped: b"), deployment("web", "", "image: web, env: [{name: A, value: b}]")
+	plain, web := configMap(
+		"plain",
+		"kept: a, dropped: b",
+	), deployment("web", "", "image: web, env: [{name: A, value: b}]")
 	guarded := configMap("guarded", "change: a, present: a, other: a")
 	shared := func(data string) string { return configMap("shared", data) }
-	spec := configured(option("configmaps", "guarded", `updateStrategy: {type: ServerSideApply, serverSideApply: {force: true, ignoreFields: [
-{condition: OnSpokeChange, jsonPaths: [.data.change]}, {condition: OnSpokePresent, jsonPaths: [.data.present]}]}}`))
-	r.asStock(replaceOnce(guarded, "metadata: {", "metadata: {annotations: {"+workv1.ManifestConfigSpecHashAnnotationKey+": abc}, "), "apply", "--server-side")
+	spec := configured(
+		option(
+			"configmaps",
+			"guarded",
+			`updateStrategy: {type: ServerSideApply, serverSideApply: {force: true, ignoreFields: [
+{condition: OnSpokeChange, jsonPaths: [.data.change]}, {condition: OnSpokePresent, jsonPaths: [.data.present]}]}}`,
+		),
+	)
+	r.asStock(
+		replaceOnce(guarded, "metadata: {",
+			"metadata: {annotations: {"+workv1.ManifestConfigSpecHashAnnotationKey+": abc}, "),
+		"apply",
+		"--server-side",
+	)
 	r.stockInventory(r.relay.URL, "w", plain, web, guarded, shared("mine: a, theirs: b"))
 	r.stockInventory(r.relay.URL, "once", shared(""))
 	r.stockApplied("w", spec, plain, web, guarded, shared("mine: a"))
-	r.stockApplied("once", configured(option("configmaps", "shared", "updateStrategy: {type: CreateOnly}")), shared("theirs: b"))
+	r.stockApplied("once", configured(option("configmaps", "shared", "updateStrategy: {type: CreateOnly}")),
+		shared("theirs: b"))
 	r.edit(plain, `{data: {foreign: c}}`)
 	r.edit(guarded, `{data: {change: edited, present: edited}}`)
 	before := r.field(t, web, "spec")
@@ -168,7 +216,8 @@ func TestAgentTakesOverStockFields(t *testing.T) {
 	r.assertField(shared(""), "data", "{mine: a, theirs: b}")
 	assert.NotContains(t, logOf(t, r.agent), "\tdrift\t")
 
-	r.deliver("w", spec, configMap("plain", "kept: a"), deployment("web", "", "image: web"), strings.Replace(guarded, "change: a", "change: b", 1), shared("mine: a"))
+	r.deliver("w", spec, configMap("plain", "kept: a"), deployment("web", "", "image: web"),
+		strings.Replace(guarded, "change: a", "change: b", 1), shared("mine: a"))
 	r.assertField(plain, "data", "{kept: a, foreign: c}")
 	assert.NotContains(t, r.field(t, web, "spec.template.spec.containers"), `"env"`)
 	r.assertField(guarded, "data", "{change: b, present: edited, other: a}")
@@ -187,7 +236,8 @@ func TestRestoredHubKeepsObjects(t *testing.T) {
 				r.patchWork("w", `{metadata: {finalizers: null}}`)
 				r.delete("w")
 			} else { // to the agent, the work goes back from generation 9 to 2
-				inventory.Annotations[v1alpha1.AnnotationRecord] = replaceOnce(inventory.Annotations[v1alpha1.AnnotationRecord], `"generation":1`, `"generation":9`)
+				inventory.Annotations[v1alpha1.AnnotationRecord] = replaceOnce(inventory.Annotations[v1alpha1.AnnotationRecord],
+					`"generation":1`, `"generation":9`)
 				_, err := kube.AppliedManifestWorks.On(spoke.client).Update(t.Context(), inventory)
 				require.NoError(t, err)
 			}

@@ -18,7 +18,8 @@ func takeOverSingleton(t *testing.T, p *plane) {
 	m := newMemberOf(t, "singleton", p, p)
 	m.namespace = ocm.AgentNamespace
 	m.invite()
-	p.applyYAML(t, klusterletWith("name: klusterlet", "clusterName: singleton, imagePullSpec: stock, deployOption: {mode: Singleton}"))
+	p.applyYAML(t,
+		klusterletWith("name: klusterlet", "clusterName: singleton, imagePullSpec: stock, deployOption: {mode: Singleton}"))
 	p.kubectl(t, "", "scale", "deployment/klusterlet", "-n", ocm.HubNamespace, "--replicas=1")
 	m.accept()
 	m.deliver("one")

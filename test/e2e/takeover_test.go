@@ -22,12 +22,18 @@ import (
 
 // stockDeployment is a Deployment as stock labels it.
 func stockDeployment(namespace, name, app string) string {
-	return fmt.Sprintf(`{apiVersion: apps/v1, kind: Deployment, metadata: {name: %s, namespace: %s}, spec: {selector: {matchLabels: {app: %[3]s}},
-template: {metadata: {labels: {app: %[3]s}}, spec: {containers: [{name: main, image: stock, args: [/registration-operator, klusterlet]}]}}}}`, name, namespace, app)
+	return fmt.Sprintf(
+		`{apiVersion: apps/v1, kind: Deployment, metadata: {name: %s, namespace: %s}, spec: {selector: {matchLabels: {app: %[3]s}},
+template: {metadata: {labels: {app: %[3]s}}, spec: {containers: [{name: main, image: stock, args: [/registration-operator, klusterlet]}]}}}}`,
+		name,
+		namespace,
+		app,
+	)
 }
 
 func klusterletWith(metadata, spec string) string {
-	return fmt.Sprintf(`{apiVersion: operator.open-cluster-management.io/v1, kind: Klusterlet, metadata: {%s}, spec: {%s}}`, metadata, spec)
+	return fmt.Sprintf(
+		`{apiVersion: operator.open-cluster-management.io/v1, kind: Klusterlet, metadata: {%s}, spec: {%s}}`, metadata, spec)
 }
 
 // withoutPodGC keeps Kubernetes from failing a terminating pod for having no node.
@@ -38,7 +44,8 @@ func withoutPodGC(name string) sandbox.Options {
 // applyYAML applies documents as the administrator.
 func (p *plane) applyYAML(t testing.TB, documents ...string) {
 	t.Helper()
-	p.kubectl(t, "---\n"+strings.Join(documents, "\n---\n"), "apply", "--server-side", "--force-conflicts", "--validate=false", "-f", "-")
+	p.kubectl(t, "---\n"+strings.Join(documents, "\n---\n"), "apply", "--server-side", "--force-conflicts",
+		"--validate=false", "-f", "-")
 }
 
 func (p *plane) jsonPath(t testing.TB, namespace, object, path string) string {
@@ -49,7 +56,11 @@ func (p *plane) jsonPath(t testing.TB, namespace, object, path string) string {
 // killWhen kills a command once it has come so far that check passes.
 func (p *plane) killWhen(t *testing.T, args []string, check func(*assert.CollectT)) {
 	t.Helper()
-	process, err := sandbox.StartProcess(filepath.Join(t.TempDir(), "log"), nil, programs.Path("spokectl"), append(args, "--kubeconfig", p.Kubeconfig)...)
+	process, err := sandbox.StartProcess(
+		filepath.Join(t.TempDir(), "log"),
+		nil,
+		programs.Path("spokectl"),
+		append(args, "--kubeconfig", p.Kubeconfig)...)
 	require.NoError(t, err)
 	stopAtEnd(t, process)
 	eventually(t, check)
@@ -80,24 +91,47 @@ func TestTakeoverOfStockOCM(t *testing.T) {
 		}
 	})
 	m.invite()
-	p.applyYAML(t, stockDeployment(ocm.HubNamespace, "klusterlet", "klusterlet"),
-		klusterletWith("name: klusterlet", "clusterName: "+m.name+", registrationImagePullSpec: stock, workImagePullSpec: stock, deployOption: {mode: Default}"),
-		`{apiVersion: v1, kind: ConfigMap, metadata: {name: older, namespace: default}}`)
+	p.applyYAML(
+		t,
+		stockDeployment(ocm.HubNamespace, "klusterlet", "klusterlet"),
+		klusterletWith(
+			"name: klusterlet",
+			"clusterName: "+m.name+", registrationImagePullSpec: stock, workImagePullSpec: stock, deployOption: {mode: Default}",
+		),
+		`{apiVersion: v1, kind: ConfigMap, metadata: {name: older, namespace: default}}`,
+	)
 	m.awaitRequest()
 	m.accept()
 	// The operator starts its work agent after a check that it retries only every 30 s.
 	skipHubCheck := func() {
-		p.kubectl(t, "", "patch", "klusterlet/klusterlet", "--subresource=status", "--type=merge", "-p", `{"status": {"conditions": [
-{"type": "HubConnectionDegraded", "status": "False", "reason": "HubConnectionFunctional", "message": "", "lastTransitionTime": "2020-01-01T00:00:00Z"}]}}`)
+		p.kubectl(
+			t,
+			"",
+			"patch",
+			"klusterlet/klusterlet",
+			"--subresource=status",
+			"--type=merge",
+			"-p",
+			`{"status": {"conditions": [
+{"type": "HubConnectionDegraded", "status": "False", "reason": "HubConnectionFunctional", "message": "", "lastTransitionTime": "2020-01-01T00:00:00Z"}]}}`,
+		)
 	}
 	skipHubCheck()
 
 	r := &rig{t: t, name: "default", hub: hub, spoke: spoke, works: kube.ManifestWorks.On(hub.client).In(m.name)}
-	spec := configured(option("configmaps", "guarded", `updateStrategy: {type: ServerSideApply, serverSideApply: {force: true, ignoreFields: [
-{condition: OnSpokeChange, jsonPaths: [.data.change]}, {condition: OnSpokePresent, jsonPointers: [/data/present]}]}}`))
+	spec := configured(
+		option(
+			"configmaps",
+			"guarded",
+			`updateStrategy: {type: ServerSideApply, serverSideApply: {force: true, ignoreFields: [
+{condition: OnSpokeChange, jsonPaths: [.data.change]}, {condition: OnSpokePresent, jsonPointers: [/data/present]}]}}`,
+		),
+	)
 	manifests := func(plain string) []string {
 		return []string{
-			configMap("older", ""), configMap("plain", plain), deployment("web", "replicas: 0", "image: web, ports: [{containerPort: 80}]"),
+			configMap("older", ""),
+			configMap("plain", plain),
+			deployment("web", "replicas: 0", "image: web, ports: [{containerPort: 80}]"),
 			replaceOnce(configMap("guarded", "change: a, present: a"), "metadata: {", "metadata: {creationTimestamp: null, "),
 			`{apiVersion: v1, kind: Service, metadata: {name: web, namespace: $N}, spec: {type: NodePort, ports: [{port: 80}]}}`,
 			`{apiVersion: v1, kind: Secret, metadata: {name: web, namespace: $N}, stringData: {a: b}}`,
@@ -105,10 +139,20 @@ func TestTakeoverOfStockOCM(t *testing.T) {
 	}
 	const delivered = "configmap/older configmap/plain configmap/guarded deployment/web service/web secret/web"
 	identities := func() string {
-		return p.kubectl(t, "", append([]string{"get", "-o", "jsonpath={range .items[*]}{.metadata.uid} {.spec}{end}"}, strings.Fields(delivered)...)...)
+		return p.kubectl(
+			t,
+			"",
+			append(
+				[]string{"get", "-o", "jsonpath={range .items[*]}{.metadata.uid} {.spec}{end}"},
+				strings.Fields(delivered)...)...)
 	}
 	owners := func() string {
-		return p.kubectl(t, "", append([]string{"get", "-o", "jsonpath={.items[*].metadata.ownerReferences[*].kind}"}, strings.Fields(delivered)...)...)
+		return p.kubectl(
+			t,
+			"",
+			append(
+				[]string{"get", "-o", "jsonpath={.items[*].metadata.ownerReferences[*].kind}"},
+				strings.Fields(delivered)...)...)
 	}
 	guarded := func() string { return p.jsonPath(t, "default", "configmap/guarded", "{.data.change} {.data.present}") }
 	r.deliver("w", spec, manifests("kept: a, dropped: b")...)
@@ -116,8 +160,11 @@ func TestTakeoverOfStockOCM(t *testing.T) {
 	before, user, requests := identities(), m.certificate(t).user, len(m.csrs(t))
 	require.Len(t, strings.Fields(owners()), 6)
 	require.Contains(t, p.jsonPath(t, "", "klusterlet/klusterlet", "{.metadata.finalizers}"), "klusterlet-cleanup")
-	p.applyYAML(t, `{apiVersion: coordination.k8s.io/v1, kind: Lease, metadata: {name: klusterlet-agent-lock, namespace: `+ocm.AgentNamespace+`},
-spec: {holderIdentity: stock, leaseDurationSeconds: 137}}`)
+	p.applyYAML(
+		t,
+		`{apiVersion: coordination.k8s.io/v1, kind: Lease, metadata: {name: klusterlet-agent-lock, namespace: `+ocm.AgentNamespace+`},
+spec: {holderIdentity: stock, leaseDurationSeconds: 137}}`,
+	)
 
 	p.mustSpokectl(t, "join", "--takeover", "--external", "--timeout", patience.String())
 	assert.Empty(t, p.kubectl(t, "", "get", "klusterlets,pods", "-A", "-o", "name"))
@@ -137,7 +184,8 @@ spec: {holderIdentity: stock, leaseDurationSeconds: 137}}`)
 
 	// The way back, as documented.
 	m.agent.Kill()
-	p.kubectl(t, p.jsonPath(t, ocm.AgentNamespace, "configmap/stock-klusterlet", `{.data.klusterlet\.yaml}`), "create", "-f", "-")
+	p.kubectl(t, p.jsonPath(t, ocm.AgentNamespace, "configmap/stock-klusterlet", `{.data.klusterlet\.yaml}`), "create",
+		"-f", "-")
 	p.kubectl(t, "", "delete", "leases", "--all", "-n", ocm.AgentNamespace)
 	skipHubCheck()
 	p.kubectl(t, "", "scale", "deployment/klusterlet", "-n", ocm.HubNamespace, "--replicas=1")
@@ -155,7 +203,8 @@ spec: {holderIdentity: stock, leaseDurationSeconds: 137}}`)
 	assert.Equal(t, before, identities())
 	assert.Empty(t, p.jsonPath(t, "default", "configmap/plain", "{.data.kept}"))
 	r.delete("w")
-	assert.Equal(t, "configmap/older\n", p.kubectl(t, "", append([]string{"get", "--ignore-not-found", "-o", "name"}, strings.Fields(delivered)...)...))
+	assert.Equal(t, "configmap/older\n",
+		p.kubectl(t, "", append([]string{"get", "--ignore-not-found", "-o", "name"}, strings.Fields(delivered)...)...))
 	for _, name := range []string{ocm.AgentNamespace, ocm.AgentNamespace + "-addon"} {
 		assert.Equal(t, "Active", p.jsonPath(t, "", "namespace/"+name, "{.status.phase}"))
 	}
@@ -168,7 +217,8 @@ spec: {holderIdentity: stock, leaseDurationSeconds: 137}}`)
 // No stock program runs here: the objects are those that its operator would make.
 func TestTakeoverFromOwnNamespace(t *testing.T) {
 	t.Parallel()
-	const theirs, finalizer = "open-cluster-management-edge", "finalizers: [operator.open-cluster-management.io/klusterlet-cleanup]"
+	const theirs, finalizer = "open-cluster-management-edge", "finalizers: " +
+		"[operator.open-cluster-management.io/klusterlet-cleanup]"
 	p, takeover := startPlane(t, withoutPodGC("takeover")), []string{"join", "--takeover", "--image", "spokelet"}
 	p.mustFail(t, takeover, "no Klusterlet")
 	p.mustFail(t, []string{"unjoin", "--yes"}, "never had an agent")
@@ -188,9 +238,13 @@ func TestTakeoverFromOwnNamespace(t *testing.T) {
 	m.ask("registration").accept()
 	m.agent.Kill()
 	user := m.certificate(t).user
-	p.applyYAML(t, stockDeployment(theirs, "klusterlet-agent", "klusterlet-agent"),
-		replaceOnce(stockDeployment(ocm.HubNamespace, "klusterlet", "klusterlet"), "template: {metadata: {", "template: {metadata: {finalizers: [example.com/running], "),
-		`{apiVersion: networking.k8s.io/v1, kind: NetworkPolicy, metadata: {name: default-deny-all, namespace: `+ocm.AgentNamespace+`}, spec: {podSelector: {}, policyTypes: [Egress]}}`)
+	p.applyYAML(
+		t,
+		stockDeployment(theirs, "klusterlet-agent", "klusterlet-agent"),
+		replaceOnce(stockDeployment(ocm.HubNamespace, "klusterlet", "klusterlet"), "template: {metadata: {",
+			"template: {metadata: {finalizers: [example.com/running], "),
+		`{apiVersion: networking.k8s.io/v1, kind: NetworkPolicy, metadata: {name: default-deny-all, namespace: `+ocm.AgentNamespace+`}, spec: {podSelector: {}, policyTypes: [Egress]}}`,
+	)
 
 	for spec, cause := range map[string]string{
 		"deployOption: {mode: Hosted}":                                      "no hosted mode",
@@ -205,9 +259,16 @@ func TestTakeoverFromOwnNamespace(t *testing.T) {
 	p.mustFail(t, takeover, "2 Klusterlets")
 	p.kubectl(t, "", "delete", "klusterlet/second")
 	inventories := kube.AppliedManifestWorks.On(p.client)
-	self, err := inventories.Create(t.Context(), &workv1.AppliedManifestWork{ObjectMeta: metav1.ObjectMeta{Name: "self"}, Spec: workv1.AppliedManifestWorkSpec{ManifestWorkName: "self"}})
+	self, err := inventories.Create(
+		t.Context(),
+		&workv1.AppliedManifestWork{
+			ObjectMeta: metav1.ObjectMeta{Name: "self"}, Spec: workv1.AppliedManifestWorkSpec{ManifestWorkName: "self"},
+		},
+	)
 	require.NoError(t, err)
-	self.Status.AppliedResources = []workv1.AppliedManifestResourceMeta{{UID: p.jsonPath(t, "", "klusterlet/klusterlet", "{.metadata.uid}")}}
+	self.Status.AppliedResources = []workv1.AppliedManifestResourceMeta{
+		{UID: p.jsonPath(t, "", "klusterlet/klusterlet", "{.metadata.uid}")},
+	}
 	_, err = inventories.Update(t.Context(), self, "status")
 	require.NoError(t, err)
 	p.mustFail(t, takeover, "delivers the stock klusterlet")
@@ -218,7 +279,12 @@ func TestTakeoverFromOwnNamespace(t *testing.T) {
 	m.relay.Set(harness.Up)
 	assert.Contains(t, p.mustSpokectl(t, append(takeover, "--dry-run")...), "delete it (dry run)")
 	replicas := func() string {
-		return p.jsonPath(t, ocm.HubNamespace, "deployment/klusterlet", "{.spec.replicas} ") + p.jsonPath(t, theirs, "deployment/klusterlet-agent", "{.spec.replicas}")
+		return p.jsonPath(
+			t,
+			ocm.HubNamespace,
+			"deployment/klusterlet",
+			"{.spec.replicas} ",
+		) + p.jsonPath(t, theirs, "deployment/klusterlet-agent", "{.spec.replicas}")
 	}
 	require.Equal(t, "1 1", replicas(), "nothing has changed so far")
 
@@ -240,7 +306,8 @@ func TestTakeoverFromOwnNamespace(t *testing.T) {
 	for range 2 {
 		p.mustSpokectl(t, takeover...)
 	}
-	assert.ElementsMatch(t, []string{"deployment.apps/klusterlet", "deployment.apps/spokelet"}, strings.Fields(p.kubectl(t, "", "get", "deployments,klusterlets", "-A", "-o", "name")))
+	assert.ElementsMatch(t, []string{"deployment.apps/klusterlet", "deployment.apps/spokelet"},
+		strings.Fields(p.kubectl(t, "", "get", "deployments,klusterlets", "-A", "-o", "name")))
 	assert.JSONEq(t, "[{}]", p.jsonPath(t, ocm.AgentNamespace, "networkpolicy/spokelet", "{.spec.egress}"))
 	m.namespace = ocm.AgentNamespace
 	m.start("agent").deliver("one")
@@ -249,7 +316,13 @@ func TestTakeoverFromOwnNamespace(t *testing.T) {
 	// Leaving removes the whole chart, and no workload that shares its label.
 	p.kubectl(t, "", "label", "configmap", m.name+"-app", "app.kubernetes.io/part-of=spokelet")
 	p.mustSpokectl(t, "unjoin", "--yes")
-	assert.NotContains(t, p.kubectl(t, "", "get", "deployments,pods,services,serviceaccounts,networkpolicies,roles,rolebindings,clusterroles,clusterrolebindings", "-A", "-o", "name"), "spokelet")
+	assert.NotContains(
+		t,
+		p.kubectl(t, "", "get",
+			"deployments,pods,services,serviceaccounts,networkpolicies,roles,rolebindings,clusterroles,clusterrolebindings",
+			"-A", "-o", "name"),
+		"spokelet",
+	)
 	assert.Empty(t, p.kubectl(t, "", "get", "secrets,leases,appliedmanifestworks", "-n", ocm.AgentNamespace, "-o", "name"))
 	assert.Equal(t, "one", m.received(t, "app"))
 }

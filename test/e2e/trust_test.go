@@ -46,7 +46,10 @@ func (m *member) expire() certificate {
 	der, err := x509.CreateCertificate(rand.Reader, leaf, cas[0], leaf.PublicKey, key)
 	require.NoError(m.t, err)
 	secret, err := m.secrets().Patch(m.t.Context(), ocm.HubSecret, types.JSONPatchType, []kube.Operation{
-		{Op: "replace", Path: "/data/" + corev1.TLSCertKey, Value: pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: der})},
+		{
+			Op: "replace", Path: "/data/" + corev1.TLSCertKey,
+			Value: pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: der}),
+		},
 	})
 	require.NoError(m.t, err)
 	expired := certificate{secret: secret, user: leaf.Subject.CommonName}
@@ -74,10 +77,14 @@ func (m *member) appUID() types.UID {
 // joinWith stores the bootstrap Secret that `spokectl join` makes of its flags.
 func (m *member) joinWith(flags ...string) {
 	m.t.Helper()
-	printed := spoke.mustSpokectl(m.t, append([]string{"join", "--external", "--dry-run", "-o", "yaml", "--cluster-name", m.name}, flags...)...)
+	printed := spoke.mustSpokectl(
+		m.t,
+		append([]string{"join", "--external", "--dry-run", "-o", "yaml", "--cluster-name", m.name}, flags...)...)
 	decoded, err := manifest.Decode("join", strings.NewReader(printed))
 	require.NoError(m.t, err)
-	data, err := json.Marshal(decoded.Objects[slices.IndexFunc(decoded.Objects, func(obj *unstructured.Unstructured) bool { return obj.GetName() == ocm.BootstrapSecret })])
+	data, err := json.Marshal(
+		decoded.Objects[slices.IndexFunc(decoded.Objects, func(obj *unstructured.Unstructured) bool { return obj.GetName() == ocm.BootstrapSecret })],
+	)
 	require.NoError(m.t, err)
 	var secret corev1.Secret
 	require.NoError(m.t, json.Unmarshal(data, &secret))
@@ -133,7 +140,8 @@ func TestMovedHub(t *testing.T) {
 	assert.Equal(t, second.URL, server)
 
 	t.Log("a CA that is given ahead of its use")
-	m.joinWith("--hub-apiserver", second.URL, "--hub-token", hub.joinToken(t), "--ca-file", tempFile(t, "both.crt", slices.Concat(hub.CA, spoke.CA)))
+	m.joinWith("--hub-apiserver", second.URL, "--hub-token", hub.joinToken(t), "--ca-file",
+		tempFile(t, "both.crt", slices.Concat(hub.CA, spoke.CA)))
 	eventually(t, func(c *assert.CollectT) {
 		_, cas := m.hubEntry(c)
 		assert.Equal(c, string(hub.CA)+string(spoke.CA), cas)
@@ -165,8 +173,8 @@ func TestAnotherHub(t *testing.T) {
 	standbyToken, standbyCA := p.joinToken(t), tempFile(t, "standby.crt", p.CA)
 
 	listed := newMember(t, "restored-listed")
-	listed.joinWith("--hub-apiserver", listed.relay.URL+","+standby.URL, "--hub-token", hub.joinToken(t), "--hub-token", standbyToken,
-		"--ca-file", tempFile(t, "ca.crt", hub.CA), "--ca-file", standbyCA)
+	listed.joinWith("--hub-apiserver", listed.relay.URL+","+standby.URL, "--hub-token", hub.joinToken(t), "--hub-token",
+		standbyToken, "--ca-file", tempFile(t, "ca.crt", hub.CA), "--ca-file", standbyCA)
 	listed.start("agent", "--hub-failover-after", "2s")
 	listed.accept("--clusters", single.name+","+mover.name)
 	members := []*member{listed, single}
@@ -229,7 +237,8 @@ func TestAnotherHub(t *testing.T) {
 	}
 	awaitTable := func(pattern string) {
 		t.Helper()
-		require.EventuallyWithT(t, func(c *assert.CollectT) { assert.Regexp(c, pattern, p.mustSpokectl(t, "get", "cas")) }, 3*patience, 10*tick)
+		require.EventuallyWithT(t, func(c *assert.CollectT) { assert.Regexp(c, pattern, p.mustSpokectl(t, "get", "cas")) },
+			3*patience, 10*tick)
 	}
 	t.Log("the hub adds a CA")
 	roll()
@@ -252,7 +261,12 @@ func TestAnotherHub(t *testing.T) {
 	}
 
 	t.Log("an operator publishes a bundle without the CA that the hub still uses")
-	published := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: "hub-ca"}, Data: map[string]string{"ca.crt": fmt.Sprint("# from Windows\r\n", strings.ReplaceAll(string(spoke.CA), "\n", "\r\n"))}}
+	published := &corev1.ConfigMap{
+		ObjectMeta: metav1.ObjectMeta{Name: "hub-ca"},
+		Data: map[string]string{
+			"ca.crt": fmt.Sprint("# from Windows\r\n", strings.ReplaceAll(string(spoke.CA), "\n", "\r\n")),
+		},
+	}
 	_, err := kube.ConfigMaps.On(p.client).In(metav1.NamespacePublic).Create(t.Context(), published)
 	require.NoError(t, err)
 	awaitTrust(slices.Concat(p.CA, spoke.CA))

@@ -31,7 +31,8 @@ var (
 		`"0000-01-01T00:00:00.000000+23:00"`, `"2027-01-01T00:00:00+99:99"`, `"2027-01-01T00:00:00x5Z"`,
 	}
 	oddQuantities = []string{
-		`"1e-999999999"`, `"1e999999999"`, `"1e1.5"`, `"-.5Ei"`, `9223372036854775807`, `"` + strings.Repeat("7", 1<<16) + `"`,
+		`"1e-999999999"`, `"1e999999999"`, `"1e1.5"`, `"-.5Ei"`, `9223372036854775807`,
+		`"` + strings.Repeat("7", 1<<16) + `"`,
 	}
 	oddIntegers = []string{`99999999999`, `-1`, `9223372036854775807`, `1e15`, `1e19`}
 	oddBytes    = []string{`"YQ==\n"`, `"YR=="`, `"-_-_"`, `""`}
@@ -115,7 +116,10 @@ func writableStatus[T state.Object](m *member, agent *kube.Client, kind kube.Typ
 		name: kind.Kind + " status", schema: schemaOf(m, kind).Properties["status"], read: reader(m, kind, namespace, name),
 		write: func(value string) error {
 			patch := json.RawMessage(`{"status":` + value + `}`)
-			_, err := kube.Metadata(kind).On(agent).In(namespace).Patch(m.t.Context(), name, types.MergePatchType, patch, "status")
+			_, err := kube.Metadata(kind).
+				On(agent).
+				In(namespace).
+				Patch(m.t.Context(), name, types.MergePatchType, patch, "status")
 			return err
 		},
 	}
@@ -158,7 +162,8 @@ func writablesOf(m *member, agent *kube.Client) []writable {
 	// A Lease is built into Kubernetes, and so has no CRD.
 	moment, number, text := fieldSchema{Format: "date-time"}, fieldSchema{Type: "integer"}, fieldSchema{Type: "string"}
 	lease := fieldSchema{Type: "object", Properties: map[string]fieldSchema{
-		"acquireTime": moment, "renewTime": moment, "holderIdentity": text, "leaseDurationSeconds": number, "leaseTransitions": number,
+		"acquireTime": moment, "renewTime": moment, "holderIdentity": text, "leaseDurationSeconds": number,
+		"leaseTransitions": number,
 	}}
 	const configs = "managedClusterClientConfigs"
 	return []writable{

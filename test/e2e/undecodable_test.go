@@ -21,7 +21,8 @@ import (
 )
 
 func conditionsAt(time string) string {
-	return fmt.Sprintf(`{"conditions":[{"type":"Odd","status":"True","reason":"Odd","message":"","lastTransitionTime":%q}]}`, time)
+	return fmt.Sprintf(
+		`{"conditions":[{"type":"Odd","status":"True","reason":"Odd","message":"","lastTransitionTime":%q}]}`, time)
 }
 
 // TestOneClusterCannotStopTheHub has a hub of its own, since it restarts that and takes a CRD from it.
@@ -38,7 +39,8 @@ func TestOneClusterCannotStopTheHub(t *testing.T) {
 			t.Logf("log of the hub:\n%s", log[max(0, len(log)-6000):])
 		}
 	})
-	culprit, bystander := newMemberOf(t, "culprit", own, spoke).ask("agent"), newMemberOf(t, "bystander", own, spoke).ask("agent")
+	culprit, bystander := newMemberOf(t, "culprit", own, spoke).ask("agent"),
+		newMemberOf(t, "bystander", own, spoke).ask("agent")
 	for _, m := range []*member{culprit, bystander} {
 		m.accept()
 		m.deliver("one")
@@ -122,8 +124,17 @@ func nestDeeply(t *testing.T, m *member, agent *kube.Client) {
 
 // leaveUndecodableWorkAlone widens the hub's CRD, as a later release might, and stores what the agent cannot decode.
 func leaveUndecodableWorkAlone(t *testing.T, m *member) {
-	m.hub.kubectl(t, "", "patch", "crd", kube.ManifestWorks.CRDName(), "--type=json", "-p", `[{"op": "replace", "value": {"type": "string"},
-		"path": "/spec/versions/0/schema/openAPIV3Schema/properties/spec/properties/deleteOption/properties/ttlSecondsAfterFinished"}]`)
+	m.hub.kubectl(
+		t,
+		"",
+		"patch",
+		"crd",
+		kube.ManifestWorks.CRDName(),
+		"--type=json",
+		"-p",
+		`[{"op": "replace", "value": {"type": "string"},
+		"path": "/spec/versions/0/schema/openAPIV3Schema/properties/spec/properties/deleteOption/properties/ttlSecondsAfterFinished"}]`,
+	)
 	works, name := kube.ManifestWorks.On(m.hub.client).In(m.name), m.name+"-app"
 	patch := func(c require.TestingT, spec string) {
 		_, err := works.Patch(t.Context(), name, types.MergePatchType, json.RawMessage(`{"spec":`+spec+`}`))

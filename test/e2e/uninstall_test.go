@@ -92,7 +92,8 @@ spec: {targets: [{clusterGroup: $N}], objects: [{manifest: ` + orderMap("order",
 	u.put(`{apiVersion: spokelet.io/v1alpha1, kind: GitRepo, metadata: {name: $N, namespace: ` + ocm.HubNamespace + `},
 spec: {repo: "` + u.git.URL(u.name) + `", branch: main, targets: [{clusterName: $N}]}}`)
 	u.run("apply $N-plain --cluster $N --wait -f", u.file(orderMap("plain", "1")))
-	u.kubectl("wait --for=condition=Ready delivery/$N-order gitrepo/$N -n", ocm.HubNamespace, "--timeout", patience.String())
+	u.kubectl("wait --for=condition=Ready delivery/$N-order gitrepo/$N -n", ocm.HubNamespace, "--timeout",
+		patience.String())
 }
 
 func (u *uninstallRig) objects() map[string]types.UID {
@@ -161,7 +162,8 @@ func (u *uninstallRig) forceDeliveries() {
 	u.kubectl("patch crd --type=merge -p", `{"metadata": {"finalizers": null}}`, crd)
 
 	time.Sleep(time.Until(deleted.Add(time.Second))) // the API's times are in seconds
-	u.kubectl("apply --server-side --field-manager spokelet-install -f ../../manifests/hub/crds/spokelet.io_deliveries.yaml")
+	u.kubectl(
+		"apply --server-side --field-manager spokelet-install -f ../../manifests/hub/crds/spokelet.io_deliveries.yaml")
 	u.kubectl("wait --for=condition=Established crd", crd)
 	require.NotEmpty(u.t, u.kubectl("get deliveries -o name"), "the Delivery is back")
 	require.NoError(u.t, u.daemon.Restart())

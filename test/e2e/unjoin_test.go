@@ -15,17 +15,33 @@ import (
 func (m *member) assertUnjoined(uid string) {
 	m.t.Helper()
 	// Before 1.24, Kubernetes puts a token of its own in each namespace.
-	assert.Empty(m.t, m.spoke.kubectl(m.t, "", "get", "secrets", "--field-selector", "type!=kubernetes.io/service-account-token", "-n", m.namespace, "-o", "name"))
+	assert.Empty(
+		m.t,
+		m.spoke.kubectl(m.t, "", "get", "secrets", "--field-selector", "type!=kubernetes.io/service-account-token", "-n",
+			m.namespace, "-o", "name"),
+	)
 	assert.Empty(m.t, m.spoke.kubectl(m.t, "", "get", "leases", "-n", m.namespace, "-o", "name"))
 	assert.NotContains(m.t, m.spoke.jsonPath(m.t, "", "appliedmanifestworks", "{.items[*].spec.agentID}"), m.namespace)
-	assert.Equal(m.t, uid, m.spoke.jsonPath(m.t, "default", "configmap/"+m.name+"-app", "{.metadata.uid}{.metadata.labels}{.metadata.annotations}"))
+	assert.Equal(
+		m.t,
+		uid,
+		m.spoke.jsonPath(m.t, "default", "configmap/"+m.name+"-app",
+			"{.metadata.uid}{.metadata.labels}{.metadata.annotations}"),
+	)
 }
 
 func TestUnjoinAndJoinAgain(t *testing.T) {
 	t.Parallel()
 	m := joinedMember(t)
 	m.deliver("one")
-	unjoin, uid := []string{"unjoin", "--namespace", m.namespace}, spoke.jsonPath(t, "default", "configmap/"+m.name+"-app", "{.metadata.uid}")
+	unjoin, uid := []string{
+		"unjoin", "--namespace", m.namespace,
+	}, spoke.jsonPath(
+		t,
+		"default",
+		"configmap/"+m.name+"-app",
+		"{.metadata.uid}",
+	)
 	eventually(t, func(c *assert.CollectT) {
 		assert.Regexp(c, m.name+`-app +1 +0\n`, spoke.mustSpokectl(t, append(unjoin, "--dry-run", "--yes")...))
 	})
@@ -69,12 +85,23 @@ func TestUnjoinPurge(t *testing.T) {
 	there, orphan, inhabited := configMap("there", ""), configMap("orphan", ""), namespace("$N-inhabited")
 	r.put(spoke, there)
 	r.deliver("a", "", made, held, both, there, orphan, inhabited)
-	r.deliver("b", `deleteOption: {propagationPolicy: SelectivelyOrphan, selectivelyOrphans: {orphaningRules: [{group: "", resource: configmaps, namespace: $N, name: orphan}]}}`, both, orphan)
+	r.deliver(
+		"b",
+		`deleteOption: {propagationPolicy: SelectivelyOrphan, selectivelyOrphans: {orphaningRules: [{group: "", resource: configmaps, namespace: $N, name: orphan}]}}`,
+		both,
+		orphan,
+	)
 	r.put(spoke, replaceOnce(configMap("foreign", ""), "$N", "$N-inhabited"))
 	r.edit(held, `{metadata: {finalizers: [example.com/hold]}}`)
 	r.awaitSaved(2)
 	r.agent.Kill()
-	uids, purge := r.uidsOf(there, orphan, inhabited), []string{"unjoin", "--namespace", r.name + "-agent", "--purge", "--yes"}
+	uids, purge := r.uidsOf(
+		there,
+		orphan,
+		inhabited,
+	), []string{
+		"unjoin", "--namespace", r.name + "-agent", "--purge", "--yes",
+	}
 
 	result, err := spoke.spokectl(t, append(purge, "--dry-run")...)
 	require.NoError(t, err)

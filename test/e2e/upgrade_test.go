@@ -14,7 +14,8 @@ import (
 	"github.com/spokelet/spokelet/test/harness"
 )
 
-// TestUpgrade follows the changelog's steps on what an earlier version has stored. One control plane is hub and cluster.
+// TestUpgrade follows the changelog's steps on what an earlier version has stored. One control
+// plane is hub and cluster.
 func TestUpgrade(t *testing.T) {
 	earlier := harness.Programs(os.Getenv("SPOKELET_EARLIER_BIN"))
 	if earlier == "" {
@@ -30,7 +31,10 @@ func TestUpgrade(t *testing.T) {
 	start := func(of harness.Programs, program, account string, args ...string) *harness.Daemon {
 		kubeconfig, err := p.KubeconfigFor("system:serviceaccount:" + account + ":" + program)
 		require.NoError(t, err)
-		daemon, err := harness.StartDaemon(filepath.Join(t.TempDir(), program+".log"), of.Path(program), append(args, "--kubeconfig", kubeconfig)...)
+		daemon, err := harness.StartDaemon(
+			filepath.Join(t.TempDir(), program+".log"),
+			of.Path(program),
+			append(args, "--kubeconfig", kubeconfig)...)
 		require.NoError(t, err)
 		stopAtEnd(t, daemon.Process)
 		return daemon
@@ -51,11 +55,15 @@ func TestUpgrade(t *testing.T) {
 		object := func(name string) string {
 			return "{apiVersion: v1, kind: ConfigMap, metadata: {name: upgraded-" + name + "}, data: {value: " + value + "}}\n"
 		}
-		run(by, "apply", "app", "--cluster", m.name, "--wait", "--timeout", patience.String(), "-f", tempFile(t, "app.yaml", []byte(object("made")+"---\n"+object("there"))))
+		run(by, "apply", "app", "--cluster", m.name, "--wait", "--timeout", patience.String(), "-f",
+			tempFile(t, "app.yaml", []byte(object("made")+"---\n"+object("there"))))
 		assert.Equal(t, []string{value, value}, []string{m.received(t, "made"), m.received(t, "there")})
 	}
 	identities := func() string {
-		return m.certificate(t).user + p.kubectl(t, "", "get", "csr,appliedmanifestworks,configmaps", "-n", "default", "-o", "jsonpath={.items[*].metadata.uid}")
+		return m.certificate(
+			t,
+		).user + p.kubectl(t, "", "get", "csr,appliedmanifestworks,configmaps", "-n", "default", "-o",
+			"jsonpath={.items[*].metadata.uid}")
 	}
 
 	p.kubectl(t, "", "create", "configmap", "upgraded-there", "-n", "default")
@@ -77,5 +85,6 @@ func TestUpgrade(t *testing.T) {
 	})
 
 	run(programs, "delete", "work", "app", "--cluster", m.name, "--wait")
-	assert.Equal(t, []string{"", "three"}, []string{m.received(t, "made"), m.received(t, "there")}, "only what the earlier agent created goes")
+	assert.Equal(t, []string{"", "three"}, []string{m.received(t, "made"), m.received(t, "there")},
+		"only what the earlier agent created goes")
 }

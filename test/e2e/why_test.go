@@ -68,7 +68,11 @@ func TestWhyJoin(t *testing.T) {
 	require.NoError(t, err)
 	hub.mustSpokectl(t, "detach", m.name, "--yes")
 	m.awaitWhy("", "join", "it left the hub")
-	newOrderRig(t, hub).put("{apiVersion: cluster.open-cluster-management.io/v1, kind: ManagedCluster, metadata: {name: $N}, spec: {hubAcceptsClient: true}}")
+	newOrderRig(
+		t,
+		hub,
+	).put("{apiVersion: cluster.open-cluster-management.io/v1, kind: ManagedCluster, metadata: {name: $N}, spec: " +
+		"{hubAcceptsClient: true}}")
 	m.awaitWhy("", "certificate", "was retired")
 	newOrderRig(t, hub).puppet("empty").awaitWhy("", "certificate", "no agent has asked")
 }
@@ -94,11 +98,15 @@ func TestWhyWorks(t *testing.T) {
 	m.deliver("one")
 	m.awaitWhy("", "tunnel", "delivery goes on", m.name+"-app is ready")
 	m.awaitWhy("absent", "targeting", "it has no work absent")
-	o.run("apply bad --cluster $N -f", o.file("{apiVersion: v1, kind: ConfigMap, metadata: {name: a, namespace: $N-absent}}"))
+	o.run("apply bad --cluster $N -f",
+		o.file("{apiVersion: v1, kind: ConfigMap, metadata: {name: a, namespace: $N-absent}}"))
 	assert.Regexp(t, "tunnel +warning", m.awaitWhy("", "apply", "the work bad is not applied", "not found"))
 	require.NoError(t, m.agent.Restart("--tunnel=true"))
-	o.run("apply slow --cluster $N -f", o.file(`{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: $N, namespace: default},
-  spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}}`))
+	o.run(
+		"apply slow --cluster $N -f",
+		o.file(`{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: $N, namespace: default},
+  spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}}`),
+	)
 	m.awaitWhy("slow", "health", "applied, but not ready", "PersistentVolumeClaim default/"+m.name)
 
 	t.Log("a user with few rights")
@@ -136,7 +144,10 @@ func TestWhyTargeting(t *testing.T) {
 	m.obeyWhy(m.awaitWhy(o.name+"-order", "targeting", o.fill("which needs $N=yes, and the cluster has no such label")))
 	m.awaitWhy(o.name+"-order", "", "selects it", "is ready")
 
-	files := map[string]string{"base/fleet.yaml": "{}", "base/a.yaml": "{apiVersion: v1, kind: [}", "app/fleet.yaml": "dependsOn: [{name: $N-base}]", "app/a.yaml": orderMap("app", "one")}
+	files := map[string]string{
+		"base/fleet.yaml": "{}", "base/a.yaml": "{apiVersion: v1, kind: [}", "app/fleet.yaml": "dependsOn: [{name: $N-base}]",
+		"app/a.yaml": orderMap("app", "one"),
+	}
 	push := func(base string) {
 		files["base/a.yaml"] = base
 		o.commit(files)
@@ -191,7 +202,8 @@ func TestWhyWithStockOCM(t *testing.T) {
 	controller, err := stock.StartStockHub(t.TempDir(), theirs.Cluster)
 	require.NoError(t, err)
 	stopAtEnd(t, controller)
-	ours, other := newMemberOf(t, "why-stock-hub", theirs, spoke).ask("agent"), newMemberOf(t, "why-stock-agent", hub, theirs)
+	ours, other := newMemberOf(t, "why-stock-hub", theirs, spoke).ask("agent"),
+		newMemberOf(t, "why-stock-agent", hub, theirs)
 	agent, err := stock.StartStockAgent(harness.StockAgent{
 		Dir: t.TempDir(), Kubeconfig: theirs.Kubeconfig, ClusterName: other.name,
 		Bootstrap: tempFile(t, "bootstrap", bootstrapKubeconfig(t, hub.URL, hub.CA, hub.joinToken(t))),

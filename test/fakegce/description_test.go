@@ -11,7 +11,8 @@ func TestTheDescriptionRefusesWhatDepartsFromIt(t *testing.T) {
 	described, err := loadDescription()
 	require.NoError(t, err)
 	instance := described.Resources["instances"].Methods["insert"].Request
-	require.NoError(t, described.checkJSON(instance, []byte(`{"name": "a", "id": "1", "labels": {"k": "v"}, "disks": [{"boot": true}]}`)))
+	require.NoError(t,
+		described.checkJSON(instance, []byte(`{"name": "a", "id": "1", "labels": {"k": "v"}, "disks": [{"boot": true}]}`)))
 	for body, want := range map[string]string{
 		`{"title": "a"}`:               "Instance.title is not described",
 		`{"name": "A"}`:                "Instance.name cannot be A",

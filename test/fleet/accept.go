@@ -57,13 +57,21 @@ func (t *trial) acceptAll(ctx context.Context) error {
 		return err
 	}
 	clusters := follow(ctx, t, clusterStates, kube.CacheOptions[*clusterState]{})
-	bindings := follow(ctx, t, roleBindings, kube.CacheOptions[*metav1.PartialObjectMetadata]{Selector: kube.Selector{Labels: clusterv1.ClusterNameLabelKey}})
+	bindings := follow(ctx, t, roleBindings,
+		kube.CacheOptions[*metav1.PartialObjectMetadata]{Selector: kube.Selector{Labels: clusterv1.ClusterNameLabelKey}})
 	retry.Sleep(ctx, settle)
 	c, err := t.measure(ctx, "accept", func() error {
 		if err := t.acceptByCLI(ctx); err != nil {
 			return err
 		}
-		if err := await(ctx, t, bindings, 2*t.size, "RoleBindings", func(*metav1.PartialObjectMetadata) bool { return true }); err != nil {
+		if err := await(
+			ctx,
+			t,
+			bindings,
+			2*t.size,
+			"RoleBindings",
+			func(*metav1.PartialObjectMetadata) bool { return true },
+		); err != nil {
 			return err
 		}
 		return await(ctx, t, clusters, t.size, "clusters accepted", isAccepted)
@@ -85,7 +93,9 @@ func (t *trial) acceptAll(ctx context.Context) error {
 
 // ask submits what each agent would.
 func (t *trial) ask(ctx context.Context) error {
-	client, err := kube.New(&rest.Config{Host: t.plane.URL, BearerToken: t.token, TLSClientConfig: rest.TLSClientConfig{CAData: t.plane.CA}}, kube.Options{})
+	client, err := kube.New(
+		&rest.Config{Host: t.plane.URL, BearerToken: t.token, TLSClientConfig: rest.TLSClientConfig{CAData: t.plane.CA}},
+		kube.Options{})
 	if err != nil {
 		return err
 	}
@@ -99,7 +109,8 @@ func (t *trial) ask(ctx context.Context) error {
 			}
 			csr, err := auth.NewCSR(auth.Identity{Cluster: clusterName(i), Agent: "agent"}, key)
 			if err == nil {
-				_, err = kube.ManagedClusters.On(client).Create(ctx, &clusterv1.ManagedCluster{ObjectMeta: metav1.ObjectMeta{Name: clusterName(i)}})
+				_, err = kube.ManagedClusters.On(client).
+					Create(ctx, &clusterv1.ManagedCluster{ObjectMeta: metav1.ObjectMeta{Name: clusterName(i)}})
 			}
 			if err == nil {
 				_, err = kube.CSRs.On(client).Create(ctx, csr)

@@ -38,7 +38,15 @@ func clusterName(i int) string { return fmt.Sprintf("c%05d", i) }
 // runAgents is the process that holds all agents, apart from the one that holds etcd.
 func runAgents(ctx context.Context, args []string) error {
 	flags := flag.NewFlagSet(agentsCommand, flag.ExitOnError)
-	count, bootstrap, tunnels := flags.Int("count", 1, ""), flags.String("bootstrap", "", ""), flags.Bool("tunnels", false, "")
+	count, bootstrap, tunnels := flags.Int(
+		"count",
+		1,
+		"",
+	), flags.String(
+		"bootstrap",
+		"",
+		"",
+	), flags.Bool("tunnels", false, "")
 	_ = flags.Parse(args) // It exits on an error.
 	config := zap.NewProductionConfig()
 	config.Level, config.DisableStacktrace = zap.NewAtomicLevelAt(zap.WarnLevel), true
@@ -59,7 +67,9 @@ func runAgents(ctx context.Context, args []string) error {
 }
 
 // newAgent wires an agent as `spokelet agent` does, on a cluster in memory.
-func newAgent(ctx context.Context, name, bootstrapFile string, tunnels bool, log *zap.Logger) (jobs []func(context.Context), err error) {
+func newAgent(
+	ctx context.Context, name, bootstrapFile string, tunnels bool, log *zap.Logger,
+) (jobs []func(context.Context), err error) {
 	config := &rest.Config{Host: "https://" + name + ".invalid", Transport: newMemCluster()}
 	local, err := kube.New(config, kube.Options{})
 	if err != nil {
@@ -69,13 +79,22 @@ func newAgent(ctx context.Context, name, bootstrapFile string, tunnels bool, log
 		return nil, err
 	}
 	env := daemon.Env{Log: log, Health: readiness.NewBoard(log), Client: local}
-	components := []registration.Component{addon.Component(env, addon.Options{}), func(ctx context.Context, hub *kube.Client, accepted <-chan struct{}) {
-		work.New(env, hub, work.Options{ClusterName: name, Namespace: ocm.AgentNamespace}).Run(ctx, accepted)
-	}}
+	components := []registration.Component{
+		addon.Component(env, addon.Options{}),
+		func(ctx context.Context, hub *kube.Client, accepted <-chan struct{}) {
+			work.New(env, hub, work.Options{ClusterName: name, Namespace: ocm.AgentNamespace}).Run(ctx, accepted)
+		},
+	}
 	features := []agentinfo.Feature{agentinfo.OrphanOnDelete}
 	if tunnels {
 		features = append(features, agentinfo.Tunnel)
-		server, err := proxy.New(env, config, proxy.Options{ClusterName: name, Tunnel: true, KeepAlive: tunnel.DefaultKeepAlive, MaxStreams: proxy.DefaultMaxStreams})
+		server, err := proxy.New(
+			env,
+			config,
+			proxy.Options{
+				ClusterName: name, Tunnel: true, KeepAlive: tunnel.DefaultKeepAlive, MaxStreams: proxy.DefaultMaxStreams,
+			},
+		)
 		if err != nil {
 			return nil, err
 		}
@@ -95,7 +114,8 @@ func seed(ctx context.Context, local *kube.Client, bootstrapFile string) error {
 	if err != nil {
 		return err
 	}
-	if _, err := kube.Namespaces.On(local).Create(ctx, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: metav1.NamespaceSystem}}); err != nil {
+	if _, err := kube.Namespaces.On(local).
+		Create(ctx, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: metav1.NamespaceSystem}}); err != nil {
 		return err
 	}
 	_, err = kube.Secrets.On(local).In(ocm.AgentNamespace).Create(ctx, &corev1.Secret{

@@ -23,7 +23,9 @@ import (
 	"github.com/spokelet/spokelet/pkg/apis/ocm"
 )
 
-var accessReviews = kube.Type[*authorizationv1.SubjectAccessReview]{Group: authorizationv1.GroupName, Version: "v1", Kind: "SubjectAccessReview", Resource: "subjectaccessreviews"}
+var accessReviews = kube.Type[*authorizationv1.SubjectAccessReview]{
+	Group: authorizationv1.GroupName, Version: "v1", Kind: "SubjectAccessReview", Resource: "subjectaccessreviews",
+}
 
 // fleet is a trial with running agents.
 type fleet struct {
@@ -38,11 +40,16 @@ type fleet struct {
 // live takes a fleet through its life.
 func (t *trial) live(ctx context.Context) error {
 	f := &fleet{trial: t}
-	f.clusters = follow(ctx, t, clusterStates, kube.CacheOptions[*clusterState]{OnChange: func(change kube.Change[*clusterState]) {
-		if gaveUp(change.Old, change.New) {
-			f.unknowns.Add(1)
-		}
-	}})
+	f.clusters = follow(
+		ctx,
+		t,
+		clusterStates,
+		kube.CacheOptions[*clusterState]{OnChange: func(change kube.Change[*clusterState]) {
+			if gaveUp(change.Old, change.New) {
+				f.unknowns.Add(1)
+			}
+		}},
+	)
 	defer func() { t.note("False Unknowns, throughout", float64(f.unknowns.Load())) }()
 	for _, step := range []func(context.Context) error{f.join, f.rest, f.authorize, f.list, f.deliver, f.restartController, f.restartAll} {
 		if err := step(ctx); err != nil {
@@ -58,7 +65,8 @@ func (t *trial) live(ctx context.Context) error {
 func (f *fleet) each(value float64) float64 { return value / float64(f.size) }
 
 func (f *fleet) awaitAvailable(ctx context.Context) error {
-	return await(ctx, f.trial, f.clusters, f.size, "clusters available", func(c *clusterState) bool { return c.is(metav1.ConditionTrue) })
+	return await(ctx, f.trial, f.clusters, f.size, "clusters available",
+		func(c *clusterState) bool { return c.is(metav1.ConditionTrue) })
 }
 
 func (f *fleet) join(ctx context.Context) error {
@@ -113,8 +121,17 @@ func (f *fleet) startAgents(ctx context.Context) (err error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	csrs := follow(ctx, f.trial, kube.Metadata(kube.CSRs), kube.CacheOptions[*metav1.PartialObjectMetadata]{})
-	if f.agents, err = sandbox.StartProcess(filepath.Join(f.plane.Dir, "agents.log"), nil, self,
-		agentsCommand, "-count", strconv.Itoa(f.size), "-bootstrap", bootstrap, fmt.Sprint("-tunnels=", f.tunnels)); err != nil {
+	if f.agents, err = sandbox.StartProcess(
+		filepath.Join(f.plane.Dir, "agents.log"),
+		nil,
+		self,
+		agentsCommand,
+		"-count",
+		strconv.Itoa(f.size),
+		"-bootstrap",
+		bootstrap,
+		fmt.Sprint("-tunnels=", f.tunnels),
+	); err != nil {
 		return err
 	}
 	return await(ctx, f.trial, csrs, f.size, "requests", func(*metav1.PartialObjectMetadata) bool { return true })
@@ -141,9 +158,13 @@ func (f *fleet) authorize(ctx context.Context) error {
 	const checks = 500
 	started := time.Now()
 	for range checks {
-		if _, err := accessReviews.On(f.client).Create(ctx, &authorizationv1.SubjectAccessReview{Spec: authorizationv1.SubjectAccessReviewSpec{
-			User: "nobody", ResourceAttributes: &authorizationv1.ResourceAttributes{Namespace: clusterName(0), Verb: "get", Resource: "secrets"},
-		}}); err != nil {
+		if _, err := accessReviews.On(f.client).
+			Create(ctx, &authorizationv1.SubjectAccessReview{Spec: authorizationv1.SubjectAccessReviewSpec{
+				User: "nobody",
+				ResourceAttributes: &authorizationv1.ResourceAttributes{
+					Namespace: clusterName(0), Verb: "get", Resource: "secrets",
+				},
+			}}); err != nil {
 			return err
 		}
 	}
@@ -167,15 +188,31 @@ func (f *fleet) list(ctx context.Context) error {
 // send has one ConfigMap delivered to all clusters, and waits until all report it ready.
 func (f *fleet) send(ctx context.Context, value string) error {
 	file := filepath.Join(f.plane.Dir, "settings.yaml")
-	if err := os.WriteFile(file, []byte("{apiVersion: v1, kind: ConfigMap, metadata: {name: settings}, data: {value: "+value+"}}"), 0o600); err != nil {
+	if err := os.WriteFile(
+		file,
+		[]byte("{apiVersion: v1, kind: ConfigMap, metadata: {name: settings}, data: {value: "+value+"}}"),
+		0o600,
+	); err != nil {
 		return err
 	}
-	if _, err := f.spokectl(ctx, "apply", "settings", "-f", file, "--group", "global", "--wait", "--timeout", f.timeout.String()); err != nil {
+	if _, err := f.spokectl(
+		ctx,
+		"apply",
+		"settings",
+		"-f",
+		file,
+		"--group",
+		"global",
+		"--wait",
+		"--timeout",
+		f.timeout.String(),
+	); err != nil {
 		return err
 	}
 	order, err := kube.Deliveries.On(f.client).Get(ctx, "settings")
 	if err == nil && (order.Status.ObservedGeneration != order.Generation || int(order.Status.Clusters.Ready) != f.size) {
-		err = fmt.Errorf("spokectl apply --wait ended at generation %d with %+v", order.Status.ObservedGeneration, order.Status.Clusters)
+		err = fmt.Errorf("spokectl apply --wait ended at generation %d with %+v", order.Status.ObservedGeneration,
+			order.Status.Clusters)
 	}
 	return err
 }
@@ -223,7 +260,8 @@ func (f *fleet) restartAll(ctx context.Context) error {
 	if err := f.restartDaemon(ctx); err != nil {
 		return err
 	}
-	leases := follow(ctx, f.trial, kube.Leases, kube.CacheOptions[*coordinationv1.Lease]{Selector: kube.Named(ocm.LeaseName)})
+	leases := follow(ctx, f.trial, kube.Leases,
+		kube.CacheOptions[*coordinationv1.Lease]{Selector: kube.Named(ocm.LeaseName)})
 	if err := await(ctx, f.trial, leases, f.size, "heartbeats", func(lease *coordinationv1.Lease) bool {
 		return lease.Spec.RenewTime != nil && lease.Spec.RenewTime.After(killed)
 	}); err != nil {

@@ -28,10 +28,14 @@ import (
 type object = *unstructured.Unstructured
 
 var (
-	paths = request.RequestInfoFactory{APIPrefixes: sets.NewString("api", "apis"), GrouplessAPIPrefixes: sets.NewString("api")}
+	paths = request.RequestInfoFactory{
+		APIPrefixes: sets.NewString("api", "apis"), GrouplessAPIPrefixes: sets.NewString("api"),
+	}
 	fixed = map[string]string{
-		"/livez": "{}", "/version": `{"gitVersion": "v1.34.3"}`, "/apis": "{}",
-		"/api/v1": `{"groupVersion": "v1", "resources": [{"name": "configmaps", "kind": "ConfigMap", "namespaced": true, "verbs": ["list", "delete"]}]}`,
+		"/livez":   "{}",
+		"/version": `{"gitVersion": "v1.34.3"}`,
+		"/apis":    "{}",
+		"/api/v1":  `{"groupVersion": "v1", "resources": [{"name": "configmaps", "kind": "ConfigMap", "namespaced": true, "verbs": ["list", "delete"]}]}`,
 	}
 )
 
@@ -95,7 +99,10 @@ func (m *memCluster) RoundTrip(r *http.Request) (*http.Response, error) {
 
 func answer[T any](code int, value T) (*http.Response, error) {
 	data, err := json.Marshal(value)
-	return &http.Response{StatusCode: code, Header: http.Header{"Content-Type": {runtime.ContentTypeJSON}}, Body: io.NopCloser(bytes.NewReader(data))}, err
+	return &http.Response{
+		StatusCode: code, Header: http.Header{"Content-Type": {runtime.ContentTypeJSON}},
+		Body: io.NopCloser(bytes.NewReader(data)),
+	}, err
 }
 
 func (m *memCluster) serve(r *http.Request, verb string, at place, body []byte) (object, *apierrors.StatusError) {
@@ -161,7 +168,8 @@ func written(stored object, body []byte, patch types.PatchType, manager string) 
 		live = &unstructured.Unstructured{}
 		live.SetGroupVersionKind(next.GroupVersionKind())
 	}
-	applied, err := managedfieldstest.NewFakeFieldManager(managedfields.NewDeducedTypeConverter(), next.GroupVersionKind()).Apply(live, next, manager, true)
+	applied, err := managedfieldstest.NewFakeFieldManager(managedfields.NewDeducedTypeConverter(), next.GroupVersionKind()).
+		Apply(live, next, manager, true)
 	next, _ = applied.(object)
 	return next, err
 }

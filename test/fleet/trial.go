@@ -34,8 +34,12 @@ const (
 )
 
 var (
-	clusterRoleBindings = kube.Type[*rbacv1.ClusterRoleBinding]{Group: rbacv1.GroupName, Version: "v1", Kind: "ClusterRoleBinding", Resource: "clusterrolebindings"}
-	roleBindings        = kube.Type[*metav1.PartialObjectMetadata]{Group: rbacv1.GroupName, Version: "v1", Resource: "rolebindings", MetadataOnly: true}
+	clusterRoleBindings = kube.Type[*rbacv1.ClusterRoleBinding]{
+		Group: rbacv1.GroupName, Version: "v1", Kind: "ClusterRoleBinding", Resource: "clusterrolebindings",
+	}
+	roleBindings = kube.Type[*metav1.PartialObjectMetadata]{
+		Group: rbacv1.GroupName, Version: "v1", Resource: "rolebindings", MetadataOnly: true,
+	}
 )
 
 // trial is one hub with one fleet.
@@ -54,7 +58,9 @@ type trial struct {
 	watches    sync.WaitGroup
 }
 
-func (b *bench) play(ctx context.Context, subject string, size int, note func(string, float64), steps func(*trial, context.Context) error) (err error) {
+func (b *bench) play(
+	ctx context.Context, subject string, size int, note func(string, float64), steps func(*trial, context.Context) error,
+) (err error) {
 	t := &trial{bench: b, size: size, note: note}
 	dir, err := os.MkdirTemp(b.dir, "hub-")
 	if err != nil {
@@ -90,7 +96,8 @@ func (t *trial) startHub(ctx context.Context, subject string) (err error) {
 	if t.client, err = kube.New(t.plane.Config, kube.Options{}); err != nil {
 		return err
 	}
-	kubeconfig, err := t.plane.KubeconfigFor("system:serviceaccount:"+ocm.HubNamespace+":"+hubAccount, "system:serviceaccounts", "system:serviceaccounts:"+ocm.HubNamespace)
+	kubeconfig, err := t.plane.KubeconfigFor("system:serviceaccount:"+ocm.HubNamespace+":"+hubAccount,
+		"system:serviceaccounts", "system:serviceaccounts:"+ocm.HubNamespace)
 	if err != nil {
 		return err
 	}
@@ -114,7 +121,13 @@ func (t *trial) startOurs(ctx context.Context, kubeconfig string) error {
 	if _, err := t.spokectl(ctx, "init", "--external", gateway); err != nil {
 		return err
 	}
-	if t.daemon, err = harness.StartDaemon(filepath.Join(t.plane.Dir, "spokelet-hub.log"), t.programs.Path("spokelet-hub"), "--kubeconfig", kubeconfig, gateway); err != nil {
+	if t.daemon, err = harness.StartDaemon(
+		filepath.Join(t.plane.Dir, "spokelet-hub.log"),
+		t.programs.Path("spokelet-hub"),
+		"--kubeconfig",
+		kubeconfig,
+		gateway,
+	); err != nil {
 		return err
 	}
 	t.controller = t.daemon.Process
@@ -131,7 +144,8 @@ func (t *trial) startStock(ctx context.Context, kubeconfig string) (err error) {
 	}); err != nil {
 		return err
 	}
-	t.controller, err = harness.Stock().StartStockHub(t.plane.Dir, t.plane, "--kubeconfig", kubeconfig, "--kube-api-qps=10000", "--kube-api-burst=10000")
+	t.controller, err = harness.Stock().
+		StartStockHub(t.plane.Dir, t.plane, "--kubeconfig", kubeconfig, "--kube-api-qps=10000", "--kube-api-burst=10000")
 	return err
 }
 
@@ -150,7 +164,16 @@ func (t *trial) acceptByCLI(ctx context.Context) error {
 		for i := first; i < min(first+acceptBatch, t.size); i++ {
 			names = append(names, clusterName(i))
 		}
-		if _, err := t.spokectl(ctx, "accept", "--clusters", strings.Join(names, ","), "--timeout", t.timeout.String(), "--sign-timeout", t.timeout.String()); err != nil {
+		if _, err := t.spokectl(
+			ctx,
+			"accept",
+			"--clusters",
+			strings.Join(names, ","),
+			"--timeout",
+			t.timeout.String(),
+			"--sign-timeout",
+			t.timeout.String(),
+		); err != nil {
 			return err
 		}
 	}
@@ -158,14 +181,18 @@ func (t *trial) acceptByCLI(ctx context.Context) error {
 }
 
 // follow starts a watch that lasts as long as the trial.
-func follow[T kube.Object](ctx context.Context, t *trial, resource kube.Type[T], options kube.CacheOptions[T]) *kube.Cache[T] {
+func follow[T kube.Object](
+	ctx context.Context, t *trial, resource kube.Type[T], options kube.CacheOptions[T],
+) *kube.Cache[T] {
 	cache := kube.NewCache(resource.On(t.client), options)
 	t.watches.Go(func() { cache.Run(ctx) })
 	return cache
 }
 
 // await waits until want of a cache's objects pass a test.
-func await[T kube.Object](ctx context.Context, t *trial, cache *kube.Cache[T], want int, what string, passes func(T) bool) error {
+func await[T kube.Object](
+	ctx context.Context, t *trial, cache *kube.Cache[T], want int, what string, passes func(T) bool,
+) error {
 	var got int
 	err := t.until(ctx, func() bool {
 		got = 0

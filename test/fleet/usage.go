@@ -28,8 +28,9 @@ const (
 )
 
 var (
-	requestSeries = regexp.MustCompile(`^apiserver_request_total\{code="(\d+)".*resource="([^"]*)".*subresource="([^"]*)",verb="([^"]*)".*\} (\S+)$`)
-	watchSeries   = regexp.MustCompile(`^apiserver_longrunning_requests\{.*verb="WATCH".*\} (\S+)$`)
+	requestSeries = regexp.MustCompile(
+		`^apiserver_request_total\{code="(\d+)".*resource="([^"]*)".*subresource="([^"]*)",verb="([^"]*)".*\} (\S+)$`)
+	watchSeries = regexp.MustCompile(`^apiserver_longrunning_requests\{.*verb="WATCH".*\} (\S+)$`)
 )
 
 // usage is what has been used so far or, in a cost, by one step.
@@ -110,7 +111,8 @@ func (t *trial) measure(ctx context.Context, step string, do func() error) (c co
 		c.requests[kind] -= before.requests[kind]
 		c.requestCount += c.requests[kind]
 	}
-	log.Printf("%s took %.1f s\n  CPU seconds: %s\n  MiB: %s\n  requests a cluster: %s", step, c.seconds, listed(c.cpu, 1), listed(c.memory, 1), listed(c.requests, t.size))
+	log.Printf("%s took %.1f s\n  CPU seconds: %s\n  MiB: %s\n  requests a cluster: %s", step, c.seconds, listed(c.cpu, 1),
+		listed(c.memory, 1), listed(c.requests, t.size))
 	return c, nil
 }
 

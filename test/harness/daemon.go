@@ -42,7 +42,11 @@ func (d *Daemon) Restart(more ...string) (err error) {
 	}
 	d.args = append(d.args, more...)
 	// A race must fail the test that meets it, not only show in a log.
-	d.Process, err = sandbox.StartProcess(d.LogPath, []string{"GORACE=halt_on_error=1 atexit_sleep_ms=0"}, d.program, d.args...)
+	d.Process, err = sandbox.StartProcess(
+		d.LogPath,
+		[]string{"GORACE=halt_on_error=1 atexit_sleep_ms=0"},
+		d.program,
+		d.args...)
 	return err
 }
 

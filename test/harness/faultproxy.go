@@ -62,7 +62,8 @@ func NewFaultProxy(ctx context.Context, cluster *sandbox.Cluster) (*FaultProxy, 
 	if err != nil {
 		return nil, err
 	}
-	serving, err := tls.LoadX509KeyPair(filepath.Join(cluster.Dir, "pki", "apiserver.crt"), filepath.Join(cluster.Dir, "pki", "apiserver.key"))
+	serving, err := tls.LoadX509KeyPair(filepath.Join(cluster.Dir, "pki", "apiserver.crt"),
+		filepath.Join(cluster.Dir, "pki", "apiserver.key"))
 	if err != nil {
 		return nil, err
 	}
@@ -80,7 +81,9 @@ func NewFaultProxy(ctx context.Context, cluster *sandbox.Cluster) (*FaultProxy, 
 	}
 	p.roots.AppendCertsFromPEM(cluster.CA)
 	quiet := log.New(io.Discard, "", 0)
-	p.forward = &httputil.ReverseProxy{Rewrite: func(r *httputil.ProxyRequest) { r.SetURL(target) }, FlushInterval: -1, ErrorLog: quiet}
+	p.forward = &httputil.ReverseProxy{
+		Rewrite: func(r *httputil.ProxyRequest) { r.SetURL(target) }, FlushInterval: -1, ErrorLog: quiet,
+	}
 	p.server = &http.Server{
 		Handler: http.HandlerFunc(p.serve), ErrorLog: quiet,
 		TLSConfig: &tls.Config{Certificates: []tls.Certificate{serving}, ClientAuth: tls.RequestClientCert},
@@ -125,7 +128,8 @@ func (p *FaultProxy) serve(w http.ResponseWriter, r *http.Request) {
 	if answer != (Answer{}) {
 		p.hits.Add(1)
 	}
-	if skew != 0 && r.Method == http.MethodPut && strings.HasSuffix(r.URL.Path, "/leases/"+ocm.LeaseName) && shiftBeat(r, skew) != nil {
+	if skew != 0 && r.Method == http.MethodPut && strings.HasSuffix(r.URL.Path, "/leases/"+ocm.LeaseName) &&
+		shiftBeat(r, skew) != nil {
 		answer = Answer{Code: http.StatusBadRequest}
 	}
 	forward := *p.forward
@@ -151,7 +155,9 @@ func (p *FaultProxy) serve(w http.ResponseWriter, r *http.Request) {
 func (p *FaultProxy) transportFor(chain []*x509.Certificate) (*http.Transport, error) {
 	subject := ""
 	if len(chain) > 0 {
-		if _, err := chain[0].Verify(x509.VerifyOptions{Roots: p.roots, KeyUsages: []x509.ExtKeyUsage{x509.ExtKeyUsageClientAuth}}); err != nil {
+		if _, err := chain[0].Verify(
+			x509.VerifyOptions{Roots: p.roots, KeyUsages: []x509.ExtKeyUsage{x509.ExtKeyUsageClientAuth}},
+		); err != nil {
 			return nil, err
 		}
 		subject = chain[0].Subject.String()
@@ -161,7 +167,8 @@ func (p *FaultProxy) transportFor(chain []*x509.Certificate) (*http.Transport, e
 	if p.transports[subject] == nil {
 		config := &tls.Config{RootCAs: p.roots}
 		if subject != "" {
-			certPEM, keyPEM, issueErr := p.cluster.IssueCertificate(chain[0].Subject.CommonName, chain[0].Subject.Organization, time.Now().AddDate(1, 0, 0))
+			certPEM, keyPEM, issueErr := p.cluster.IssueCertificate(chain[0].Subject.CommonName, chain[0].Subject.Organization,
+				time.Now().AddDate(1, 0, 0))
 			pair, err := tls.X509KeyPair(certPEM, keyPEM)
 			if err != nil {
 				return nil, errors.Join(issueErr, err)
@@ -190,7 +197,8 @@ func refuse(w http.ResponseWriter, r *http.Request, code int) {
 		wait = 1
 		w.Header().Set("Retry-After", strconv.Itoa(wait))
 	}
-	status := apierrors.NewGenericServerResponse(code, r.Method, schema.GroupResource{}, "", "a fault of the test", wait, false).ErrStatus
+	status := apierrors.NewGenericServerResponse(code, r.Method, schema.GroupResource{}, "", "a fault of the test", wait,
+		false).ErrStatus
 	status.Kind, status.APIVersion = "Status", "v1"
 	w.Header().Set("Content-Type", "application/json")
 	w.WriteHeader(code)

@@ -18,7 +18,9 @@ var pods = kube.Type[*corev1.Pod]{Version: "v1", Kind: "Pod", Resource: "pods"}
 // MockKubelet adds a ready node, whose kubelet is handler, and a pod on it in
 // the namespace default. Both get name. The API server then takes the pod's
 // logs from handler's /containerLogs/default/NAME/CONTAINER.
-func MockKubelet(ctx context.Context, client *kube.Client, name string, containers []string, handler http.Handler) (stop func() error, err error) {
+func MockKubelet(
+	ctx context.Context, client *kube.Client, name string, containers []string, handler http.Handler,
+) (stop func() error, err error) {
 	server := httptest.NewTLSServer(handler)
 	address := server.Listener.Addr().(*net.TCPAddr)
 	stop = func() error {
@@ -36,7 +38,9 @@ func MockKubelet(ctx context.Context, client *kube.Client, name string, containe
 	node.Status.Conditions = []corev1.NodeCondition{{Type: corev1.NodeReady, Status: corev1.ConditionTrue}}
 	pod := &corev1.Pod{ObjectMeta: node.ObjectMeta, Spec: corev1.PodSpec{
 		// The node sends no heartbeat, which must not get the pod evicted.
-		NodeName: name, Tolerations: []corev1.Toleration{{Operator: corev1.TolerationOpExists}}, TerminationGracePeriodSeconds: new(int64(0)),
+		NodeName:                      name,
+		Tolerations:                   []corev1.Toleration{{Operator: corev1.TolerationOpExists}},
+		TerminationGracePeriodSeconds: new(int64(0)),
 	}}
 	for _, container := range containers {
 		pod.Spec.Containers = append(pod.Spec.Containers, corev1.Container{Name: container, Image: "none"})

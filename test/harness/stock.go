@@ -28,11 +28,19 @@ func InstallStockHub(ctx context.Context, hub *sandbox.Cluster) error {
 		return err
 	}
 	const role = "open-cluster-management:bootstrap"
-	return kubectl(ctx, hub,
+	return kubectl(
+		ctx,
+		hub,
 		[]string{"create", "namespace", ocm.HubNamespace},
 		[]string{"create", "serviceaccount", ocm.BootstrapServiceAccount, "--namespace", ocm.HubNamespace},
-		[]string{"create", "clusterrole", role, "--verb=create,get,list,watch", "--resource=certificatesigningrequests,managedclusters"},
-		[]string{"create", "clusterrolebinding", role, "--clusterrole", role, "--serviceaccount", ocm.HubNamespace + ":" + ocm.BootstrapServiceAccount},
+		[]string{
+			"create", "clusterrole", role, "--verb=create,get,list,watch",
+			"--resource=certificatesigningrequests,managedclusters",
+		},
+		[]string{
+			"create", "clusterrolebinding", role, "--clusterrole", role, "--serviceaccount",
+			ocm.HubNamespace + ":" + ocm.BootstrapServiceAccount,
+		},
 	)
 }
 
@@ -52,7 +60,8 @@ func InstallKlusterletCRD(ctx context.Context, cluster *sandbox.Cluster) error {
 // StartStockHub runs the stock registration controller after InstallStockHub.
 // Its log and files go into dir.
 func (p Programs) StartStockHub(dir string, hub *sandbox.Cluster, more ...string) (*sandbox.Process, error) {
-	return p.startStock(dir, "registration", append([]string{"controller", "--kubeconfig", hub.Kubeconfig, "--namespace", ocm.HubNamespace}, more...))
+	return p.startStock(dir, "registration",
+		append([]string{"controller", "--kubeconfig", hub.Kubeconfig, "--namespace", ocm.HubNamespace}, more...))
 }
 
 // StockAgent says how to run the stock agent: registration and work in one process.

@@ -32,7 +32,8 @@ func (p Programs) RunStockPods(ctx context.Context, dir, kubeconfig string, clie
 		}
 	}()
 	for retry.Sleep(ctx, 200*time.Millisecond) {
-		all, err := pods.On(client).List(ctx, kube.Selector{Labels: "app in (klusterlet,klusterlet-agent,klusterlet-registration-agent,klusterlet-manifestwork-agent)"})
+		all, err := pods.On(client).
+			List(ctx, kube.Selector{Labels: "app in (klusterlet,klusterlet-agent,klusterlet-registration-agent,klusterlet-manifestwork-agent)"})
 		for _, pod := range all {
 			var failure error
 			switch process, api := running[pod.UID], pods.On(client).In(pod.Namespace); {
@@ -65,7 +66,9 @@ func ended(process *sandbox.Process) bool {
 	}
 }
 
-func (p Programs) startPod(ctx context.Context, dir, kubeconfig string, client *kube.Client, pod *corev1.Pod) (*sandbox.Process, error) {
+func (p Programs) startPod(
+	ctx context.Context, dir, kubeconfig string, client *kube.Client, pod *corev1.Pod,
+) (*sandbox.Process, error) {
 	container := pod.Spec.Containers[0]
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return nil, err

@@ -32,7 +32,8 @@ func TestHelm(t *testing.T) {
 	t.Setenv("KUBECONFIG", plane.Kubeconfig)
 
 	const optional = "replicas=2,monitoring.serviceMonitor=true,monitoring.rules=true,monitoring.dashboard=true"
-	assert.ElementsMatch(t, objects(t, run(t, "helm", "template", "--include-crds", chart("hub"), "--set", optional+",image="+image)),
+	assert.ElementsMatch(t,
+		objects(t, run(t, "helm", "template", "--include-crds", chart("hub"), "--set", optional+",image="+image)),
 		objects(t, spokectl(t, "init", "--dry-run", "-o", "yaml", "--set", optional, "--image", image)))
 
 	for release, args := range map[string][]string{

@@ -42,20 +42,23 @@ func TestNode(t *testing.T) {
 func (n *node) quickStart(t *testing.T) {
 	started := time.Now()
 	spokectl(t, "init", "--image", image)
-	printed := regexp.MustCompile(`(?m)^spokectl (join .*)`).FindStringSubmatch(spokectl(t, "get", "token", "--cluster-name", cluster))
+	printed := regexp.MustCompile(`(?m)^spokectl (join .*)`).
+		FindStringSubmatch(spokectl(t, "get", "token", "--cluster-name", cluster))
 	require.NotNil(t, printed)
 	run(t, "sh", "-c", programs.Path("spokectl")+" "+printed[1]+" --image "+image)
 	n.join = strings.Fields(strings.ReplaceAll(printed[1], "'", ""))
 
 	agent := n.awaitPods(t, ocm.AgentNamespace, 1)[0]
-	assert.Contains(t, endpoint(t, agent, "/readyz"), "spokectl accept", "a pod is ready before it is accepted, and still says what it waits for")
+	assert.Contains(t, endpoint(t, agent, "/readyz"), "spokectl accept",
+		"a pod is ready before it is accepted, and still says what it waits for")
 
 	spokectl(t, "accept", "--clusters", cluster, "--wait")
 	spokectl(t, "apply", "web", "-f", "testdata/web.yaml", "--cluster", cluster, "--wait")
 	n.readLog(t)
 	t.Logf("from init to the log of a delivered pod: %s", time.Since(started))
 
-	assert.Contains(t, kubectl(t, "-n", ocm.AgentNamespace, "exec", agent.Name, "--", "spokelet", "version"), "spokelet test")
+	assert.Contains(t, kubectl(t, "-n", ocm.AgentNamespace, "exec", agent.Name, "--", "spokelet", "version"),
+		"spokelet test")
 	assert.Contains(t, endpoint(t, agent, "/metrics"), "go_gc_gomemlimit_bytes 9.66367638e+08", "nine tenths of 1Gi")
 	logMemory(t, agent, n.awaitPods(t, ocm.HubNamespace, 1)[0])
 }
@@ -84,7 +87,8 @@ func (n *node) upgradeWithoutHub(t *testing.T) {
 	web, identity := n.web(t), n.agentName(t)
 	spokectl(t, "init", "--image", nextImage, "--set", "replicas=2")
 	firewall := func(action string) {
-		run(t, "iptables", action, "INPUT", "-s", podRange, "-d", hubIP, "-p", "tcp", "-j", "REJECT", "--reject-with", "tcp-reset")
+		run(t, "iptables", action, "INPUT", "-s", podRange, "-d", hubIP, "-p", "tcp", "-j", "REJECT", "--reject-with",
+			"tcp-reset")
 	}
 	firewall("-I")
 	upgraded := n.rejoin(t, 2, "--image", nextImage, "--set", "replicas=2")
@@ -175,7 +179,10 @@ func (n *node) split(t *testing.T) {
 	for account, denied := range map[string]string{
 		"spokelet-registration": "get secrets -n web", "spokelet-work": "create clusterrolebindings", "spokelet": "get pods -n web",
 	} {
-		answer, _ := try("", kubeBin+"/kubectl", strings.Fields("auth can-i "+denied+" --as system:serviceaccount:"+ocm.AgentNamespace+":"+account)...)
+		answer, _ := try(
+			"",
+			kubeBin+"/kubectl",
+			strings.Fields("auth can-i "+denied+" --as system:serviceaccount:"+ocm.AgentNamespace+":"+account)...)
 		assert.Equal(t, "no\n", answer, account)
 	}
 }
@@ -184,7 +191,14 @@ func (n *node) split(t *testing.T) {
 func (n *node) helmUninstall(t *testing.T) {
 	web := n.web(t)
 	adopt := []string{"--take-ownership", "--force-conflicts", "--set", "image=" + image}
-	run(t, "helm", append([]string{"install", "spokelet", chart("agent"), "--set", "clusterName=" + cluster + ",split=true,work.clusterRole=edit"}, adopt...)...)
+	run(
+		t,
+		"helm",
+		append(
+			[]string{
+				"install", "spokelet", chart("agent"), "--set", "clusterName=" + cluster + ",split=true,work.clusterRole=edit",
+			},
+			adopt...)...)
 	run(t, "helm", append([]string{"install", "spokelet-hub", chart("hub")}, adopt...)...)
 	n.deliver(t)
 	run(t, "helm", "uninstall", "spokelet-hub")

@@ -25,7 +25,8 @@ func query(t require.TestingT, expression string) int {
 		Error string
 		Data  struct{ Result []json.RawMessage }
 	}
-	require.NoError(t, json.Unmarshal([]byte(get(t, "http://"+prometheusAddr+"/api/v1/query?query="+url.QueryEscape(expression))), &answer))
+	require.NoError(t,
+		json.Unmarshal([]byte(get(t, "http://"+prometheusAddr+"/api/v1/query?query="+url.QueryEscape(expression))), &answer))
 	require.Empty(t, answer.Error, expression)
 	return len(answer.Data.Result)
 }
@@ -59,7 +60,8 @@ func (n *node) prometheus(t *testing.T) {
 			"-o", "jsonpath={.items[0].endpoints[0].addresses[0]}:{.items[0].ports[0].port}")
 		require.NoError(t, os.WriteFile(config(job+".json"), []byte(`[{"targets": ["`+target+`"]}]`), 0o600))
 	}
-	start(t, "prometheus", "--config.file", config("prometheus.yaml"), "--storage.tsdb.path", t.TempDir(), "--web.listen-address", prometheusAddr)
+	start(t, "prometheus", "--config.file", config("prometheus.yaml"), "--storage.tsdb.path", t.TempDir(),
+		"--web.listen-address", prometheusAddr)
 	n.deliver(t)
 	kubectl(t, "patch", "configmap", "note", "-p", `{"data": {"value": "drifted"}}`)
 	for _, namespace := range []string{ocm.AgentNamespace, ocm.HubNamespace} {

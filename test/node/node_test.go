@@ -48,12 +48,15 @@ func startNode(t *testing.T) *node {
 	writeConfigs(t, pki)
 	start(t, "containerd", "--config", config("containerd.toml"))
 	plane, err := sandbox.Start(t.Context(), sandbox.Options{
-		Name: "node", Dir: filepath.Dir(pki), ServingIPs: []net.IP{net.ParseIP(nodeIP), net.ParseIP(hubIP), net.ParseIP("10.96.0.1")},
+		Name:       "node",
+		Dir:        filepath.Dir(pki),
+		ServingIPs: []net.IP{net.ParseIP(nodeIP), net.ParseIP(hubIP), net.ParseIP("10.96.0.1")},
 		APIServerArgs: []string{
-			"--bind-address=0.0.0.0", "--advertise-address=" + nodeIP, "--service-cluster-ip-range=10.96.0.0/16", "--endpoint-reconciler-type=lease",
-			"--admission-control-config-file=" + config("admission.yaml"), "--kubelet-preferred-address-types=InternalIP",
-			"--kubelet-certificate-authority=" + pki + "/ca.crt",
-			"--kubelet-client-certificate=" + pki + "/front-proxy-client.crt", "--kubelet-client-key=" + pki + "/front-proxy-client.key",
+			"--bind-address=0.0.0.0", "--advertise-address=" + nodeIP, "--service-cluster-ip-range=10.96.0.0/16",
+			"--endpoint-reconciler-type=lease", "--admission-control-config-file=" + config("admission.yaml"),
+			"--kubelet-preferred-address-types=InternalIP", "--kubelet-certificate-authority=" + pki + "/ca.crt",
+			"--kubelet-client-certificate=" + pki + "/front-proxy-client.crt",
+			"--kubelet-client-key=" + pki + "/front-proxy-client.key",
 		},
 	})
 	require.NoError(t, err)
@@ -63,14 +66,16 @@ func startNode(t *testing.T) *node {
 		run(t, "ctr", "-n", "k8s.io", "images", "import", archive)
 	}
 	run(t, "ctr", "-n", "k8s.io", "images", "tag", image, nextImage)
-	start(t, kubeBin+"/kubelet", admin, "--config", config("kubelet.yaml"), "--node-ip", nodeIP, "--hostname-override=node")
+	start(t, kubeBin+"/kubelet", admin, "--config", config("kubelet.yaml"), "--node-ip", nodeIP,
+		"--hostname-override=node")
 	start(t, kubeBin+"/kube-scheduler", admin, "--leader-elect=false", "--secure-port=0")
 	start(t, kubeBin+"/kube-proxy", admin, "--hostname-override=node", "--proxy-mode=iptables", "--cluster-cidr="+podRange,
 		"--conntrack-max-per-core=0", "--oom-score-adj=0")
 
 	kubeconfig, err := os.ReadFile(plane.Kubeconfig)
 	require.NoError(t, err)
-	require.NoError(t, os.WriteFile(os.Getenv("KUBECONFIG"), bytes.ReplaceAll(kubeconfig, []byte("127.0.0.1"), []byte(hubIP)), 0o600))
+	require.NoError(t,
+		os.WriteFile(os.Getenv("KUBECONFIG"), bytes.ReplaceAll(kubeconfig, []byte("127.0.0.1"), []byte(hubIP)), 0o600))
 	n := &node{}
 	n.client, err = kube.New(plane.Config, kube.Options{})
 	require.NoError(t, err)
@@ -100,7 +105,8 @@ func writeConfigs(t *testing.T, pki string) {
 	for _, name := range []string{"containerd.toml", "bridge.conflist", "kubelet.yaml", "admission.yaml", "prometheus.yaml"} {
 		text, err := os.ReadFile(filepath.Join("testdata", name))
 		require.NoError(t, err)
-		require.NoError(t, os.WriteFile(config(name), []byte(os.Expand(string(text), func(key string) string { return values[key] })), 0o600))
+		require.NoError(t,
+			os.WriteFile(config(name), []byte(os.Expand(string(text), func(key string) string { return values[key] })), 0o600))
 	}
 }
 
@@ -114,14 +120,16 @@ func busyboxImage(t *testing.T) (path string) {
 	archive := tar.NewWriter(&content)
 	require.NoError(t, archive.WriteHeader(&tar.Header{Name: "bin/", Mode: 0o755}))
 	for applet := range strings.FieldsSeq("sh sleep httpd tar cat test") {
-		require.NoError(t, archive.WriteHeader(&tar.Header{Name: "bin/" + applet, Typeflag: tar.TypeSymlink, Linkname: "busybox"}))
+		require.NoError(t,
+			archive.WriteHeader(&tar.Header{Name: "bin/" + applet, Typeflag: tar.TypeSymlink, Linkname: "busybox"}))
 	}
 	require.NoError(t, archive.WriteHeader(&tar.Header{Name: "bin/busybox", Mode: 0o755, Size: int64(len(program))}))
 	_, err = archive.Write(program)
 	require.NoError(t, err)
 	require.NoError(t, archive.Close())
 
-	layer, err := tarball.LayerFromOpener(func() (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(content.Bytes())), nil })
+	layer, err := tarball.LayerFromOpener(
+		func() (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(content.Bytes())), nil })
 	require.NoError(t, err)
 	built, err := mutate.ConfigFile(empty.Image, &v1.ConfigFile{
 		OS: "linux", Architecture: runtime.GOARCH, RootFS: v1.RootFS{Type: "layers"},

@@ -45,7 +45,8 @@ func (n *node) logs(t *testing.T) {
 func (n *node) streams(t *testing.T) {
 	web, command := n.web(t).Name, kubeBin+"/kubectl"
 	followers := []interface{ Log() string }{
-		start(t, programs.Path("spokectl"), "logs", cluster, web, "-n", "web", "-f"), start(t, command, append(viaHub, "logs", "-f", web)...),
+		start(t, programs.Path("spokectl"), "logs", cluster, web, "-n", "web", "-f"),
+		start(t, command, append(viaHub, "logs", "-f", web)...),
 	}
 	// kubectl speaks WebSocket by default, and older ones speak SPDY.
 	for protocol, websockets := range map[string]string{"websocket": "true", "spdy": "false"} {
@@ -72,7 +73,8 @@ func (n *node) streams(t *testing.T) {
 			eventually(t, func(c *assert.CollectT) { assert.Equal(c, "served\n", get(c, "http://127.0.0.1:8000/")) })
 			assert.True(t, bytes.Equal(data, []byte(get(t, "http://127.0.0.1:8000/"+protocol))), "the download differs")
 
-			attach := start(t, "sh", "-c", "while echo "+protocol+"; do sleep 0.2; done | "+command+" "+strings.Join(viaHub, " ")+" attach -i "+web)
+			attach := start(t, "sh", "-c",
+				"while echo "+protocol+"; do sleep 0.2; done | "+command+" "+strings.Join(viaHub, " ")+" attach -i "+web)
 			for _, reader := range append(followers, attach) {
 				eventually(t, func(c *assert.CollectT) { assert.Contains(c, reader.Log(), "heard "+protocol) })
 			}

@@ -93,7 +93,9 @@ func (n *node) awaitPods(t *testing.T, namespace string, count int) (found []*co
 		require.NoError(c, err)
 		require.Len(c, found, count)
 		for _, pod := range found {
-			require.True(c, pod.DeletionTimestamp == nil && len(pod.Status.ContainerStatuses) == 1 && pod.Status.ContainerStatuses[0].Ready, pod.Name)
+			require.True(c,
+				pod.DeletionTimestamp == nil && len(pod.Status.ContainerStatuses) == 1 && pod.Status.ContainerStatuses[0].Ready,
+				pod.Name)
 		}
 	})
 	return found
@@ -132,7 +134,8 @@ func logMemory(t *testing.T, found ...*corev1.Pod) {
 	for _, pod := range found {
 		status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", pidOf(t, pod)))
 		require.NoError(t, err)
-		t.Log(pod.Name, strings.Fields(string(bytes.Join(regexp.MustCompile(`(VmRSS|RssAnon):.*`).FindAll(status, -1), []byte(" ")))))
+		t.Log(pod.Name,
+			strings.Fields(string(bytes.Join(regexp.MustCompile(`(VmRSS|RssAnon):.*`).FindAll(status, -1), []byte(" ")))))
 	}
 }
 
@@ -150,7 +153,8 @@ func (n *node) rejoin(t *testing.T, count int, flags ...string) []*corev1.Pod {
 func (n *node) deliver(t *testing.T) {
 	t.Helper()
 	value := strconv.FormatInt(time.Now().UnixNano(), 10)
-	_, err := try(`{"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "note"}, "data": {"value": "`+value+`"}}`,
+	_, err := try(
+		`{"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "note"}, "data": {"value": "`+value+`"}}`,
 		programs.Path("spokectl"), "apply", "note", "-f", "-", "--cluster", cluster, "--wait")
 	require.NoError(t, err)
 	note, err := kube.ConfigMaps.On(n.client).In("default").Get(t.Context(), "note")

@@ -19,8 +19,9 @@ func (n *node) git(t *testing.T) {
 	require.NoError(t, err)
 	defer repos.Close()
 	_, err = repos.Commit("apps", "main", map[string]string{
-		"Chart.yaml":          "{apiVersion: v2, name: greeting, version: 1.0.0}",
-		"templates/text.yaml": "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: greeting}\ndata: {text: {{ upper \"hello\" }}}\n",
+		"Chart.yaml": "{apiVersion: v2, name: greeting, version: 1.0.0}",
+		"templates/text.yaml": "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: greeting}\ndata: {text: " +
+			"{{ upper \"hello\" }}}\n",
 	})
 	require.NoError(t, err)
 	server := httptest.NewUnstartedServer(repos)
@@ -46,7 +47,13 @@ func (n *node) unjoinAndImport(t *testing.T) {
 	server := kubectl(t, "config", "view", "--minify", "-o", "jsonpath={.clusters[0].cluster.server}")
 	spokectl(t, "init", "--image", image, "--set", "import.hubAPIServer="+server)
 	kubectl(t, "create", "secret", "generic", "access", "--from-file=kubeconfig="+os.Getenv("KUBECONFIG"))
-	_, err := try(`{apiVersion: spokelet.io/v1alpha1, kind: ClusterImport, metadata: {name: `+cluster+`}, spec: {kubeconfigSecret: access}}`, kubeBin+"/kubectl", "create", "-f", "-")
+	_, err := try(
+		`{apiVersion: spokelet.io/v1alpha1, kind: ClusterImport, metadata: {name: `+cluster+`}, spec: {kubeconfigSecret: access}}`,
+		kubeBin+"/kubectl",
+		"create",
+		"-f",
+		"-",
+	)
 	require.NoError(t, err)
 	kubectl(t, "wait", "clusterimport/"+cluster, "--for=jsonpath={.status.state}=Imported", "--timeout="+patience.String())
 	spokectl(t, "apply", "web", "-f", "testdata/web.yaml", "--cluster", cluster, "--wait")

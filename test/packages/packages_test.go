@@ -41,7 +41,8 @@ func use(t *testing.T, installed harness.Programs, version string) {
 		assert.Contains(t, run(t, installed.Path("spokectl"), "completion", shell), "spokectl")
 	}
 	assert.Contains(t, run(t, installed.Path("spokectl"), "__complete", "get", ""), "clusters")
-	assert.Contains(t, run(t, installed.Path("spokelet-gce"), "preload-script", "--role", "node", "--version", "1.34.3"), "version='1.34.3'")
+	assert.Contains(t, run(t, installed.Path("spokelet-gce"), "preload-script", "--role", "node", "--version", "1.34.3"),
+		"version='1.34.3'")
 	run(t, installed.Path("spokectl"), "demo", "--exit")
 }
 
@@ -60,13 +61,15 @@ func TestDist(t *testing.T) {
 // TestDistImageOfGCE checks that spokelet-gce has an image to itself, with the roots that Google's API needs.
 func TestDistImageOfGCE(t *testing.T) {
 	root, dist := checkout(t), t.TempDir()
-	run(t, "go", "-C", root, "run", "./hack/release", "--version", "test", "--out", dist, "image", "--gce", "--platforms", "linux/"+runtime.GOARCH)
+	run(t, "go", "-C", root, "run", "./hack/release", "--version", "test", "--out", dist, "image", "--gce", "--platforms",
+		"linux/"+runtime.GOARCH)
 	t.Chdir(dist)
 	run(t, "tar", "xf", "spokelet-gce-test-image-"+runtime.GOARCH+".tar")
 	layers, err := filepath.Glob("*.tar.gz")
 	require.NoError(t, err)
 	require.Len(t, layers, 1)
-	files := slices.DeleteFunc(strings.Fields(run(t, "tar", "tzf", layers[0])), func(name string) bool { return strings.HasSuffix(name, "/") })
+	files := slices.DeleteFunc(strings.Fields(run(t, "tar", "tzf", layers[0])),
+		func(name string) bool { return strings.HasSuffix(name, "/") })
 	assert.ElementsMatch(t, []string{"usr/local/bin/spokelet-gce", "etc/ssl/certs/ca-certificates.crt"}, files)
 }
 

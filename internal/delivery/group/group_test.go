@@ -29,7 +29,8 @@ func TestMembersAndTargets(t *testing.T) {
 - {metadata: {name: bad}, spec: {clusterSelector: {selectorType: LabelSelector, labelSelector: {matchExpressions: [{key: a, operator: Near}]}}}}
 - {metadata: {name: blank}, spec: {clusterSelector: {selectorType: LabelSelector}}}`))
 	prod := all.Facts(parse[*clusterv1.ManagedCluster](t, "metadata: {labels: {env: prod}}"))
-	lab := all.Facts(parse[*clusterv1.ManagedCluster](t, "metadata: {labels: {cluster.open-cluster-management.io/clusterset: lab}}"))
+	lab := all.Facts(
+		parse[*clusterv1.ManagedCluster](t, "metadata: {labels: {cluster.open-cluster-management.io/clusterset: lab}}"))
 	assert.Equal(t, []string{"default", "global", "prod"}, slices.Sorted(maps.Keys(prod.Groups)))
 	assert.Equal(t, []string{"global", "lab"}, slices.Sorted(maps.Keys(lab.Groups)))
 

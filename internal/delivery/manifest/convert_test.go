@@ -47,7 +47,8 @@ func TestLastKeyWins(t *testing.T) {
 }
 
 func TestMergedFieldKeepsItsSpellingAndLine(t *testing.T) {
-	version := onlyValue(t, "base: &base\n  version: 1.10\nhelm:\n  <<: [{chart: a}, *base]\n").Field("helm").Field("version")
+	version := onlyValue(t, "base: &base\n  version: 1.10\nhelm:\n  <<: [{chart: a}, *base]\n").Field("helm").
+		Field("version")
 	text, _ := version.Text()
 	assert.Equal(t, "1.10", text)
 	assert.Equal(t, "f:2", version.Place())

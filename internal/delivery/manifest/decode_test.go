@@ -38,9 +38,10 @@ func TestSpellingsGiveTheSameObjects(t *testing.T) {
 	a, b := configMap("a")+"data:\n  count: 1\n  text: |\n    a/é😀\n    b\n", configMap("b")
 	clean := a + "---\n" + b
 	const (
-		untypedA = "\"metadata\": {\"name\": \"a\"},\n\t\"data\": {\"count\": 1.0, \"text\": \"a\\/\\u00e9\\ud83d\\ude00\\nb\\n\"}"
-		jsonA    = "{\n\t\"apiVersion\": \"v1\", \"kind\": \"ConfigMap\",\n\t" + untypedA + "\n}"
-		jsonB    = `{"apiVersion":"v1","kind":"ConfigMap","metadata":{"name":"b"}}`
+		untypedA = "\"metadata\": {\"name\": \"a\"},\n\t\"data\": {\"count\": 1.0, \"text\": " +
+			"\"a\\/\\u00e9\\ud83d\\ude00\\nb\\n\"}"
+		jsonA = "{\n\t\"apiVersion\": \"v1\", \"kind\": \"ConfigMap\",\n\t" + untypedA + "\n}"
+		jsonB = `{"apiVersion":"v1","kind":"ConfigMap","metadata":{"name":"b"}}`
 	)
 	utf16 := func(order unicode.Endianness, text string) string {
 		encoded, err := unicode.UTF16(order, unicode.UseBOM).NewEncoder().String(text)
@@ -67,9 +68,11 @@ func TestSpellingsGiveTheSameObjects(t *testing.T) {
 		"flow style":        a + "--- {apiVersion: v1, kind: ConfigMap, metadata: {name: b},} # note\n",
 		"List":              "apiVersion: v1\nkind: List\nitems:\n" + item(a) + item(b),
 		"nested List":       "apiVersion: v1\nkind: List\nitems:\n" + item("apiVersion: v1\nkind: List\nitems:\n"+item(a)) + item(b),
-		"empty Lists":       "apiVersion: v1\nkind: List\nitems:\n---\n{apiVersion: v1, kind: PodList, items: []}\n---\n" + clean,
-		"typed list":        `{"apiVersion": "v1", "kind": "ConfigMapList", "items": [{` + untypedA + `}, {"metadata": {"name": "b"}}]}`,
-		"anchors": "apiVersion: &v v1\nkind: List\nbase: &base {apiVersion: *v, kind: ConfigMap, metadata: {name: x}}\nitems:\n" + item(a) +
+		"empty Lists": "apiVersion: v1\nkind: List\nitems:\n---\n{apiVersion: v1, kind: PodList, " +
+			"items: []}\n---\n" + clean,
+		"typed list": `{"apiVersion": "v1", "kind": "ConfigMapList", "items": [{` + untypedA + `}, {"metadata": {"name": "b"}}]}`,
+		"anchors": "apiVersion: &v v1\nkind: List\nbase: &base {apiVersion: *v, kind: ConfigMap, metadata: " +
+			"{name: x}}\nitems:\n" + item(a) +
 			"- metadata: {name: b}\n  <<: [*base, {kind: Secret}]\n",
 	} {
 		t.Run(name, func(t *testing.T) { require.Equal(t, want, objects(t, "f", text)) })
@@ -97,14 +100,20 @@ func TestScalarsMeanWhatTheyMeanToKubectl(t *testing.T) {
 	} {
 		requireSameAsKubectl(t, configMap("a")+"value: "+scalar+"\n")
 	}
-	requireSameAsKubectl(t, configMap("a")+"keys: {on: a, 80: b, 0x10: c, 1.5: d, 2024-01-02: e, '<<': f}\nblock: |-\n  yes\nmerge: <<\n")
+	requireSameAsKubectl(t,
+		configMap("a")+"keys: {on: a, 80: b, 0x10: c, 1.5: d, 2024-01-02: e, '<<': f}\nblock: |-\n  yes\nmerge: <<\n")
 	rapid.Check(t, func(t *rapid.T) {
-		requireSameAsKubectl(t, configMap("a")+"value: "+rapid.StringMatching(`[-+]?[0-9.][0189_.exob:-]{0,5}[0-9]`).Draw(t, "scalar")+"\n")
+		requireSameAsKubectl(t,
+			configMap("a")+"value: "+rapid.StringMatching(`[-+]?[0-9.][0189_.exob:-]{0,5}[0-9]`).Draw(t, "scalar")+"\n")
 	})
 }
 
 func TestJSONStringsStayStrings(t *testing.T) {
-	got := objects(t, "f.json", `{"apiVersion": "v1", "kind": "A", "metadata": {"name": "no"}, "<<": ["1", "null", null, true, 9007199254740993, 0.5]}`)
+	got := objects(
+		t,
+		"f.json",
+		`{"apiVersion": "v1", "kind": "A", "metadata": {"name": "no"}, "<<": ["1", "null", null, true, 9007199254740993, 0.5]}`,
+	)
 	require.Equal(t, []any{"1", "null", nil, true, int64(9007199254740993), 0.5}, got[0]["<<"])
 }
 
@@ -130,14 +139,17 @@ func TestErrorsNameFileAndLine(t *testing.T) {
 	before := configMap("a") + "---\n" + configMap("b") + "---\n" // the third document starts on line 11
 	c := configMap("c")
 	for text, want := range map[string]string{
-		c + "data:\n  a: 1\n  b: 2\n  a: 3\n":        `18: duplicate key "a", first on line 16`,
-		c + "data:\n  80: a\n  '80': b\n":            `17: duplicate key "80"`,
-		c + configMap("d"):                           `15: duplicate key "apiVersion"`,
-		"{\"a\": 1,\n\"a\": 2}":                      `12: duplicate key "a", first on line 11`,
-		c + "data:\n  a: '1'\n b: 2\nmore: 1\n":      "17: invalid YAML: did not find expected key",
-		c + "data:\n\ta: 1\nmore: 1\n":               "16: invalid YAML: found character that cannot start any token; indent with spaces",
-		"```yaml\n" + c:                              "11: invalid YAML: found character that cannot start any token; remove the Markdown",
-		"a:\u00a01\nb: 2\n":                          "12: invalid YAML: mapping values are not allowed in this context; replace the no-break space",
+		c + "data:\n  a: 1\n  b: 2\n  a: 3\n":   `18: duplicate key "a", first on line 16`,
+		c + "data:\n  80: a\n  '80': b\n":       `17: duplicate key "80"`,
+		c + configMap("d"):                      `15: duplicate key "apiVersion"`,
+		"{\"a\": 1,\n\"a\": 2}":                 `12: duplicate key "a", first on line 11`,
+		c + "data:\n  a: '1'\n b: 2\nmore: 1\n": "17: invalid YAML: did not find expected key",
+		c + "data:\n\ta: 1\nmore: 1\n": "16: invalid YAML: found character that cannot start any token; " +
+			"indent with spaces",
+		"```yaml\n" + c: "11: invalid YAML: found character that cannot start any token; " +
+			"remove the Markdown",
+		"a:\u00a01\nb: 2\n": "12: invalid YAML: mapping values are not allowed in this context; " +
+			"replace the no-break space",
 		c + "data:\n\u00a0\u00a0a: b\n":              "16: indented with no-break spaces",
 		"apiVersion: v1\nkind: 'Pod '\n":             `11: kind "Pod " must be one word`,
 		c + "a: 'open\nb: 1\nc: 2\n":                 "15: invalid YAML",
@@ -187,7 +199,8 @@ func TestErrorsNameFileAndLine(t *testing.T) {
 func TestSameNameElsewhereIsAnotherObject(t *testing.T) {
 	a := configMap("a")
 	require.Len(t, objects(t, "f", strings.Join([]string{
-		a, a + "  namespace: other\n", strings.Replace(a, "v1", "example.com/v1", 1), strings.Replace(a, "ConfigMap", "Secret", 1),
+		a, a + "  namespace: other\n", strings.Replace(a, "v1", "example.com/v1", 1),
+		strings.Replace(a, "ConfigMap", "Secret", 1),
 	}, "---\n")), 4)
 }
 
@@ -205,7 +218,8 @@ func TestLimits(t *testing.T) {
 		{"a: " + nested(maxDepth+1), "f:1: nested more than 100 deep"},
 		{nested(maxDepth + 2), "f:1: nested more than 100 deep"},
 		{nested(100_000), "f:1: invalid YAML: exceeded max depth"},
-		{"{" + strings.Repeat("a,", 2_000_000) + "}", "f:1: the document has more than 260000 keys, items, commas and comments"},
+		{"{" + strings.Repeat("a,", 2_000_000) + "}", "f:1: the document has more than 260000 keys, items, " +
+			"commas and comments"},
 		{strings.Repeat("1 ", 60_000), "more than 50000 documents"},
 		{strings.Repeat("-\n", 2_000_000), "f:1: the document has more than 260000"},
 		{"a: &a [*a]", "an alias inside its own anchor"},

@@ -49,7 +49,10 @@ type coming struct {
 
 func (p *planner) lookAround() *surroundings {
 	given := p.Around()
-	s := &surroundings{works: Holding(given.Works).Present().only(func(work *worksummary.Work) bool { return OwnerOf(work.Labels) != p.Owner })}
+	s := &surroundings{
+		works: Holding(given.Works).Present().
+			only(func(work *worksummary.Work) bool { return OwnerOf(work.Labels) != p.Owner }),
+	}
 	for _, n := range given.Neighbours {
 		holdings := Survey(n.Owner, s.works)
 		for _, want := range n.Wants {
@@ -95,7 +98,8 @@ func (p *planner) askAround(from *draft, obj bundle.Object, f *fate) error {
 			return err
 		}
 		if i := slices.IndexFunc(s.own, same); i >= 0 {
-			f.claimedBy("the work "+work.Name, obj, workobject.Orphans(s.Spec.DeleteOption, identifier(s.own[i])), s.has(s.own[i]))
+			f.claimedBy("the work "+work.Name, obj, workobject.Orphans(s.Spec.DeleteOption, identifier(s.own[i])),
+				s.has(s.own[i]))
 		}
 	}
 	return nil

@@ -14,7 +14,12 @@ import (
 func TestAnEmptiedFile(t *testing.T) {
 	start := func() *world {
 		w := newWorld(t, false)
-		w.items, w.files = map[string]item{"a": {bundle: "app"}, "b": {bundle: "app"}}, map[string]bool{"b.yaml": true, "never.yaml": false}
+		w.items, w.files = map[string]item{
+			"a": {bundle: "app"}, "b": {bundle: "app"},
+		}, map[string]bool{
+			"b.yaml":     true,
+			"never.yaml": false,
+		}
 		w.settle()
 		return w
 	}
@@ -40,7 +45,9 @@ func TestAWorkOfNoOwnerTakesAnObject(t *testing.T) {
 	w.deleted = func(object string) { t.Errorf("%s is deleted", object) }
 	w.items["a"] = item{bundle: "app"}
 	w.settle()
-	w.works["mine"] = &workv1.ManifestWork{ObjectMeta: metav1.ObjectMeta{Name: "mine", Generation: 1}, Spec: w.works["app"].Spec}
+	w.works["mine"] = &workv1.ManifestWork{
+		ObjectMeta: metav1.ObjectMeta{Name: "mine", Generation: 1}, Spec: w.works["app"].Spec,
+	}
 	clear(w.items)
 	assert.Contains(t, w.hub(always).Waits["app"].Reason, "moves to the work mine")
 	w.agent("app")
@@ -70,6 +77,7 @@ func TestAKindThatIsRefusedWithANamespace(t *testing.T) {
 	for _, manifest := range spec.Workload.Manifests {
 		assert.NotContains(t, string(manifest.Raw), "namespace")
 	}
-	assert.Contains(t, spec.DeleteOption.SelectivelyOrphan.OrphaningRules, workv1.OrphaningRule{Group: "a.test", Resource: "mice", Name: "a"})
+	assert.Contains(t, spec.DeleteOption.SelectivelyOrphan.OrphaningRules,
+		workv1.OrphaningRule{Group: "a.test", Resource: "mice", Name: "a"})
 	assert.Contains(t, w.works["app"].Annotations[v1alpha1.AnnotationWritten], "Mouse.a.test")
 }

@@ -45,7 +45,11 @@ func emptied(drafts []*draft, content *bundle.Content) *Wait {
 				continue
 			}
 			if mark := markOf(name); slices.ContainsFunc(before, func(other []byte) bool { return bytes.Equal(mark, other) }) {
-				return &Wait{v1alpha1.StateFailed, fmt.Sprintf("%s gives nothing any more, and %s would be deleted: restore the file, or delete it if you mean that", name, d.loses)}
+				return &Wait{
+					v1alpha1.StateFailed,
+					fmt.Sprintf("%s gives nothing any more, and %s would be deleted: restore the file, or delete it if you mean that",
+						name, d.loses),
+				}
 			}
 		}
 	}

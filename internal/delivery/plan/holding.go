@@ -70,7 +70,8 @@ func (h Holding) Whole(input string) Holding {
 		if first.Written.Input != input || !intact(first) {
 			continue
 		}
-		parts := h.only(func(work *worksummary.Work) bool { return intact(work) && work.Written.Layout == first.Written.Layout })
+		parts := h.only(
+			func(work *worksummary.Work) bool { return intact(work) && work.Written.Layout == first.Written.Layout })
 		if len(parts) == first.Written.Parts {
 			return parts
 		}
@@ -108,7 +109,8 @@ func (h Holding) Applied() bool {
 // Shortfall returns the worst of the works', or nil if all are delivered.
 func (h Holding) Shortfall() (worst *workstate.Shortfall) {
 	for _, work := range h {
-		if short := workstate.OfConditions(&work.ObjectMeta, work.Status.Conditions); short != nil && (worst == nil || short.Failed && !worst.Failed) {
+		if short := workstate.OfConditions(&work.ObjectMeta, work.Status.Conditions); short != nil &&
+			(worst == nil || short.Failed && !worst.Failed) {
 			worst = short
 		}
 	}

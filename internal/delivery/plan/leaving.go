@@ -55,7 +55,8 @@ func (c *claims) on(from *draft, obj bundle.Object) []claim {
 	if exact := c.byObject[idOf(obj)]; len(exact) > 0 || from.placed(obj) {
 		return exact
 	}
-	return slices.DeleteFunc(slices.Clone(c.byBareID[bareID(obj)]), func(other claim) bool { return other.want.Name == bundleOf(from.name) })
+	return slices.DeleteFunc(slices.Clone(c.byBareID[bareID(obj)]),
+		func(other claim) bool { return other.want.Name == bundleOf(from.name) })
 }
 
 // placed reports whether the agent has found an object in a namespace. If not,
@@ -140,7 +141,9 @@ func (p *planner) tooEarlyToKeep(drafts []*draft) (wait *Wait, err error) {
 			_, had := other.reported[idOf(obj)]
 			has := work.DeletionTimestamp == nil && (contains(other.own, obj) || contains(other.held, obj))
 			if had && !has {
-				return &Wait{v1alpha1.StateWaiting, fmt.Sprintf("%s is to be kept, and has not left the work %s yet", nameOf(obj), work.Name)}, nil
+				return &Wait{
+					v1alpha1.StateWaiting, fmt.Sprintf("%s is to be kept, and has not left the work %s yet", nameOf(obj), work.Name),
+				}, nil
 			}
 		}
 	}

@@ -25,7 +25,9 @@ func TestRandomHistories(t *testing.T) {
 	}
 	rapid.Check(t, func(t *rapid.T) {
 		w := newWorld(t, rapid.Bool().Draw(t, "stock"))
-		objects, bundles := rapid.SampledFrom([]string{"a", "b", "c", "d", "e"}), rapid.SampledFrom([]string{"one", "two", "three"})
+		objects, bundles := rapid.SampledFrom(
+			[]string{"a", "b", "c", "d", "e"},
+		), rapid.SampledFrom([]string{"one", "two", "three"})
 		// doomed may be deleted, and spared may outlive the repository.
 		doomed, spared := sets.New[string](), sets.New[string]()
 		w.deleted = func(object string) { require.True(t, doomed.Has(object), "%s is deleted", object) }
@@ -47,7 +49,10 @@ func TestRandomHistories(t *testing.T) {
 		put := func(t *rapid.T) {
 			for range rapid.IntRange(1, 3).Draw(t, "objects") {
 				name := objects.Draw(t, "object")
-				w.items[name] = item{bundles.Draw(t, "bundle"), rapid.SampledFrom([]int{0, 200, 400, 850}).Draw(t, "size"), rapid.IntRange(0, 3).Draw(t, "keep") == 3}
+				w.items[name] = item{
+					bundles.Draw(t, "bundle"), rapid.SampledFrom([]int{0, 200, 400, 850}).Draw(t, "size"),
+					rapid.IntRange(0, 3).Draw(t, "keep") == 3,
+				}
 				if w.items[name].keep {
 					spared.Insert(name)
 				}
@@ -60,7 +65,8 @@ func TestRandomHistories(t *testing.T) {
 				name := objects.Draw(t, "object")
 				for _, work := range w.works {
 					// The hub can spare only what it was told to.
-					if w.declared(work).Has(name) && (!w.items[name].keep || !workobject.Orphans(work.Spec.DeleteOption, ruleFor(name))) {
+					if w.declared(work).Has(name) &&
+						(!w.items[name].keep || !workobject.Orphans(work.Spec.DeleteOption, ruleFor(name))) {
 						doomed.Insert(name)
 					}
 				}
@@ -184,12 +190,20 @@ func TestRuleTakesTheAgentsPlural(t *testing.T) {
 	w.items = map[string]item{"a": {"app", 0, true}, "b": {"app", 0, false}}
 	w.settle()
 	w.works["app"].Status.ResourceStatus.Manifests = []workv1.ManifestCondition{
-		{ResourceMeta: workv1.ManifestResourceMeta{Group: "a.test", Kind: "Mouse", Resource: "meese", Namespace: "n", Name: "a"}},
+		{
+			ResourceMeta: workv1.ManifestResourceMeta{
+				Group: "a.test", Kind: "Mouse", Resource: "meese", Namespace: "n", Name: "a",
+			},
+		},
 	}
 	delete(w.items, "a")
 	w.hub(always)
 	assert.Equal(t, "ab", w.layout()["app"], "held until the right rule is applied")
-	assert.True(t, workobject.Orphans(w.works["app"].Spec.DeleteOption, workv1.ResourceIdentifier{Group: "a.test", Resource: "meese", Namespace: "n", Name: "a"}))
+	assert.True(
+		t,
+		workobject.Orphans(w.works["app"].Spec.DeleteOption,
+			workv1.ResourceIdentifier{Group: "a.test", Resource: "meese", Namespace: "n", Name: "a"}),
+	)
 }
 
 // The edit may be the orphaning of a departing cluster's work, which a lagging watch of clusters hides.

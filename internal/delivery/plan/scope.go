@@ -58,7 +58,8 @@ func (s *stored) misplaced() (kinds []string) {
 	}
 	for _, status := range s.Status.ResourceStatus.Manifests {
 		of := status.ResourceMeta
-		if of.Ordinal < 0 || int(of.Ordinal) >= len(s.own) || of.Resource == "" || !meta.IsStatusConditionFalse(status.Conditions, workv1.ManifestApplied) {
+		if of.Ordinal < 0 || int(of.Ordinal) >= len(s.own) || of.Resource == "" ||
+			!meta.IsStatusConditionFalse(status.Conditions, workv1.ManifestApplied) {
 			continue
 		}
 		if obj := s.own[of.Ordinal]; obj.Namespace != "" && bareID(obj) == (id{of.Group, of.Kind, of.Namespace, of.Name}) {

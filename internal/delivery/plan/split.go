@@ -69,7 +69,8 @@ func (p *planner) revise(name, input string, content *bundle.Content, holding Ho
 		return nil
 	}
 	written := worksummary.Written{
-		Cluster: p.ClusterUID, Input: input, ContentKeeps: content.KeepResources, OwnerKeeps: p.Keeps, ClusterScoped: p.scopes[name], MatchedGroups: p.MatchedGroups(name),
+		Cluster: p.ClusterUID, Input: input, ContentKeeps: content.KeepResources, OwnerKeeps: p.Keeps,
+		ClusterScoped: p.scopes[name], MatchedGroups: p.MatchedGroups(name),
 	}
 	if whole != nil {
 		written.Parts, written.Layout, written.Files = len(whole), whole[0].Written.Layout, whole[0].Written.Files
@@ -146,7 +147,10 @@ func (p *planner) clear(drafts []*draft, content *bundle.Content, clusterScoped 
 func (p *planner) fill(name string, drafts []*draft, content *bundle.Content, homes map[id]place) ([]*draft, *Wait) {
 	for _, obj := range content.Objects {
 		if size := len(obj.Manifest); size > maxBytes {
-			return nil, &Wait{v1alpha1.StateFailed, fmt.Sprintf("%s takes %d bytes, and a work holds at most %d: make it smaller", nameOf(obj), size, maxBytes)}
+			return nil, &Wait{
+				v1alpha1.StateFailed,
+				fmt.Sprintf("%s takes %d bytes, and a work holds at most %d: make it smaller", nameOf(obj), size, maxBytes),
+			}
 		}
 		if home, housed := homes[idOf(obj)]; housed {
 			home.in.size += min(0, len(obj.Manifest)-len(home.was.Manifest))
@@ -203,9 +207,15 @@ func (p *planner) newWork(bundle string, drafts []*draft) (string, *Wait) {
 		case Vacating(p.Works[i]):
 			continue // it may be waiting for this very bundle
 		case OwnerOf(p.Works[i].Labels) != Owner{}:
-			return "", &Wait{v1alpha1.StateFailed, fmt.Sprintf("the work %s belongs to %s: rename one of the two", name, OwnerOf(p.Works[i].Labels))}
+			return "", &Wait{
+				v1alpha1.StateFailed,
+				fmt.Sprintf("the work %s belongs to %s: rename one of the two", name, OwnerOf(p.Works[i].Labels)),
+			}
 		}
-		return "", &Wait{v1alpha1.StateFailed, "the cluster has a work " + name + " that someone else wrote: delete it, or choose another name"}
+		return "", &Wait{
+			v1alpha1.StateFailed,
+			"the cluster has a work " + name + " that someone else wrote: delete it, or choose another name",
+		}
 	}
 }
 

@@ -51,10 +51,12 @@ func Describe(manifest []byte) (bundle.Object, error) {
 		return bundle.Object{}, err
 	}
 	obj := bundle.Object{
-		Group: head.GroupVersionKind().Group, Kind: head.Kind, Namespace: head.Metadata.Namespace, Name: head.Metadata.Name, Manifest: manifest,
+		Group: head.GroupVersionKind().Group, Kind: head.Kind, Namespace: head.Metadata.Namespace, Name: head.Metadata.Name,
+		Manifest: manifest,
 	}
 	obj.Resource = guessResource(obj)
-	obj.Keep = slices.Contains([]string{"Namespace", "PersistentVolumeClaim", "CustomResourceDefinition.apiextensions.k8s.io"}, kindOf(obj))
+	obj.Keep = slices.Contains(
+		[]string{"Namespace", "PersistentVolumeClaim", "CustomResourceDefinition.apiextensions.k8s.io"}, kindOf(obj))
 	return obj, nil
 }
 
@@ -92,7 +94,8 @@ func (p *planner) read(view *worksummary.Work) (*stored, error) {
 		ruled[workv1.ResourceIdentifier(rule)] = true
 	}
 	for _, config := range work.Spec.ManifestConfigs {
-		if strategy := config.UpdateStrategy; strategy != nil && strategy.ServerSideApply != nil && len(strategy.ServerSideApply.IgnoreFields) > 0 {
+		if strategy := config.UpdateStrategy; strategy != nil && strategy.ServerSideApply != nil &&
+			len(strategy.ServerSideApply.IgnoreFields) > 0 {
 			ignored[config.ResourceIdentifier] = strategy.ServerSideApply.IgnoreFields[0].JSONPointers
 		}
 	}
@@ -155,5 +158,6 @@ func (s *stored) spares(obj bundle.Object) bool {
 	applied := meta.FindStatusCondition(s.Status.Conditions, workv1.WorkApplied)
 	conditions := s.reported[idOf(obj)].Conditions
 	return applied != nil && applied.ObservedGeneration >= s.rulesFrom() && (applied.Status == metav1.ConditionTrue ||
-		meta.IsStatusConditionTrue(conditions, workv1.ManifestApplied) || meta.IsStatusConditionFalse(conditions, workv1.ManifestAvailable))
+		meta.IsStatusConditionTrue(conditions, workv1.ManifestApplied) ||
+		meta.IsStatusConditionFalse(conditions, workv1.ManifestAvailable))
 }

@@ -50,8 +50,9 @@ type world struct {
 
 func newWorld(t require.TestingT, stock bool) *world {
 	return &world{
-		t: t, stock: stock, items: map[string]item{}, broken: sets.New[string](), gated: sets.New[string](), deleted: func(string) {},
-		works: map[string]*workv1.ManifestWork{}, inventory: map[string]sets.Set[string]{}, owners: map[string]sets.Set[string]{},
+		t: t, stock: stock, items: map[string]item{}, broken: sets.New[string](), gated: sets.New[string](),
+		deleted: func(string) {}, works: map[string]*workv1.ManifestWork{}, inventory: map[string]sets.Set[string]{},
+		owners: map[string]sets.Set[string]{},
 	}
 }
 
@@ -84,9 +85,11 @@ func (w *world) alone(owner Owner) Situation {
 		if byBundle[it.bundle] == nil {
 			byBundle[it.bundle] = &bundle.Content{Files: w.files}
 		}
-		manifest := fmt.Sprintf(`{"apiVersion":"a.test/v1","kind":"Mouse","metadata":{"name":%q,"namespace":"n"},"pad":%q}`, name, strings.Repeat("x", it.size))
+		manifest := fmt.Sprintf(`{"apiVersion":"a.test/v1","kind":"Mouse","metadata":{"name":%q,"namespace":"n"},"pad":%q}`,
+			name, strings.Repeat("x", it.size))
 		byBundle[it.bundle].Objects = append(byBundle[it.bundle].Objects, bundle.Object{
-			Group: "a.test", Kind: "Mouse", Namespace: "n", Name: name, Resource: "mice", Keep: it.keep, Manifest: []byte(manifest),
+			Group: "a.test", Kind: "Mouse", Namespace: "n", Name: name, Resource: "mice", Keep: it.keep,
+			Manifest: []byte(manifest),
 		})
 	}
 	for _, name := range sets.List(sets.KeySet(byBundle).Union(w.broken)) {
@@ -132,7 +135,10 @@ func (w *world) alone(owner Owner) Situation {
 func (w *world) hub(succeeds func() bool) Plan {
 	first, second := w.visit(owners[0], owners[1], succeeds), w.visit(owners[1], owners[0], succeeds)
 	maps.Copy(first.Waits, second.Waits)
-	return Plan{First: append(first.First, second.First...), Then: append(first.Then, second.Then...), Waits: first.Waits, Grave: first.Grave || second.Grave}
+	return Plan{
+		First: append(first.First, second.First...), Then: append(first.Then, second.Then...), Waits: first.Waits,
+		Grave: first.Grave || second.Grave,
+	}
 }
 
 func (w *world) visit(owner, other Owner, succeeds func() bool) Plan {
@@ -202,11 +208,15 @@ func (w *world) agent(name string) {
 		}
 	}
 	w.inventory[name], work.Finalizers = declared, []string{workv1.ManifestWorkFinalizer}
-	work.Status.Conditions = []metav1.Condition{{Type: workv1.WorkApplied, Status: metav1.ConditionTrue, ObservedGeneration: work.Generation}}
+	work.Status.Conditions = []metav1.Condition{
+		{Type: workv1.WorkApplied, Status: metav1.ConditionTrue, ObservedGeneration: work.Generation},
+	}
 	work.Status.ResourceStatus.Manifests = nil
 	for _, object := range sets.List(declared) {
 		work.Status.ResourceStatus.Manifests = append(work.Status.ResourceStatus.Manifests, workv1.ManifestCondition{
-			ResourceMeta: workv1.ManifestResourceMeta{Group: "a.test", Kind: "Mouse", Resource: "mice", Namespace: "n", Name: object},
+			ResourceMeta: workv1.ManifestResourceMeta{
+				Group: "a.test", Kind: "Mouse", Resource: "mice", Namespace: "n", Name: object,
+			},
 		})
 	}
 	if work.DeletionTimestamp != nil {

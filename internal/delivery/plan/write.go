@@ -53,7 +53,8 @@ func (p *planner) write(name string, d *draft, written worksummary.Written) erro
 	metav1.SetMetaDataLabel(&work.ObjectMeta, v1alpha1.LabelBundle, name)
 	delete(work.Labels, v1alpha1.LabelLeftBehind)
 	metav1.SetMetaDataAnnotation(&work.ObjectMeta, v1alpha1.AnnotationWritten, Annotation(written))
-	if d.old != nil && written.Generation == d.old.Generation && maps.Equal(work.Labels, d.old.Labels) && maps.Equal(work.Annotations, d.old.Annotations) {
+	if d.old != nil && written.Generation == d.old.Generation && maps.Equal(work.Labels, d.old.Labels) &&
+		maps.Equal(work.Annotations, d.old.Annotations) {
 		return nil
 	}
 	p.Grave = p.Grave || d.drops || d.old != nil && !intact(d.old.view)
@@ -97,15 +98,19 @@ func (d *draft) correctPlurals() map[string]string {
 // spec spells out the API's defaults, so that it compares equal to what was stored.
 func (d *draft) spec() (spec workv1.ManifestWorkSpec) {
 	for i, obj := range slices.Concat(d.own, d.held) {
-		spec.Workload.Manifests = append(spec.Workload.Manifests, workv1.Manifest{RawExtension: runtime.RawExtension{Raw: obj.Manifest}})
+		spec.Workload.Manifests = append(spec.Workload.Manifests,
+			workv1.Manifest{RawExtension: runtime.RawExtension{Raw: obj.Manifest}})
 		strategy := &workv1.UpdateStrategy{Type: workv1.UpdateStrategyTypeCreateOnly}
 		if i < len(d.own) {
 			if len(obj.Ignore) == 0 {
 				continue
 			}
 			strategy.Type, strategy.ServerSideApply = workv1.UpdateStrategyTypeServerSideApply, &workv1.ServerSideApplyConfig{
-				Force: true, FieldManager: workv1.DefaultFieldManager,
-				IgnoreFields: []workv1.IgnoreField{{Condition: workv1.IgnoreFieldsConditionOnSpokeChange, JSONPointers: obj.Ignore}},
+				Force:        true,
+				FieldManager: workv1.DefaultFieldManager,
+				IgnoreFields: []workv1.IgnoreField{
+					{Condition: workv1.IgnoreFieldsConditionOnSpokeChange, JSONPointers: obj.Ignore},
+				},
 			}
 		}
 		spec.ManifestConfigs = append(spec.ManifestConfigs, workv1.ManifestConfigOption{
@@ -115,7 +120,8 @@ func (d *draft) spec() (spec workv1.ManifestWorkSpec) {
 	rules := d.rules()
 	if len(rules) > 0 {
 		spec.DeleteOption = &workv1.DeleteOption{
-			PropagationPolicy: workv1.DeletePropagationPolicyTypeSelectivelyOrphan, SelectivelyOrphan: &workv1.SelectivelyOrphan{OrphaningRules: rules},
+			PropagationPolicy: workv1.DeletePropagationPolicyTypeSelectivelyOrphan,
+			SelectivelyOrphan: &workv1.SelectivelyOrphan{OrphaningRules: rules},
 		}
 	}
 	if d.orphansAll {

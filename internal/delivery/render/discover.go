@@ -64,7 +64,8 @@ func discover(tree *repofs.Tree, name string, paths []string) (apps []*app, note
 func readBundles(tree *repofs.Tree, name string, dirs []string) ([]*app, error) {
 	slices.Sort(dirs)
 	if dirs = slices.Compact(dirs); len(dirs) > maxBundles {
-		return nil, fmt.Errorf("the paths hold %d bundles, and a repository may have %d: deliver fewer paths", len(dirs), maxBundles)
+		return nil, fmt.Errorf("the paths hold %d bundles, and a repository may have %d: deliver fewer paths", len(dirs),
+			maxBundles)
 	}
 	apps := make([]*app, len(dirs))
 	owners := map[string]string{}
@@ -81,7 +82,8 @@ func readBundles(tree *repofs.Tree, name string, dirs []string) ([]*app, error) 
 			return nil, err
 		}
 		if other, taken := owners[a.Name]; taken {
-			return nil, file.Name.Wrap(fmt.Errorf("%s and %s would both be the bundle %q: set name in a fleet.yaml of one", other, dir, a.Name))
+			return nil, file.Name.Wrap(
+				fmt.Errorf("%s and %s would both be the bundle %q: set name in a fleet.yaml of one", other, dir, a.Name))
 		}
 		apps[i], owners[a.Name] = a, dir
 	}
@@ -146,7 +148,10 @@ func bundleName(id string) string {
 
 func checkLabel(field string, text fleet.Text) error {
 	if text.Value != "" && len(validation.IsDNS1123Label(text.Value)) > 0 {
-		return text.Wrap(fmt.Errorf("%s %q must be up to 63 lower-case letters, digits and hyphens, with no hyphen first or last", field, text.Value))
+		return text.Wrap(
+			fmt.Errorf("%s %q must be up to 63 lower-case letters, digits and hyphens, with no hyphen first or last", field,
+				text.Value),
+		)
 	}
 	return nil
 }

@@ -24,7 +24,9 @@ import (
 // object the namespace that kubectl would. namespace is that of -n, if it was
 // given. A kustomization is built, and a chart is rendered with its own values
 // and name. Errors and skipped may hold any character of the files.
-func Files(ctx context.Context, paths []string, stdin io.Reader, namespace string) (objects []bundle.Object, skipped []string, err error) {
+func Files(
+	ctx context.Context, paths []string, stdin io.Reader, namespace string,
+) (objects []bundle.Object, skipped []string, err error) {
 	input := newPile()
 	if input.Result, err = manifest.Read(paths, stdin); err != nil {
 		return nil, nil, err
@@ -34,7 +36,8 @@ func Files(ctx context.Context, paths []string, stdin io.Reader, namespace strin
 		return nil, nil, err
 	}
 	if len(input.Objects) == 0 {
-		return nil, input.Skipped, errors.New("the input holds no Kubernetes object: check -f; to remove a work, use `spokectl delete work`")
+		return nil, input.Skipped, errors.New(
+			"the input holds no Kubernetes object: check -f; to remove a work, use `spokectl delete work`")
 	}
 	if err := input.checkSpelling(); err != nil {
 		return nil, input.Skipped, err
@@ -44,7 +47,8 @@ func Files(ctx context.Context, paths []string, stdin io.Reader, namespace strin
 		case !namespaced:
 			return "", nil
 		case own != "" && namespace != "" && own != namespace:
-			return "", fmt.Errorf("%s %s is in namespace %q, but -n says %q: drop -n, or change the manifest", obj.GetKind(), obj.GetName(), own, namespace)
+			return "", fmt.Errorf("%s %s is in namespace %q, but -n says %q: drop -n, or change the manifest", obj.GetKind(),
+				obj.GetName(), own, namespace)
 		default:
 			return cmp.Or(own, home), nil
 		}
@@ -82,17 +86,31 @@ func (p *pile) addUnrendered(ctx context.Context, namespace string) error {
 	return p.addBuilt(kustomizations)
 }
 
-func (p *pile) addOwnChart(ctx context.Context, tree *repofs.Tree, dir, namespace string, then *kustomize.Kustomization) error {
-	loaded, err := chart.Loader{Tree: tree, Downloads: &download.Client{Cache: &memo.Disk{}}, Dir: dir}.Load(ctx, download.Ref{})
+func (p *pile) addOwnChart(
+	ctx context.Context, tree *repofs.Tree, dir, namespace string, then *kustomize.Kustomization,
+) error {
+	loaded, err := chart.Loader{
+		Tree: tree, Downloads: &download.Client{Cache: &memo.Disk{}}, Dir: dir,
+	}.Load(
+		ctx,
+		download.Ref{},
+	)
 	if err != nil {
 		return err
 	}
 	dice := &funcs.Dice{}
-	if err := p.addChart(ctx, loaded, chart.Release{Namespace: namespace, KubeVersion: chart.DefaultKubeVersion(), Dice: dice}, then); err != nil {
+	if err := p.addChart(
+		ctx,
+		loaded,
+		chart.Release{Namespace: namespace, KubeVersion: chart.DefaultKubeVersion(), Dice: dice},
+		then,
+	); err != nil {
 		return err
 	}
 	if dice.Rolled {
-		return fmt.Errorf("%s: the chart makes up random values, which would change at each apply and be the same on all clusters: set them in its values.yaml, or deliver it with `spokectl repo add`", dir)
+		return fmt.Errorf(
+			"%s: the chart makes up random values, which would change at each apply and be the same on all clusters: "+
+				"set them in its values.yaml, or deliver it with `spokectl repo add`", dir)
 	}
 	return nil
 }

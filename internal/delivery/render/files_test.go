@@ -11,8 +11,11 @@ import (
 
 func TestFiles(t *testing.T) {
 	t.Chdir(tree{
-		"app/a.yaml": configMap("a") + "---\n" + object("rbac.authorization.k8s.io/v1", "ClusterRole", "role, namespace: stray") + "---\n" +
-			object("apiextensions.k8s.io/v1", "CustomResourceDefinition", "planets") + "spec: {group: x.test, scope: Cluster, names: {kind: Planet}}\n---\n" +
+		"app/a.yaml": configMap(
+			"a",
+		) + "---\n" + object("rbac.authorization.k8s.io/v1", "ClusterRole", "role, namespace: stray") + "---\n" +
+			object("apiextensions.k8s.io/v1", "CustomResourceDefinition",
+				"planets") + "spec: {group: x.test, scope: Cluster, names: {kind: Planet}}\n---\n" +
 			object("x.test/v1", "Planet", "p"),
 		"app/values.yaml":              "a: b",
 		"app/void.yaml":                "# nothing",

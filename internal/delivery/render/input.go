@@ -90,7 +90,8 @@ func (v *variant) inputFor(cluster bundle.Cluster) (input, error) {
 		return input{variant: v, id: v.digest}, v.refusal
 	}
 	if cluster.KubeVersion == "" {
-		return input{}, errors.New("a chart is rendered for the cluster's Kubernetes version, which the cluster has not reported yet")
+		return input{}, errors.New(
+			"a chart is rendered for the cluster's Kubernetes version, which the cluster has not reported yet")
 	}
 	answers, err := v.values.Answers(cluster)
 	id := memo.Digest(append([]string{v.digest, cluster.KubeVersion}, answers...)...)
@@ -113,7 +114,10 @@ func (r *run) settle(ctx context.Context, in *input) error {
 		return nil
 	}
 	if in.chart != nil && !in.personal {
-		if in.rolled = slices.ContainsFunc(in.clusters, func(cluster string) bool { return r.known[r.personalID(in, cluster)] }); in.rolled {
+		if in.rolled = slices.ContainsFunc(
+			in.clusters,
+			func(cluster string) bool { return r.known[r.personalID(in, cluster)] },
+		); in.rolled {
 			return nil
 		}
 	}
@@ -123,7 +127,8 @@ func (r *run) settle(ctx context.Context, in *input) error {
 	return r.blame(ctx, in)
 }
 
-// split replaces each input that draws random values by one for each of its clusters, and returns those still to settle.
+// split replaces each input that draws random values by one for each of its clusters, and returns
+// those still to settle.
 func (r *run) split(v *variant) (unsettled []*input) {
 	var inputs []*input
 	for _, in := range v.inputs {

@@ -55,7 +55,8 @@ func (r *run) noteBesideChart(v *variant) error {
 		// A file that is not delivered need not be sound.
 		data, _ := r.tree.Read(entry.Path)
 		if read, _ := manifest.Decode(entry.Path, bytes.NewReader(data)); len(read.Objects) > 0 {
-			v.notes = append(v.notes, entry.Path+": not delivered, because the bundle is a chart; move it to a folder with a fleet.yaml of its own")
+			v.notes = append(v.notes,
+				entry.Path+": not delivered, because the bundle is a chart; move it to a folder with a fleet.yaml of its own")
 		}
 	}
 	return err
@@ -70,7 +71,8 @@ func (r *run) isForeign(v *variant, entry repofs.Entry) bool {
 // noteUnusedOverlays is for a repository in Kustomize's usual layout, of which only the base would be delivered.
 func (r *run) noteUnusedOverlays(v *variant) {
 	dir := path.Join(v.app.Path, "overlays")
-	if _, _, err := r.tree.Resolve(dir); err == nil && len(v.options.YAML.Overlays) == 0 && !v.app.file.Varies() && !r.bundleAt[dir] {
+	if _, _, err := r.tree.Resolve(dir); err == nil && len(v.options.YAML.Overlays) == 0 && !v.app.file.Varies() &&
+		!r.bundleAt[dir] {
 		v.notes = append(v.notes, dir+": only what a fleet.yaml or a path names is delivered from here")
 	}
 }

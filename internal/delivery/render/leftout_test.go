@@ -14,7 +14,8 @@ import (
 func TestAFleetignoreHidesNoBundleInSilence(t *testing.T) {
 	result := answer(t, tree{
 		"top.yaml": configMap("top"), ".fleetignore": "old\n", "old/db/fleet.yaml": "", "old/db/a.yaml": configMap("old"),
-		"app/.fleetignore": "*.yaml\n", "app/fleet.yaml": "helm: {chart: ../.chart, valuesFiles: [v.yaml]}", "app/v.yaml": "a: b",
+		"app/.fleetignore": "*.yaml\n", "app/fleet.yaml": "helm: {chart: ../.chart, valuesFiles: [v.yaml]}",
+		"app/v.yaml": "a: b",
 	}.with(chartOf("a: {{ .Values.a }}").under(".chart")).request(t))
 	assert.Equal(t, theMap+", ConfigMap default/top", namesOf(t, result, "a"))
 	assert.Equal(t, "old/db: the bundle is not delivered, because a .fleetignore above it leaves it out", notesOf(result))
@@ -22,7 +23,10 @@ func TestAFleetignoreHidesNoBundleInSilence(t *testing.T) {
 
 func TestWhatACheckoutDoesNotFetch(t *testing.T) {
 	lfs, submodule := "-> "+unfetched.LFS, "-> "+unfetched.Submodule
-	files := tree{"apps/one/a.yaml": configMap("a"), "apps/one/disk.qcow2": lfs, "apps/logo.png": lfs, "theme": submodule, ".fleetignore": "theme/"}
+	files := tree{
+		"apps/one/a.yaml": configMap("a"), "apps/one/disk.qcow2": lfs, "apps/logo.png": lfs, "theme": submodule,
+		".fleetignore": "theme/",
+	}
 	for _, given := range []string{".", "apps/*"} {
 		request := files.request(t)
 		request.Paths = []string{given}
@@ -110,18 +114,20 @@ func TestASlipOfTheHandRemovesNothing(t *testing.T) {
 		"misspelling of keepResources":                                          {"fleet.yaml": "keepResource: true"},
 		"fleet.yaml:2: helm.valueFiles is not known":                            {"fleet.yaml": "helm:\n  valueFiles: [v.yaml]"},
 		"fleet.yaml:2: overrideTargets[0]: it selects no cluster":               {"fleet.yaml": "overrideTargets:\n- clusterSelector:\n"},
-		"b.yaml:1: the object has no kind":                                      {"b.yaml": "ApiVersion: v1\nKind: Namespace\nmetadata: {name: b}"},
-		"c.yaml:1: the object has no kind":                                      {"c.yaml": "metadata: {name: b}\nspec: {}"},
-		"b.yaml:1: kind Deploymnet looks like a misspelling of Deployment":      {"b.yaml": object("apps/v1", "Deploymnet", "b")},
-		"kind namespace looks like a misspelling of Namespace":                  {"b.yaml": object("v1", "namespace", "b")},
-		"misspelling of CustomResourceDefinition":                               {"b.yaml": object("apiextensions.k8s.io/v1", "CustomResourceDefinitions", "b")},
-		"apiVersion app/v1 has no kind Deployment":                              {"b.yaml": object("app/v1", "Deployment", "b")},
-		"apiVersion v1 has no kind StatefulSet":                                 {"b.yaml": object("v1", "StatefulSet", "b")},
-		"apiVersion networking.k8.io/v1 has no kind Ingress":                    {"b.yaml": object("networking.k8.io/v1", "Ingress", "b")},
-		"b.yaml:1: kind \"Pod.\" must be one word":                              {"kustomization.yaml": "resources: [b.yaml]", "b.yaml": object("v1", "Pod.", "b")},
-		"d.yaml:1: the object has no kind":                                      {"kustomization.yaml": "resources: [d.yaml]", "d.yaml": "apiVersion: v1\nmetadata: {name: d}"},
+		"b.yaml:1: the object has no kind": {"b.yaml": "ApiVersion: v1\nKind: " +
+			"Namespace\nmetadata: {name: b}"},
+		"c.yaml:1: the object has no kind":                                 {"c.yaml": "metadata: {name: b}\nspec: {}"},
+		"b.yaml:1: kind Deploymnet looks like a misspelling of Deployment": {"b.yaml": object("apps/v1", "Deploymnet", "b")},
+		"kind namespace looks like a misspelling of Namespace":             {"b.yaml": object("v1", "namespace", "b")},
+		"misspelling of CustomResourceDefinition":                          {"b.yaml": object("apiextensions.k8s.io/v1", "CustomResourceDefinitions", "b")},
+		"apiVersion app/v1 has no kind Deployment":                         {"b.yaml": object("app/v1", "Deployment", "b")},
+		"apiVersion v1 has no kind StatefulSet":                            {"b.yaml": object("v1", "StatefulSet", "b")},
+		"apiVersion networking.k8.io/v1 has no kind Ingress":               {"b.yaml": object("networking.k8.io/v1", "Ingress", "b")},
+		"b.yaml:1: kind \"Pod.\" must be one word":                         {"kustomization.yaml": "resources: [b.yaml]", "b.yaml": object("v1", "Pod.", "b")},
+		"d.yaml:1: the object has no kind":                                 {"kustomization.yaml": "resources: [d.yaml]", "d.yaml": "apiVersion: v1\nmetadata: {name: d}"},
 		"l.yaml:2: not a Kubernetes object: it has no apiVersion and no kind; a k": {
-			"kustomization.yaml": "resources: [a.yaml, l.yaml]", "l.yaml": "---\ndata: {}\n---\n{apiVersion: v1, kind: List, items: []}",
+			"kustomization.yaml": "resources: [a.yaml, l.yaml]", "l.yaml": "---\ndata: {}\n---\n{apiVersion: v1, kind: " +
+				"List, items: []}",
 		},
 	} {
 		assert.Contains(t, refusal(t, files.with(tree{"a.yaml": configMap("a")}).request(t)), want)
@@ -130,14 +136,19 @@ func TestASlipOfTheHandRemovesNothing(t *testing.T) {
 
 func TestOtherKindsPassForNoMisspelling(t *testing.T) {
 	result := answer(t, tree{"a.yaml": strings.Join([]string{
-		object("serving.knative.dev/v1", "Service", "a"), object("longhorn.io/v1beta2", "Node", "a"), object("policy/v1beta1", "PodSecurityPolicy", "a"),
-		object("extensions/v1beta1", "Ingress", "a"), object("apps/v1", "KindOfALaterVersion", "a"), object("apiregistration.k8s.io/v1", "APIService", "a"),
+		object("serving.knative.dev/v1", "Service", "a"),
+		object("longhorn.io/v1beta2", "Node", "a"),
+		object("policy/v1beta1", "PodSecurityPolicy", "a"),
+		object("extensions/v1beta1", "Ingress", "a"),
+		object("apps/v1", "KindOfALaterVersion", "a"),
+		object("apiregistration.k8s.io/v1", "APIService", "a"),
 	}, "---\n")}.request(t))
 	assert.Len(t, objectsOf(t, result, "a"), 6)
 }
 
 func TestAClustersErrorIsShort(t *testing.T) {
-	files := chartOf(`a: {{ fail (repeat 100000 "x") }}`).with(tree{"fleet.yaml": "helm: {values: {a: '${ .ClusterName }'}}"})
+	files := chartOf(
+		`a: {{ fail (repeat 100000 "x") }}`).with(tree{"fleet.yaml": "helm: {values: {a: '${ .ClusterName }'}}"})
 	got := answer(t, files.request(t)).Bundles[0].Errors["a"]
 	assert.Contains(t, got, "templates/c.yaml:5")
 	assert.Less(t, len(got), 2100)

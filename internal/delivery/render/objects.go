@@ -27,7 +27,8 @@ const (
 var (
 	builtInNamespaces = []string{"default", "kube-system", "kube-public", "kube-node-lease"}
 
-	errEmpty = errors.New("it gives no Kubernetes object: to take it off clusters, remove the folder or its path, or set doNotDeploy")
+	errEmpty = errors.New(
+		"it gives no Kubernetes object: to take it off clusters, remove the folder or its path, or set doNotDeploy")
 )
 
 // pile gathers the objects of one input.
@@ -46,7 +47,9 @@ func (p *pile) add(more manifest.Result) {
 }
 
 // finish makes the objects fit for delivery. place returns the namespace for each.
-func (p *pile) finish(place func(obj *unstructured.Unstructured, namespaced bool) (string, error)) ([]bundle.Object, error) {
+func (p *pile) finish(
+	place func(obj *unstructured.Unstructured, namespaced bool) (string, error),
+) ([]bundle.Object, error) {
 	defined := definitionsIn(p.Objects)
 	seen := map[string]string{}
 	finished := make([]bundle.Object, len(p.Objects))
@@ -90,7 +93,8 @@ func (p *pile) content(o *fleet.Options) (bundle.Content, error) {
 		if kind := kindOf(obj); forced == "" || kind == crdKind || kind == namespaceKind && obj.GetName() == forced {
 			return "", nil
 		}
-		return "", fmt.Errorf("%s %s has no namespace, and the bundle is confined to %q by %s: use defaultNamespace instead", obj.GetKind(), obj.GetName(), forced, o.Namespace.At)
+		return "", fmt.Errorf("%s %s has no namespace, and the bundle is confined to %q by %s: use defaultNamespace instead",
+			obj.GetKind(), obj.GetName(), forced, o.Namespace.At)
 	})
 	for i := range objects {
 		objects[i].Ignore = o.Ignored(p.Objects[i])
@@ -112,7 +116,9 @@ func (p *pile) provide(name string, o *fleet.Options) {
 		if bare && slices.Contains(builtInNamespaces, name) || o.CreateNamespace != nil && !*o.CreateNamespace {
 			return
 		}
-		namespace := &unstructured.Unstructured{Object: map[string]any{"apiVersion": "v1", "kind": "Namespace", "metadata": map[string]any{"name": name}}}
+		namespace := &unstructured.Unstructured{
+			Object: map[string]any{"apiVersion": "v1", "kind": "Namespace", "metadata": map[string]any{"name": name}},
+		}
 		i, p.Objects, p.Places = 0, slices.Insert(p.Objects, 0, namespace), slices.Insert(p.Places, 0, "fleet.yaml")
 	}
 	if namespace := p.Objects[i]; len(o.NamespaceLabels) > 0 {

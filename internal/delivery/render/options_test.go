@@ -24,7 +24,14 @@ targetCustomizations:
 	both.Groups = edge.Groups
 	clusters := []bundle.Cluster{cluster("plain"), cluster("off", "gpu=true"), edge, both}
 	for mode, ofBoth := range map[string]string{"FirstMatch": "gpu", "AllMatches": "edge"} {
-		result := answer(t, tree{"a.yaml": configMap("a"), "fleet.yaml": customizations + "targetCustomizationMode: " + mode}.request(t, clusters...))
+		result := answer(
+			t,
+			tree{
+				"a.yaml": configMap("a"), "fleet.yaml": customizations + "targetCustomizationMode: " + mode,
+			}.request(
+				t,
+				clusters...),
+		)
 		for name, namespace := range map[string]string{"plain": "base", "edge": "edge", "both": ofBoth} {
 			assert.Equal(t, "ConfigMap "+namespace+"/a, Namespace "+namespace, namesOf(t, result, name))
 			assert.Equal(t, namespace == "edge", result.Contents[result.Bundles[0].Inputs[name]].KeepResources)
@@ -33,7 +40,16 @@ targetCustomizations:
 		assert.Empty(t, result.Bundles[0].Errors)
 		assert.Regexp(t, `^fleet.yaml:4: targetCustomizations\[0\] has no effect: it selects no cluster.*$`, notesOf(result))
 	}
-	result := answer(t, tree{"a.yaml": configMap("a"), "fleet.yaml": "overrideTargets: [{clusterGroup: edge}]"}.request(t, cluster("plain"), edge))
+	result := answer(
+		t,
+		tree{
+			"a.yaml": configMap("a"), "fleet.yaml": "overrideTargets: [{clusterGroup: edge}]",
+		}.request(
+			t,
+			cluster("plain"),
+			edge,
+		),
+	)
 	assert.Empty(t, namesOf(t, result, "plain"))
 	assert.Equal(t, "ConfigMap default/a", namesOf(t, result, "edge"))
 }
@@ -59,7 +75,9 @@ correctDrift: {enabled: true}
 	b := result.Bundles[0]
 	assert.Equal(t, "own", b.Name)
 	assert.Equal(t, map[string]string{"version": "1.10"}, b.Labels)
-	assert.Equal(t, []bundle.Dependency{{Name: "db"}, {Selector: &metav1.LabelSelector{MatchLabels: map[string]string{"role": "crds"}}}}, b.DependsOn)
+	assert.Equal(t,
+		[]bundle.Dependency{{Name: "db"}, {Selector: &metav1.LabelSelector{MatchLabels: map[string]string{"role": "crds"}}}},
+		b.DependsOn)
 	assert.Equal(t, "25%", b.MaxUnavailable.String())
 	assert.ElementsMatch(t, []string{
 		"fleet.yaml:5: dependsOn[0].acceptedStates is not supported, and has no effect",
@@ -89,9 +107,29 @@ func TestNamespacesKeepingAndResources(t *testing.T) {
 		"a.yaml": configMap("a") + "---\n" + configMap("b, namespace: own"),
 		"crd.yaml": object("apiextensions.k8s.io/v1", "CustomResourceDefinition", "mice.x.test") +
 			"spec: {group: x.test, scope: Namespaced, names: {kind: Mouse, plural: mice}}",
-		"more.yaml": object("x.test/v1", "Mouse", "m") + "---\n" + object("gateway.networking.k8s.io/v1", "Gateway", "g") + "---\n" +
-			object("v1", "Endpoints", "e") + "---\n" + object("networking.k8s.io/v1", "NetworkPolicy", "p") + "---\n" +
-			object("v1", "PersistentVolumeClaim", "kept") + "---\n" + object("v1", "PersistentVolumeClaim", "goes, annotations: {spokelet.io/delete: 'true'}") + "---\n" +
+		"more.yaml": object(
+			"x.test/v1",
+			"Mouse",
+			"m",
+		) + "---\n" + object("gateway.networking.k8s.io/v1", "Gateway", "g") + "---\n" +
+			object(
+				"v1",
+				"Endpoints",
+				"e",
+			) + "---\n" + object(
+			"networking.k8s.io/v1",
+			"NetworkPolicy",
+			"p",
+		) + "---\n" +
+			object(
+				"v1",
+				"PersistentVolumeClaim",
+				"kept",
+			) + "---\n" + object(
+			"v1",
+			"PersistentVolumeClaim",
+			"goes, annotations: {spokelet.io/delete: 'true'}",
+		) + "---\n" +
 			object("networking.k8s.io/v1", "Ingress", "i, annotations: {helm.sh/resource-policy: keep}"),
 		"fleet.yaml": "defaultNamespace: ns\nnamespaceLabels: {team: x}",
 	}
@@ -105,13 +143,26 @@ func TestNamespacesKeepingAndResources(t *testing.T) {
 		got[name] = facts{obj.Resource, obj.Keep}
 	}
 	assert.Equal(t, map[string]facts{
-		"Namespace ns": {"namespaces", true}, "ConfigMap ns/a": {"configmaps", false}, "ConfigMap own/b": {"configmaps", false},
-		"CustomResourceDefinition mice.x.test": {"customresourcedefinitions", true}, "Mouse ns/m": {"mice", false},
-		"Gateway ns/g": {"gateways", false}, "Endpoints ns/e": {"endpoints", false}, "NetworkPolicy ns/p": {"networkpolicies", false},
-		"PersistentVolumeClaim ns/kept": {"persistentvolumeclaims", true}, "PersistentVolumeClaim ns/goes": {"persistentvolumeclaims", false},
-		"Ingress ns/i": {"ingresses", true},
+		"Namespace ns": {
+			"namespaces", true,
+		},
+		"ConfigMap ns/a":                       {"configmaps", false},
+		"ConfigMap own/b":                      {"configmaps", false},
+		"CustomResourceDefinition mice.x.test": {"customresourcedefinitions", true},
+		"Mouse ns/m":                           {"mice", false},
+		"Gateway ns/g": {
+			"gateways", false,
+		},
+		"Endpoints ns/e":     {"endpoints", false},
+		"NetworkPolicy ns/p": {"networkpolicies", false},
+		"PersistentVolumeClaim ns/kept": {
+			"persistentvolumeclaims", true,
+		},
+		"PersistentVolumeClaim ns/goes": {"persistentvolumeclaims", false},
+		"Ingress ns/i":                  {"ingresses", true},
 	}, got)
-	assert.JSONEq(t, `{"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "ns", "labels": {"team": "x"}}}`, string(objects["Namespace ns"].Manifest))
+	assert.JSONEq(t, `{"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "ns", "labels": {"team": "x"}}}`,
+		string(objects["Namespace ns"].Manifest))
 
 	for text, want := range map[string]string{
 		"namespace: f":                             "ConfigMap f/a, ConfigMap f/b, Namespace f",
@@ -127,7 +178,8 @@ func TestNamespacesKeepingAndResources(t *testing.T) {
 }
 
 func TestOverlaysAndComparePatches(t *testing.T) {
-	deployment := object("apps/v1", "Deployment", "web") + "spec: {template: {spec: {containers: [{name: a, image: a}, {name: b, image: b}]}}}\n"
+	deployment := object("apps/v1", "Deployment",
+		"web") + "spec: {template: {spec: {containers: [{name: a, image: a}, {name: b, image: b}]}}}\n"
 	objects := objectsOf(t, answer(t, tree{
 		"fleet.yaml": `
 yaml: {overlays: [first]}
@@ -137,8 +189,9 @@ diff:
   - {kind: ConfigMap, name: "re.*", jsonPointers: [/data/a]}
   - {kind: Mouse, operations: [{op: ignore}]}
 targetCustomizations: [{clusterSelector: {}, yaml: {overlays: [second]}}]`,
-		"web.yaml":                         deployment + "---\n" + object("v1", "Service", "web"),
-		"overlays/first/web_patch.yaml":    "kind: Deployment\nspec: {template: {spec: {containers: [{name: b, image: new}]}}}",
+		"web.yaml": deployment + "---\n" + object("v1", "Service", "web"),
+		"overlays/first/web_patch.yaml": "kind: Deployment\nspec: {template: {spec: {containers: [{name: b, " +
+			"image: new}]}}}",
 		"sub/c.yaml":                       configMap("old"),
 		"overlays/first/sub/c.yaml":        configMap("replaced") + "data: {a: '1', b: '2'}",
 		"overlays/second/sub/c_patch.yaml": "[{op: remove, path: /data/b}]",
@@ -147,7 +200,8 @@ targetCustomizations: [{clusterSelector: {}, yaml: {overlays: [second]}}]`,
 		"overlays/unused/u.yaml":           configMap("unused"),
 	}.request(t)), "a")
 	require.Len(t, objects, 4)
-	assert.Contains(t, string(objects["Deployment default/web"].Manifest), `[{"image":"a","name":"a"},{"image":"new","name":"b"}]`)
+	assert.Contains(t, string(objects["Deployment default/web"].Manifest),
+		`[{"image":"a","name":"a"},{"image":"new","name":"b"}]`)
 	assert.Contains(t, string(objects["Mouse default/m"].Manifest), `"spec":{"a":[2]}`)
 	assert.Equal(t, map[string]string{"a": "1"}, dataOf(t, objects["ConfigMap default/replaced"]))
 	for name, want := range map[string][]string{

@@ -82,7 +82,8 @@ func (f *plainFile) applyTo(objects []*unstructured.Unstructured) error {
 	return nil
 }
 
-// applyPatch takes a list as a JSON patch, and a mapping as a strategic merge patch or, for a custom kind, a merge patch.
+// applyPatch takes a list as a JSON patch, and a mapping as a strategic merge patch or, for a
+// custom kind, a merge patch.
 func applyPatch(obj *unstructured.Unstructured, change any) error {
 	data, err := json.Marshal(obj.Object)
 	if err != nil {
@@ -95,7 +96,8 @@ func applyPatch(obj *unstructured.Unstructured, change any) error {
 	if _, isList := change.([]any); isList {
 		var operations jsonpatch.Patch
 		if operations, err = jsonpatch.DecodePatch(patch); err == nil {
-			data, err = operations.ApplyWithOptions(data, &jsonpatch.ApplyOptions{SupportNegativeIndices: true, AccumulatedCopySizeLimit: maxCopyBytes})
+			data, err = operations.ApplyWithOptions(data,
+				&jsonpatch.ApplyOptions{SupportNegativeIndices: true, AccumulatedCopySizeLimit: maxCopyBytes})
 		}
 	} else if typed, unknown := scheme.Scheme.New(obj.GroupVersionKind()); unknown == nil {
 		data, err = strategicpatch.StrategicMergePatch(data, patch, typed)

@@ -61,13 +61,18 @@ func realHelm(t *testing.T) string {
 func TestSameAsHelmTemplate(t *testing.T) {
 	helm := realHelm(t)
 	sub := tree{
-		"Chart.yaml":       description("db", "0.3.0"),
-		"values.yaml":      "{port: 5432, exports: {shared: {imported: yes}}}",
-		"templates/s.yaml": object("v1", "Service", "'{{ .Release.Name }}-{{ .Chart.Name }}', labels: {zone: {{ .Values.global.zone }} }") + "spec: {ports: [{port: {{ .Values.port }} }]}",
+		"Chart.yaml":  description("db", "0.3.0"),
+		"values.yaml": "{port: 5432, exports: {shared: {imported: yes}}}",
+		"templates/s.yaml": object(
+			"v1",
+			"Service",
+			"'{{ .Release.Name }}-{{ .Chart.Name }}', labels: {zone: {{ .Values.global.zone }} }",
+		) + "spec: {ports: [{port: {{ .Values.port }} }]}",
 	}
 	request := tree{
 		"fleet.yaml": "helm: {releaseName: shop, valuesFiles: [prod.yaml]}",
-		"prod.yaml":  "{second: {port: 1}, third: {enabled: false}, big: 12345678, gone: null, mode: 0644, text: 'hello {{ .Release.Namespace }}'}",
+		"prod.yaml": "{second: {port: 1}, third: {enabled: false}, big: 12345678, gone: null, mode: 0644, text: " +
+			"'hello {{ .Release.Namespace }}'}",
 		"Chart.yaml": description("app", "1.0.0") + `appVersion: "1.10"
 dependencies:
 - {name: db, version: 0.3.x, import-values: [shared]}
@@ -81,12 +86,14 @@ dependencies:
 		"charts/lib/templates/_l.tpl": `{{ define "labels" }}chart: {{ .Chart.Name }}-{{ .Chart.AppVersion }}{{ end }}`,
 		"files/a.conf":                "a = 1\r\n",
 		"files/b.bak":                 "ignored",
-		"crds/crd.yaml":               object("apiextensions.k8s.io/v1", "CustomResourceDefinition", "xs.x.test") + "spec: {group: '{{ not a template }}'}\n",
-		"templates/NOTES.txt":         "Thanks: for: installing",
-		"templates/empty.yaml":        "{{- if .Values.gone }}\n" + configMap("gone") + "{{- end }}\n",
-		"templates/many.yaml":         "{{- range until 2 }}\n---\n  {{ \"apiVersion\" }}: v1\nkind: Secret\nmetadata: {name: s{{ . }} }\n{{- end }}\n",
-		"templates/hook.yaml":         configMap("hook, annotations: {helm.sh/hook: pre-install}"),
-		"templates/test.yaml":         object("v1", "Pod", "test, annotations: {helm.sh/hook: test}"),
+		"crds/crd.yaml": object("apiextensions.k8s.io/v1", "CustomResourceDefinition",
+			"xs.x.test") + "spec: {group: '{{ not a template }}'}\n",
+		"templates/NOTES.txt":  "Thanks: for: installing",
+		"templates/empty.yaml": "{{- if .Values.gone }}\n" + configMap("gone") + "{{- end }}\n",
+		"templates/many.yaml": "{{- range until 2 }}\n---\n  {{ \"apiVersion\" }}: v1\nkind: Secret\nmetadata: {name: " +
+			"s{{ . }} }\n{{- end }}\n",
+		"templates/hook.yaml": configMap("hook, annotations: {helm.sh/hook: pre-install}"),
+		"templates/test.yaml": object("v1", "Pod", "test, annotations: {helm.sh/hook: test}"),
 		"templates/c.yaml": `apiVersion: v1
 kind: ConfigMap
 metadata:
@@ -104,7 +111,8 @@ data:
   last: |
     no newline`,
 	}.request(t)
-	sameAs(t, answer(t, request), 7, request.Dir, helm, "template", "shop", ".", "-f", "prod.yaml", "--include-crds", "--skip-tests", "--kube-version", kubeVersion)
+	sameAs(t, answer(t, request), 7, request.Dir, helm, "template", "shop", ".", "-f", "prod.yaml", "--include-crds",
+		"--skip-tests", "--kube-version", kubeVersion)
 }
 
 func TestSameAsHelmTemplateOfRemoteCharts(t *testing.T) {
@@ -137,7 +145,8 @@ func TestSameAsKubectlKustomize(t *testing.T) {
 		"shared/rbac/kustomization.yml": "resources: [role.json]",
 		"shared/rbac/role.json":         `{"apiVersion": "rbac.authorization.k8s.io/v1", "kind": "ClusterRole", "metadata": {"name": "web"}}`,
 		"linked":                        "-> shared/base",
-		"extra/kustomization.yaml":      "apiVersion: kustomize.config.k8s.io/v1alpha1\nkind: Component\nsecretGenerator: [{name: s, literals: [a=b]}]",
+		"extra/kustomization.yaml": "apiVersion: kustomize.config.k8s.io/v1alpha1\nkind: Component\nsecretGenerator: " +
+			"[{name: s, literals: [a=b]}]",
 		"prod/kustomization.yaml": `namespace: prod
 namePrefix: p-
 resources: [../linked]
@@ -154,12 +163,17 @@ patchesStrategicMerge:
 patches:
 - path: patch.yaml
 - {target: {kind: Service}, patch: '[{"op": "add", "path": "/spec/ports/0/name", "value": "http"}]'}`,
-		"prod/a.env": "A=1\n", "prod/getty@.service": "line\r\n", "prod/sub/blob": "\xff\x00",
-		"prod/patch.yaml":                      object("apps/v1", "Deployment", "web") + "spec: {template: {spec: {containers: [{name: b, $patch: delete}]}}}",
-		"prod/replacement.yaml":                "{source: {kind: Service}, targets: [{select: {kind: Deployment}, fieldPaths: [metadata.annotations.from]}]}",
+		"prod/a.env":          "A=1\n",
+		"prod/getty@.service": "line\r\n",
+		"prod/sub/blob":       "\xff\x00",
+		"prod/patch.yaml": object("apps/v1", "Deployment",
+			"web") + "spec: {template: {spec: {containers: [{name: b, $patch: delete}]}}}",
+		"prod/replacement.yaml": "{source: {kind: Service}, targets: [{select: {kind: Deployment}, " +
+			"fieldPaths: [metadata.annotations.from]}]}",
 		"prod/transformers/kustomization.yaml": "resources: [t.yaml]",
-		"prod/transformers/t.yaml":             object("builtin", "PatchTransformer", "t") + "path: paused.yaml\ntarget: {kind: Deployment}",
-		"prod/paused.yaml":                     "- {op: add, path: /spec/paused, value: true}",
+		"prod/transformers/t.yaml": object("builtin", "PatchTransformer",
+			"t") + "path: paused.yaml\ntarget: {kind: Deployment}",
+		"prod/paused.yaml": "- {op: add, path: /spec/paused, value: true}",
 	}.request(t)
 	request.Paths = []string{"prod"}
 	sameAs(t, answer(t, request), 5, request.Dir, filepath.Join(binaries, "kubectl"), "kustomize", "prod")

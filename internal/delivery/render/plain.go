@@ -71,7 +71,8 @@ func (r *run) manifests(v *variant, dir string) (files []*plainFile, nested []st
 		}
 		hasChart, hasKustomization, err := styleOf(r.tree, entry.Path)
 		if failed = cmp.Or(failed, err); hasChart {
-			v.notes = append(v.notes, entry.Path+": a chart in a subfolder is not delivered from here; to deliver it, give it a fleet.yaml or a path of its own")
+			v.notes = append(v.notes, entry.Path+": a chart in a subfolder is not delivered from here; to deliver it, "+
+				"give it a fleet.yaml or a path of its own")
 		} else if hasKustomization {
 			nested = append(nested, entry.Path)
 		}
@@ -88,7 +89,8 @@ func (r *run) manifests(v *variant, dir string) (files []*plainFile, nested []st
 		if err != nil {
 			return nil, nil, err
 		}
-		files = append(files, &plainFile{slot: manifest.Canonical(repofs.Below(dir, entry.Path)), name: entry.Path, data: data})
+		files = append(files,
+			&plainFile{slot: manifest.Canonical(repofs.Below(dir, entry.Path)), name: entry.Path, data: data})
 	}
 	return files, nested, nil
 }

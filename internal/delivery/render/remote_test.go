@@ -21,7 +21,8 @@ import (
 func (files tree) pack(t *testing.T) string { return chartserver.Pack(t, files) }
 
 func published(t *testing.T) *http.ServeMux {
-	files := chartOf("version: {{ .Chart.Version }}", "size: {{ .Values.size | quote }}").with(tree{"values.yaml": "size: 1"})
+	files := chartOf("version: {{ .Chart.Version }}",
+		"size: {{ .Values.size | quote }}").with(tree{"values.yaml": "size: 1"})
 	return chartserver.Publish(t, files, "1.2.0", "1.10.0", "2.0.0+b1", "3.0.0-rc.1")
 }
 
@@ -39,7 +40,8 @@ func wanting(server *httptest.Server, helm string) tree {
 func TestRemoteCharts(t *testing.T) {
 	var requests atomic.Int64
 	charts := published(t)
-	server := start(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { requests.Add(1); charts.ServeHTTP(w, r) }))
+	server := start(t,
+		http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { requests.Add(1); charts.ServeHTTP(w, r) }))
 	for _, tt := range []struct {
 		helm, version string
 		pinned        bool
@@ -90,7 +92,8 @@ func TestDependenciesAreFetched(t *testing.T) {
 			assert.Len(t, objects, 1)
 			assert.Equal(t, map[string]string{"version": version, "size": "2"}, dataOf(t, objects[theMap]))
 		}
-		assert.Contains(t, refusal(t, files.with(tree{"fleet.yaml": "helm: {disableDependencyUpdate: true}"}).request(t)), "Chart.yaml:5: dependency app is not in charts/")
+		assert.Contains(t, refusal(t, files.with(tree{"fleet.yaml": "helm: {disableDependencyUpdate: true}"}).request(t)),
+			"Chart.yaml:5: dependency app is not in charts/")
 	}
 	assert.Contains(t, refusal(t, chartOf("a: b", "a: c").under(".lib").with(tree{
 		"Chart.yaml": description("top", "1.0.0") + "dependencies: [{name: app, version: 1.0.0, repository: 'file://.lib'}]",
@@ -98,7 +101,8 @@ func TestDependenciesAreFetched(t *testing.T) {
 }
 
 func TestAPackagedChartMayHaveADuplicateKey(t *testing.T) {
-	result := answer(t, tree{"fleet.yaml": "helm: {chart: app.tgz}", "app.tgz": chartOf("a: b", "a: c").pack(t)}.request(t))
+	result := answer(t,
+		tree{"fleet.yaml": "helm: {chart: app.tgz}", "app.tgz": chartOf("a: b", "a: c").pack(t)}.request(t))
 	assert.Equal(t, map[string]string{"a": "c"}, dataOf(t, objectsOf(t, result, "a")[theMap]))
 	assert.Contains(t, notesOf(result), `app.tgz/templates/c.yaml:6: duplicate key "a"; the last one counts`)
 }
@@ -113,7 +117,12 @@ func TestDownloadsAndUnpackingHaveLimits(t *testing.T) {
 	}))
 	assert.Contains(t, refusal(t, wanting(server, "chart: 'http://HOST/app.tgz'").request(t)), "larger than 20 MiB")
 	large := tree{"Chart.yaml": description("sub", "1.0.0"), "zeros": string(make([]byte, 35<<20))}.pack(t)
-	assert.Contains(t, refusal(t, chartOf("a: b").with(tree{"charts/a.tgz": large, "charts/b.tgz": large, "charts/c.tgz": large}).request(t)), "unpacks to more than 100 MiB")
+	assert.Contains(
+		t,
+		refusal(t,
+			chartOf("a: b").with(tree{"charts/a.tgz": large, "charts/b.tgz": large, "charts/c.tgz": large}).request(t)),
+		"unpacks to more than 100 MiB",
+	)
 }
 
 func TestCredentialsGoOnlyToTheirOwnHost(t *testing.T) {
@@ -151,14 +160,17 @@ func TestCredentialsGoOnlyToTheirOwnHost(t *testing.T) {
 		request := wanting(own, helm+", version: 1.2.0").request(t)
 		for _, expression := range []string{site + "/", ".*"} {
 			visits.Store(0)
-			request.ChartCache, request.Charts = t.TempDir(), bundle.ChartAccess{Username: "me", Password: "secret", URLRegex: expression, CA: ca}
+			request.ChartCache, request.Charts = t.TempDir(), bundle.ChartAccess{
+				Username: "me", Password: "secret", URLRegex: expression, CA: ca,
+			}
 			assert.Equal(t, theMap, namesOf(t, answer(t, request), "a"))
 			assert.Positive(t, visits.Load())
 		}
 		// The cache now has the chart, and must not give it away.
 		for _, expression := range []string{"", site[:len(site)-1], site + "/other/"} {
 			request.Charts.URLRegex = expression
-			assert.Contains(t, refusal(t, request), "credentials are sent only to a host that helmRepoURLRegex matches", expression)
+			assert.Contains(t, refusal(t, request), "credentials are sent only to a host that helmRepoURLRegex matches",
+				expression)
 		}
 		request.Charts.URLRegex, request.Charts.Password = ".*", "wrong"
 		assert.Contains(t, refusal(t, request), "check the credentials")
@@ -187,7 +199,9 @@ func TestARegistryWithATokenService(t *testing.T) {
 		w.WriteHeader(http.StatusUnauthorized)
 	}))
 	request := wanting(server, "chart: 'oci://HOST/team/app'").request(t)
-	request.Charts = bundle.ChartAccess{Username: "me", Password: "secret", URLRegex: "oci://" + server.Listener.Addr().String()}
+	request.Charts = bundle.ChartAccess{
+		Username: "me", Password: "secret", URLRegex: "oci://" + server.Listener.Addr().String(),
+	}
 	assert.Contains(t, refusal(t, request), "401")
 	assert.False(t, sawPassword.Load())
 	request.Charts.URLRegex += "|" + tokens.URL

@@ -79,7 +79,9 @@ func Render(ctx context.Context, request bundle.Request) (bundle.Result, error) 
 }
 
 func newRun(root *os.Root, request bundle.Request) (r *run, err error) {
-	r = &run{Request: request, cache: &memo.Disk{Dir: request.ChartCache}, bundleAt: map[string]bool{}, known: map[string]bool{}}
+	r = &run{
+		Request: request, cache: &memo.Disk{Dir: request.ChartCache}, bundleAt: map[string]bool{}, known: map[string]bool{},
+	}
 	r.downloads, r.bases = &download.Client{Access: request.Charts, Cache: r.cache}, sync.OnceValue(r.findBases)
 	if len(r.Seed) == 0 {
 		r.Seed = []byte(rand.Text())

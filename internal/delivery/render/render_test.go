@@ -42,7 +42,9 @@ func TestBundlesAndWhatTheyHold(t *testing.T) {
 		bundles = append(bundles, b.Path+"="+b.Name)
 	}
 	assert.Equal(t, []string{".=r", "apps/Two_2=" + bundleName("r/apps/Two_2"), "apps/one=r-apps-one"}, bundles)
-	assert.Equal(t, "ConfigMap default/b, ConfigMap default/deep, ConfigMap default/k-nn, ConfigMap default/m, ConfigMap default/top, ConfigMap one/a, Namespace one", namesOf(t, result, "a"))
+	assert.Equal(t,
+		"ConfigMap default/b, ConfigMap default/deep, ConfigMap default/k-nn, ConfigMap default/m, ConfigMap default/top, "+
+			"ConfigMap one/a, Namespace one", namesOf(t, result, "a"))
 	assert.Contains(t, notesOf(result), "mkdocs.yml:1: not a Kubernetes object")
 	assert.Contains(t, notesOf(result), "charts/unused: a chart in a subfolder is not delivered")
 
@@ -76,31 +78,34 @@ func TestFaultsOfTheRepository(t *testing.T) {
 	app := tree{"a.yaml": configMap("a")}
 	fleet := func(text string) tree { return app.with(tree{"fleet.yaml": text}) }
 	for want, files := range map[string]tree{
-		".: it gives no Kubernetes object":                              {"README.md": "x", "a.yaml": "# nothing"},
-		"b/b.yaml:2: invalid YAML":                                      app.with(tree{"b/b.yaml": "a: 1\nb: c: d\n"}),
-		`b.yaml:1: ConfigMap default/a is in the input twice`:           app.with(tree{"b.yaml": configMap("a, namespace: default")}),
-		`would both be the bundle "r-a-b"`:                              fleet("").under("a/b").with(fleet("").under("a-b")),
-		"fleet.yaml: there is also fleet.yml":                           fleet("").with(tree{"fleet.yml": ""}),
-		"fleet.yaml:3: a fleet.yaml has one document":                   fleet("name: a\n---\nname: b"),
-		`fleet.yaml:1: name "A" must be`:                                fleet("name: A"),
-		`fleet.yaml:2: defaultNamespace "a_b" must be`:                  fleet("\ndefaultNamespace: a_b"),
-		"fleet.yaml:1: keepResources must be true or false":             fleet("keepResources: 'true'"),
-		"fleet.yaml:2: helm.valuesFiles must be a list":                 fleet("helm:\n  valuesFiles: a.yaml"),
-		"fleet.yaml:1: the file must be a mapping":                      fleet("- a"),
-		"fleet.yaml:1: rolloutStrategy.maxUnavailable must be a count":  fleet("rolloutStrategy: {maxUnavailable: half}"),
-		"fleet.yaml:1: dependsOn[0]: give a name or a selector":         fleet("dependsOn: [{}]"),
-		`fleet.yaml:1: targetCustomizationMode "All"`:                   fleet("targetCustomizationMode: All"),
-		`"spec" is not a JSON pointer`:                                  fleet("diff: {comparePatches: [{jsonPointers: [spec]}]}"),
-		"fleet.yaml:3: targetCustomizations[0].clusterSelector.env":     fleet("targetCustomizations:\n- clusterSelector:\n    env: prod"),
-		"fleet.yaml:2: targetCustomizations[0].clusterNam is not known": fleet("targetCustomizations:\n- clusterNam: a\n  doNotDeploy: true"),
-		"fleet.yaml:1: overlays/gone: no such file":                     fleet("yaml: {overlays: [gone]}"),
-		"fleet.yaml:1: gone: no such file":                              fleet("kustomize: {dir: gone}"),
-		"fleet.yaml:1: . has no Chart.yaml":                             fleet("helm: {chart: .}"),
-		"fleet.yaml:1: gone.yaml: no such file":                         chartOf("a: b").with(tree{"fleet.yaml": "helm: {valuesFiles: [gone.yaml]}"}),
-		"overlays/o/b_patch.yaml: there is no b.yaml":                   fleet("yaml: {overlays: [o]}").with(tree{"overlays/o/b_patch.yaml": "a: b"}),
-		`r.yaml:1: ClusterRole x has no namespace`:                      fleet("namespace: ns").with(tree{"r.yaml": object("rbac.authorization.k8s.io/v1", "ClusterRole", "x")}),
-		".fleetignore:2: ! cannot take back":                            app.with(tree{".fleetignore": "*.yaml\n!a.yaml"}),
-		"templates/t.yaml: a template is only rendered in a chart":      fleet("helm: {values: {a: b}}").with(tree{"templates/t.yaml": configMap("'{{ .Values.a }}'")}),
+		".: it gives no Kubernetes object":                             {"README.md": "x", "a.yaml": "# nothing"},
+		"b/b.yaml:2: invalid YAML":                                     app.with(tree{"b/b.yaml": "a: 1\nb: c: d\n"}),
+		`b.yaml:1: ConfigMap default/a is in the input twice`:          app.with(tree{"b.yaml": configMap("a, namespace: default")}),
+		`would both be the bundle "r-a-b"`:                             fleet("").under("a/b").with(fleet("").under("a-b")),
+		"fleet.yaml: there is also fleet.yml":                          fleet("").with(tree{"fleet.yml": ""}),
+		"fleet.yaml:3: a fleet.yaml has one document":                  fleet("name: a\n---\nname: b"),
+		`fleet.yaml:1: name "A" must be`:                               fleet("name: A"),
+		`fleet.yaml:2: defaultNamespace "a_b" must be`:                 fleet("\ndefaultNamespace: a_b"),
+		"fleet.yaml:1: keepResources must be true or false":            fleet("keepResources: 'true'"),
+		"fleet.yaml:2: helm.valuesFiles must be a list":                fleet("helm:\n  valuesFiles: a.yaml"),
+		"fleet.yaml:1: the file must be a mapping":                     fleet("- a"),
+		"fleet.yaml:1: rolloutStrategy.maxUnavailable must be a count": fleet("rolloutStrategy: {maxUnavailable: half}"),
+		"fleet.yaml:1: dependsOn[0]: give a name or a selector":        fleet("dependsOn: [{}]"),
+		`fleet.yaml:1: targetCustomizationMode "All"`:                  fleet("targetCustomizationMode: All"),
+		`"spec" is not a JSON pointer`: fleet("diff: {comparePatches: " +
+			"[{jsonPointers: [spec]}]}"),
+		"fleet.yaml:3: targetCustomizations[0].clusterSelector.env": fleet("targetCustomizations:\n- " +
+			"clusterSelector:\n    env: prod"),
+		"fleet.yaml:2: targetCustomizations[0].clusterNam is not known": fleet("targetCustomizations:\n- clusterNam: " +
+			"a\n  doNotDeploy: true"),
+		"fleet.yaml:1: overlays/gone: no such file":                fleet("yaml: {overlays: [gone]}"),
+		"fleet.yaml:1: gone: no such file":                         fleet("kustomize: {dir: gone}"),
+		"fleet.yaml:1: . has no Chart.yaml":                        fleet("helm: {chart: .}"),
+		"fleet.yaml:1: gone.yaml: no such file":                    chartOf("a: b").with(tree{"fleet.yaml": "helm: {valuesFiles: [gone.yaml]}"}),
+		"overlays/o/b_patch.yaml: there is no b.yaml":              fleet("yaml: {overlays: [o]}").with(tree{"overlays/o/b_patch.yaml": "a: b"}),
+		`r.yaml:1: ClusterRole x has no namespace`:                 fleet("namespace: ns").with(tree{"r.yaml": object("rbac.authorization.k8s.io/v1", "ClusterRole", "x")}),
+		".fleetignore:2: ! cannot take back":                       app.with(tree{".fleetignore": "*.yaml\n!a.yaml"}),
+		"templates/t.yaml: a template is only rendered in a chart": fleet("helm: {values: {a: b}}").with(tree{"templates/t.yaml": configMap("'{{ .Values.a }}'")}),
 		"prod builds on base, and both are in one bundle": {
 			"base/kustomization.yaml": "resources: [a.yaml]", "base/a.yaml": configMap("a"), "prod/kustomization.yaml": "{namespace: p, resources: [../base]}",
 		},
@@ -146,7 +151,9 @@ func TestNothingOutsideIsRead(t *testing.T) {
 	outside := chartOf("a: secret").with(tree{"a.yaml": configMap("secret"), "kustomization.yaml": "resources: [a.yaml]"})
 	app := tree{"a.yaml": configMap("a")}
 	dependency := func(repository string) tree {
-		return chartOf("a: b").with(tree{"Chart.yaml": description("x", "1.0.0") + "dependencies: [{name: app, repository: '" + repository + "'}]"})
+		return chartOf(
+			"a: b",
+		).with(tree{"Chart.yaml": description("x", "1.0.0") + "dependencies: [{name: app, repository: '" + repository + "'}]"})
 	}
 	for _, spell := range []func(dir string) string{
 		func(string) string { return "../outside" }, func(dir string) string { return filepath.Join(dir, "../outside") }, func(string) string { return ".link" },
@@ -175,7 +182,8 @@ func TestNothingOutsideIsRead(t *testing.T) {
 			}
 			_, err := Render(t.Context(), request)
 			require.Error(t, err, name)
-			assert.Regexp(t, `escapes|outside the repository|must be a path in the repository|Git's own|no such file`, err.Error(), name)
+			assert.Regexp(t, `escapes|outside the repository|must be a path in the repository|Git's own|no such file`,
+				err.Error(), name)
 		}
 	}
 	assert.Contains(t, refusal(t, app.with(tree{"b/loop": "-> .."}).request(t)), "a link leads to a folder above itself")
@@ -189,25 +197,19 @@ func TestAFileHasALimit(t *testing.T) {
 
 // everyStyle has a bundle of each kind.
 var everyStyle = tree{
-	"plain/fleet.yaml":              "defaultNamespace: p\nyaml:\n  overlays: [o]\n",
-	"plain/.fleetignore":            "skip.yaml\nother.yaml\n",
-	"plain/skip.yaml":               "a: b: c\n",
-	"plain/notes.yaml":              "not: kubernetes\n",
+	"plain/fleet.yaml": "defaultNamespace: p\nyaml:\n  overlays: [o]\n", "plain/.fleetignore": "skip.yaml\nother.yaml\n",
+	"plain/skip.yaml": "a: b: c\n", "plain/notes.yaml": "not: kubernetes\n",
 	"plain/a.yaml":                  configMap("a") + "data:\n  text: |\n    é\n    b\n",
-	"plain/overlays/o/a_patch.yaml": "data:\n  more: m\n",
-	"kust/fleet.yaml":               "kustomize:\n  dir: prod\n",
-	"kust/prod/kustomization.yaml":  "resources:\n- ../../.base\npatches:\n- path: p.yaml\nconfigMapGenerator:\n- name: g\n  envs: [g.env]\n",
-	"kust/prod/p.yaml":              configMap("k") + "data:\n  text: |\n    é\n    b\n",
-	"kust/prod/g.env":               "A=1\nB=2\n",
-	".base/kustomization.yaml":      "resources:\n- k.yaml\n",
-	".base/k.yaml":                  configMap("k"),
-	"helm/fleet.yaml":               "helm:\n  valuesFiles: [more.yaml]\n  values:\n    env: ${ .ClusterLabels.env }\n",
-	"helm/more.yaml":                "more: |\n  é\n  b\n",
-	"helm/values.yaml":              "own: |\n  é\n  b\n",
-	"helm/.helmignore":              "bad.yaml\nother\n",
-	"helm/templates/bad.yaml":       "{{ nope }}\n",
-	"helm/templates/_h.tpl":         "{{ define \"h\" }}a\nb\n{{ end }}\n",
-	"helm/templates/test.yaml":      object("v1", "Pod", "t, annotations: {helm.sh/hook: test}"),
+	"plain/overlays/o/a_patch.yaml": "data:\n  more: m\n", "kust/fleet.yaml": "kustomize:\n  dir: prod\n",
+	"kust/prod/kustomization.yaml": "resources:\n- ../../.base\npatches:\n- path: " +
+		"p.yaml\nconfigMapGenerator:\n- name: g\n  envs: [g.env]\n",
+	"kust/prod/p.yaml": configMap("k") + "data:\n  text: |\n    é\n    b\n", "kust/prod/g.env": "A=1\nB=2\n",
+	".base/kustomization.yaml": "resources:\n- k.yaml\n", ".base/k.yaml": configMap("k"),
+	"helm/fleet.yaml": "helm:\n  valuesFiles: [more.yaml]\n  values:\n    env: ${ .ClusterLabels.env }\n",
+	"helm/more.yaml":  "more: |\n  é\n  b\n", "helm/values.yaml": "own: |\n  é\n  b\n",
+	"helm/.helmignore": "bad.yaml\nother\n", "helm/templates/bad.yaml": "{{ nope }}\n",
+	"helm/templates/_h.tpl":    "{{ define \"h\" }}a\nb\n{{ end }}\n",
+	"helm/templates/test.yaml": object("v1", "Pod", "t, annotations: {helm.sh/hook: test}"),
 }.with(chartOf("values: {{ toJson .Values | quote }}", `helper: {{ include "h" . | quote }}`).under("helm"))
 
 func TestFilesAsPeopleSaveThem(t *testing.T) {
@@ -232,7 +234,10 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 	}
 	upper := tree{}
 	for file, text := range everyStyle {
-		if slices.Contains([]string{"fleet.yaml", "kustomization.yaml", "Chart.yaml", "values.yaml", "a.yaml", "c.yaml"}, filepath.Base(file)) {
+		if slices.Contains(
+			[]string{"fleet.yaml", "kustomization.yaml", "Chart.yaml", "values.yaml", "a.yaml", "c.yaml"},
+			filepath.Base(file),
+		) {
 			file = strings.TrimSuffix(file, "yaml") + "YAML"
 		}
 		upper[file] = text

@@ -134,7 +134,10 @@ func description(name, version string) string {
 
 // chartOf makes the ConfigMap "c" with these lines of data, from line 5 of its template on.
 func chartOf(data ...string) tree {
-	return tree{"Chart.yaml": description("app", "1.0.0"), "templates/c.yaml": configMap("c") + "data:\n  " + strings.Join(data, "\n  ") + "\n"}
+	return tree{
+		"Chart.yaml":       description("app", "1.0.0"),
+		"templates/c.yaml": configMap("c") + "data:\n  " + strings.Join(data, "\n  ") + "\n",
+	}
 }
 
 const theMap = "ConfigMap default/c"

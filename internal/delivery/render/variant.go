@@ -48,7 +48,10 @@ func (r *run) prepare(ctx context.Context, a *app, chosen []int) (*variant, erro
 	if r.TargetNamespace != "" {
 		o.Namespace = fleet.Text{Value: r.TargetNamespace, At: "targetNamespace"}
 	}
-	if err := cmp.Or(checkLabel("namespace", o.Namespace), checkLabel("defaultNamespace", o.DefaultNamespace)); err != nil {
+	if err := cmp.Or(
+		checkLabel("namespace", o.Namespace),
+		checkLabel("defaultNamespace", o.DefaultNamespace),
+	); err != nil {
 		return nil, err
 	}
 	parts, err := r.load(ctx, v)
@@ -59,9 +62,16 @@ func (r *run) prepare(ctx context.Context, a *app, chosen []int) (*variant, erro
 		return nil, err
 	}
 	settings, err := json.Marshal([]any{
-		o.Namespace, o.DefaultNamespace, o.CreateNamespace, o.NamespaceLabels, o.NamespaceAnnotations, o.KeepResources, o.Diff,
+		o.Namespace,
+		o.DefaultNamespace,
+		o.CreateNamespace,
+		o.NamespaceLabels,
+		o.NamespaceAnnotations,
+		o.KeepResources,
+		o.Diff,
 		// The content says which files gave nothing, so equal values from other files are another input.
-		a.file.Files(), v.values.Files,
+		a.file.Files(),
+		v.values.Files,
 	})
 	v.digest = memo.Digest(append(parts, string(settings))...)
 	return v, err
@@ -79,14 +89,18 @@ func (r *run) load(ctx context.Context, v *variant) (parts []string, err error) 
 	}
 	if named := cmp.Or(helm.Chart, helm.Repo); hasChart || named.Value != "" {
 		loader := chart.Loader{Tree: r.tree, Downloads: r.downloads, Dir: dir, VendoredOnly: helm.DisableDependencyUpdate}
-		if v.chart, err = loader.Load(ctx, download.Ref{Repo: helm.Repo.Value, Chart: helm.Chart.Value, Version: helm.Version.Value}); err != nil {
+		if v.chart, err = loader.Load(
+			ctx,
+			download.Ref{Repo: helm.Repo.Value, Chart: helm.Chart.Value, Version: helm.Version.Value},
+		); err != nil {
 			return nil, named.Wrap(err)
 		}
 		v.release = cmp.Or(helm.ReleaseName.Value, bundleName(v.app.Name))
 		if err := chartutil.ValidateReleaseName(v.release); err != nil {
 			return nil, helm.ReleaseName.Wrap(fmt.Errorf("helm.releaseName: %w", err))
 		}
-		parts = append(parts, "chart", v.chart.Digest, v.release, string(v.values.JSON), fmt.Sprint(helm.SkipSchemaValidation))
+		parts = append(parts, "chart", v.chart.Digest, v.release, string(v.values.JSON),
+			fmt.Sprint(helm.SkipSchemaValidation))
 	} else if !v.values.Empty() {
 		v.notes = append(v.notes, dir+": helm's values have no effect, because there is no chart")
 	}
@@ -127,7 +141,8 @@ func (v *variant) objects(ctx context.Context, release chart.Release) (*pile, er
 	maps.Copy(p.files, v.values.Files)
 	switch {
 	case v.chart != nil:
-		release.Name, release.Namespace, release.SkipSchema = v.release, namespaceOf(&v.options), v.options.Helm.SkipSchemaValidation
+		release.Name, release.Namespace, release.SkipSchema = v.release, namespaceOf(
+			&v.options), v.options.Helm.SkipSchemaValidation
 		return p, p.addChart(ctx, v.chart, release, v.kustomization)
 	case v.kustomization != nil:
 		return p, p.addBuilt([]*kustomize.Kustomization{v.kustomization})
@@ -135,7 +150,9 @@ func (v *variant) objects(ctx context.Context, release chart.Release) (*pile, er
 	return p, p.addPlain(v.plain)
 }
 
-func (p *pile) addChart(ctx context.Context, c *chart.Chart, release chart.Release, then *kustomize.Kustomization) error {
+func (p *pile) addChart(
+	ctx context.Context, c *chart.Chart, release chart.Release, then *kustomize.Kustomization,
+) error {
 	maps.Copy(p.files, c.Files())
 	rendered, err := c.Render(ctx, release)
 	if err == nil && then != nil {

@@ -18,7 +18,9 @@ func TestAStreamCountsOnce(t *testing.T) {
 {"stage":"ResponseStarted","verb":"create","responseStatus":{"code":401}}
 `), 0)
 	require.NoError(t, err)
-	require.Equal(t, []AuditEvent{{Verb: "watch"}, {Verb: "get", Subresource: "proxy"}, {Verb: "list"}, {Verb: "create", Code: 401}}, events)
+	require.Equal(t,
+		[]AuditEvent{{Verb: "watch"}, {Verb: "get", Subresource: "proxy"}, {Verb: "list"}, {Verb: "create", Code: 401}},
+		events)
 }
 
 func TestReadingAGrowingLogYieldsEachLaterEventOnce(t *testing.T) {

@@ -113,7 +113,8 @@ func TestBinariesSources(t *testing.T) {
 	t.Setenv("HOME", t.TempDir())
 	t.Setenv("XDG_CACHE_HOME", "")
 	t.Setenv("PATH", path)
-	require.NoError(t, os.WriteFile(filepath.Join(path, "micromamba"), []byte("#!/bin/sh\necho refused \"$@\"; exit 1"), 0o700))
+	require.NoError(t,
+		os.WriteFile(filepath.Join(path, "micromamba"), []byte("#!/bin/sh\necho refused \"$@\"; exit 1"), 0o700))
 
 	_, err := Binaries(t.Context(), "", nil)
 	require.ErrorContains(t, err, "$SPOKELET_KUBE_BIN: "+own+" has no executable kube-apiserver")

@@ -123,11 +123,13 @@ func testControllers(t *testing.T, admin caller) {
 	admin.create(t, csrs, `
 metadata: {name: agent}
 spec: {signerName: kubernetes.io/kube-apiserver-client, usages: [client auth], request: `+base64.StdEncoding.EncodeToString(request)+`}`)
-	code, body := admin.do(t, http.MethodPatch, csrs+"/agent/approval", `{"status": {"conditions": [{"type": "Approved", "status": "True"}]}}`)
+	code, body := admin.do(t, http.MethodPatch, csrs+"/agent/approval",
+		`{"status": {"conditions": [{"type": "Approved", "status": "True"}]}}`)
 	require.Equal(t, http.StatusOK, code, body)
 	signed := rest.AnonymousClientConfig(admin.config)
 	signed.KeyData = keyPEM
-	signed.CertData, err = base64.StdEncoding.DecodeString(text(t, admin.await(t, csrs+"/agent", "status", "certificate"), "status", "certificate"))
+	signed.CertData, err = base64.StdEncoding.DecodeString(
+		text(t, admin.await(t, csrs+"/agent", "status", "certificate"), "status", "certificate"))
 	require.NoError(t, err)
 	assert.Equal(t, http.StatusOK, newCaller(t, signed).status(t, "/api"))
 
@@ -139,7 +141,8 @@ spec:
   template: {metadata: {labels: {app: web}}, spec: {containers: [{name: web, image: web}]}}`)
 	admin.await(t, deployments+"/web", "status", "replicas")
 
-	admin.create(t, configMaps, "metadata: {name: orphan, ownerReferences: [{apiVersion: v1, kind: ConfigMap, name: gone, uid: gone}]}")
+	admin.create(t, configMaps,
+		"metadata: {name: orphan, ownerReferences: [{apiVersion: v1, kind: ConfigMap, name: gone, uid: gone}]}")
 	require.EventuallyWithT(t, func(t *assert.CollectT) {
 		assert.Equal(t, http.StatusNotFound, admin.status(t, configMaps+"/orphan"))
 	}, patience, probePeriod)
@@ -196,7 +199,8 @@ func testAggregation(t *testing.T, admin caller) {
 	_, port, err := net.SplitHostPort(backend.Listener.Addr().String())
 	require.NoError(t, err)
 
-	admin.create(t, "/api/v1/namespaces/default/services", "{metadata: {name: backend}, spec: {type: ExternalName, externalName: localhost}}")
+	admin.create(t, "/api/v1/namespaces/default/services",
+		"{metadata: {name: backend}, spec: {type: ExternalName, externalName: localhost}}")
 	admin.create(t, "/apis/apiregistration.k8s.io/v1/apiservices", `
 metadata: {name: v1.test.spokelet.io}
 spec: {group: test.spokelet.io, version: v1, groupPriorityMinimum: 1, versionPriority: 1, insecureSkipTLSVerify: true,

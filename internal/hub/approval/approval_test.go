@@ -52,7 +52,9 @@ func TestDecide(t *testing.T) {
 		require.NoError(t, err)
 		csr.Spec.Username, csr.Spec.Groups = id.User(), id.Subject().Organization
 		s := situation{
-			cluster:  &clusterv1.ManagedCluster{ObjectMeta: metav1.ObjectMeta{UID: "1"}, Spec: clusterv1.ManagedClusterSpec{HubAcceptsClient: true}},
+			cluster: &clusterv1.ManagedCluster{
+				ObjectMeta: metav1.ObjectMeta{UID: "1"}, Spec: clusterv1.ManagedClusterSpec{HubAcceptsClient: true},
+			},
 			identity: &v1alpha1.ClusterIdentity{Spec: v1alpha1.ClusterIdentitySpec{User: id.User(), ClusterUID: "1"}},
 		}
 		s.request, err = auth.ParseRequest(csr)

@@ -40,9 +40,14 @@ func TestDecide(t *testing.T) {
 	key, err := auth.ClientKey(id)
 	require.NoError(t, err)
 	withID := map[string]string{v1alpha1.LabelClientKey: key}
-	assert.False(t, rival.HasClientID(&clusterv1.ManagedCluster{ObjectMeta: metav1.ObjectMeta{Labels: withID}}), "a copied proof")
+	assert.False(t, rival.HasClientID(&clusterv1.ManagedCluster{ObjectMeta: metav1.ObjectMeta{Labels: withID}}),
+		"a copied proof")
 
-	batch, named := &jointoken.Record{Terms: jointoken.Terms{Uses: 2}}, &jointoken.Record{Terms: jointoken.Terms{Uses: 1, ClusterName: "east"}}
+	batch, named := &jointoken.Record{
+		Terms: jointoken.Terms{Uses: 2},
+	}, &jointoken.Record{
+		Terms: jointoken.Terms{Uses: 1, ClusterName: "east"},
+	}
 	spent := &jointoken.Record{Terms: named.Terms, Used: 1}
 	halfDone := &jointoken.Record{Terms: batch.Terms, Used: 2, UsedBy: []auth.Applicant{own.Applicant()}}
 	before := func(other auth.Request) func(*auth.Name) {
@@ -101,7 +106,11 @@ func TestDecide(t *testing.T) {
 		"client id":              {func(n *auth.Name) { n.Cluster.Labels = withID }, nil, clientID, ""},
 		"client id, held":        {func(n *auth.Name) { n.Cluster.Labels, n.Identity.Spec.User = withID, rival.User() }, nil, none, ""},
 	} {
-		n := auth.Name{Identity: &v1alpha1.ClusterIdentity{}, Cluster: &clusterv1.ManagedCluster{ObjectMeta: metav1.ObjectMeta{CreationTimestamp: metav1.Unix(10, 0)}}, Requests: []auth.Request{own}}
+		n := auth.Name{
+			Identity: &v1alpha1.ClusterIdentity{},
+			Cluster:  &clusterv1.ManagedCluster{ObjectMeta: metav1.ObjectMeta{CreationTimestamp: metav1.Unix(10, 0)}},
+			Requests: []auth.Request{own},
+		}
 		test.change(&n)
 		got, denial := decide(n, own, test.token)
 		assert.Equal(t, test.want, got, title)

@@ -100,11 +100,11 @@ func (s *step) take(ctx context.Context) (outcome, error) {
 
 func (s *step) provide(ctx context.Context, wants []plan.Want) (outcome, error) {
 	next, err := plan.Make(plan.Situation{
-		Owner: s.owner.id, Cluster: s.cluster.Name, ClusterUID: string(s.cluster.UID), Wants: wants, Keeps: s.keeps, MatchedGroups: s.through(),
-		Offline: s.standing == offline, Works: s.works.In(s.cluster.Name),
+		Owner: s.owner.id, Cluster: s.cluster.Name, ClusterUID: string(s.cluster.UID), Wants: wants, Keeps: s.keeps,
+		MatchedGroups: s.through(), Offline: s.standing == offline, Works: s.works.In(s.cluster.Name),
 		Read:    func(work *worksummary.Work) (*workv1.ManifestWork, error) { return s.read(ctx, work) },
-		Content: func(input string) *bundle.Content { return s.source.Content(s.facts, input) },
-		Gate:    s.gate(wants), Around: s.around, EmptyFiles: s.emptyFiles(),
+		Content: func(input string) *bundle.Content { return s.source.Content(s.facts, input) }, Gate: s.gate(wants),
+		Around: s.around, EmptyFiles: s.emptyFiles(),
 	})
 	if err == nil && next.Grave {
 		err = s.confirm(ctx)
@@ -173,7 +173,8 @@ func (s *step) asItStands(holdings map[string]plan.Holding, whyNone string) outc
 
 func (s *step) staleIfOffline(result outcome) outcome {
 	if s.standing == offline {
-		result.state, result.bundle, result.reason = v1alpha1.StateStale, "", "the cluster is offline, and catches up when it is back"
+		result.state, result.bundle, result.reason = v1alpha1.StateStale, "", "the cluster is offline, "+
+			"and catches up when it is back"
 	}
 	return result
 }

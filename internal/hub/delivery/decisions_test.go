@@ -35,7 +35,8 @@ func TestDependencies(t *testing.T) {
 		{[]peer{on("a", false, "b"), on("b", true)}, ""},
 		{[]peer{on("a", false, "b"), on("b", false)}, "Waiting: it depends on b, which is not ready"},
 		{[]peer{on("a", false, "b", "x"), on("b", false)}, "Failed: it depends on x, and"},
-		{[]peer{on("a", false, "b"), on("b", false, "c"), on("c", false, "a")}, "Failed: dependsOn has a cycle: a -> b -> c -> a"},
+		{[]peer{on("a", false, "b"), on("b", false, "c"), on("c", false, "a")}, "Failed: dependsOn has a cycle: " +
+			"a -> b -> c -> a"},
 		{[]peer{on("a", false, "a")}, "Failed: dependsOn has a cycle: a -> a"},
 		{[]peer{on("a", false, "b"), on("b", false, "c"), on("c", false, "b")}, "Waiting: it depends on b"},
 		{[]peer{bySelector, on("b", true), on("c", true)}, ""},
@@ -68,7 +69,8 @@ func TestRolloutTurns(t *testing.T) {
 	assert.True(t, l.admit("a", app))
 	assert.False(t, l.admit("c", app))
 	assert.Empty(t, l.record("a", under, is("app")).admitted)
-	assert.Empty(t, l.record("b", under, outcome{state: v1alpha1.StateProgressing, undecided: true, unready: []string{"app"}}).admitted)
+	assert.Empty(t,
+		l.record("b", under, outcome{state: v1alpha1.StateProgressing, undecided: true, unready: []string{"app"}}).admitted)
 	assert.Equal(t, []string{"c"}, l.record("b", under, is()).admitted)
 }
 
@@ -84,7 +86,13 @@ func TestStatusHasAFixedSize(t *testing.T) {
 		report.Notes = append(report.Notes, long)
 	}
 	status := statusOf(v1alpha1.GitRepoStatus{}, under, report, l.sum())
-	assert.Equal(t, v1alpha1.ClusterCounts{Total: 5000, Progressing: 834, Waiting: 834, Removing: 833, Stale: 833, Ready: 833, Failed: 833}, status.Clusters)
+	assert.Equal(
+		t,
+		v1alpha1.ClusterCounts{
+			Total: 5000, Progressing: 834, Waiting: 834, Removing: 833, Stale: 833, Ready: 833, Failed: 833,
+		},
+		status.Clusters,
+	)
 	require.Len(t, status.Examples, maxExamples)
 	assert.Equal(t, "c0005", status.Examples[0].Cluster)
 	assert.Equal(t, v1alpha1.StateFailed, status.Examples[maxExamples-1].State)

@@ -137,7 +137,8 @@ func (j *job) groupChanged(change kube.Change[*clusterv1beta2.ManagedClusterSet]
 }
 
 func (j *job) clusterChanged(change kube.Change[*clusterv1.ManagedCluster]) {
-	if !change.Deleted && change.Old != nil && sameFacts(change.Old, change.New) && standingOf(change.Old) == standingOf(change.New) {
+	if !change.Deleted && change.Old != nil && sameFacts(change.Old, change.New) &&
+		standingOf(change.Old) == standingOf(change.New) {
 		return
 	}
 	for _, o := range j.allOwners() {
@@ -146,7 +147,8 @@ func (j *job) clusterChanged(change kube.Change[*clusterv1.ManagedCluster]) {
 }
 
 func sameFacts(a, b *clusterv1.ManagedCluster) bool {
-	return a.UID == b.UID && maps.Equal(a.Labels, b.Labels) && maps.Equal(a.Annotations, b.Annotations) && a.Status.Version == b.Status.Version
+	return a.UID == b.UID && maps.Equal(a.Labels, b.Labels) && maps.Equal(a.Annotations, b.Annotations) &&
+		a.Status.Version == b.Status.Version
 }
 
 func (j *job) workChanged(change kube.Change[*worksummary.Work]) {

@@ -10,7 +10,9 @@ import (
 )
 
 // errEarlierCluster is of a cluster that came back without its labels, as after a restore of the hub.
-var errEarlierCluster = errors.New("they were written for an earlier cluster of this name: label this one as that was, or delete them with `spokectl delete work --force`")
+var errEarlierCluster = errors.New(
+	"they were written for an earlier cluster of this name: label this one as that was, " +
+		"or delete them with `spokectl delete work --force`")
 
 func staysBecause(doubt error) string { return "its works stay, because " + doubt.Error() }
 

@@ -38,7 +38,9 @@ func (s *step) gate(wants []plan.Want) func(plan.Want, plan.Holding) *plan.Wait 
 		case !holding.Ready() || s.owner.ledger.admit(s.cluster.Name, want.Bundle):
 			return nil
 		}
-		return &plan.Wait{State: v1alpha1.StateWaiting, Reason: "it waits its turn under maxUnavailable " + want.MaxUnavailable.String()}
+		return &plan.Wait{
+			State: v1alpha1.StateWaiting, Reason: "it waits its turn under maxUnavailable " + want.MaxUnavailable.String(),
+		}
 	}
 }
 
@@ -76,17 +78,24 @@ func (s *step) peers(own []plan.Want) (peers []peer) {
 // dependencies returns nil if all that a bundle depends on is ready.
 func dependencies(of *bundle.Bundle, peers []peer) *plan.Wait {
 	if cycle := cycleFrom([]*bundle.Bundle{of}, peers, sets.New[*bundle.Bundle]()); cycle != nil {
-		return &plan.Wait{State: v1alpha1.StateFailed, Reason: "dependsOn has a cycle: " + strings.Join(cycle, " -> ") + "; remove one of its links"}
+		return &plan.Wait{
+			State:  v1alpha1.StateFailed,
+			Reason: "dependsOn has a cycle: " + strings.Join(cycle, " -> ") + "; remove one of its links",
+		}
 	}
 	var wait *plan.Wait
 	for _, dependency := range of.DependsOn {
 		found := matching(of, dependency, peers)
 		if len(found) == 0 {
 			named := cmp.Or(dependency.Name, "the labels "+metav1.FormatLabelSelector(dependency.Selector))
-			return &plan.Wait{State: v1alpha1.StateFailed, Reason: fmt.Sprintf("it depends on %s, and the cluster gets no such bundle", named)}
+			return &plan.Wait{
+				State: v1alpha1.StateFailed, Reason: fmt.Sprintf("it depends on %s, and the cluster gets no such bundle", named),
+			}
 		}
 		if i := slices.IndexFunc(found, func(p peer) bool { return !p.ready }); i >= 0 && wait == nil {
-			wait = &plan.Wait{State: v1alpha1.StateWaiting, Reason: fmt.Sprintf("it depends on %s, which is not ready", found[i].Name)}
+			wait = &plan.Wait{
+				State: v1alpha1.StateWaiting, Reason: fmt.Sprintf("it depends on %s, which is not ready", found[i].Name),
+			}
 		}
 	}
 	return wait

@@ -74,7 +74,8 @@ func (in *inline) Content(bundle.Cluster, string) *bundle.Content {
 	in.mu.Lock()
 	defer in.mu.Unlock()
 	content := in.content.Value()
-	if delivery := in.cache.Get("", in.wants[0].Name); content == nil && delivery != nil && delivery.UID == in.uid && delivery.Generation == in.generation {
+	if delivery := in.cache.Get("", in.wants[0].Name); content == nil && delivery != nil && delivery.UID == in.uid &&
+		delivery.Generation == in.generation {
 		content, _ = contentOf(delivery) // newInline has read this generation
 		in.content = weak.Make(content)
 	}

@@ -22,7 +22,8 @@ const (
 
 // worstFirst orders the states.
 var worstFirst = []v1alpha1.RolloutState{
-	v1alpha1.StateFailed, v1alpha1.StateProgressing, v1alpha1.StateWaiting, v1alpha1.StateRemoving, v1alpha1.StateStale, v1alpha1.StateReady,
+	v1alpha1.StateFailed, v1alpha1.StateProgressing, v1alpha1.StateWaiting, v1alpha1.StateRemoving, v1alpha1.StateStale,
+	v1alpha1.StateReady,
 }
 
 // outcome is what a visit found. One with no state is of a cluster that does not concern the owner.
@@ -73,7 +74,8 @@ type rollout struct {
 
 func newLedger() *ledger {
 	return &ledger{
-		outcomes: map[string]outcome{}, troubled: sets.New[string](), counts: map[v1alpha1.RolloutState]int32{}, rollouts: map[string]*rollout{},
+		outcomes: map[string]outcome{}, troubled: sets.New[string](), counts: map[v1alpha1.RolloutState]int32{},
+		rollouts: map[string]*rollout{},
 	}
 }
 
@@ -235,8 +237,9 @@ func (l *ledger) sum() sums {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	s := sums{visited: l.visited(), decided: l.undecided == 0, counts: v1alpha1.ClusterCounts{
-		Ready: l.counts[v1alpha1.StateReady], Progressing: l.counts[v1alpha1.StateProgressing], Waiting: l.counts[v1alpha1.StateWaiting],
-		Failed: l.counts[v1alpha1.StateFailed], Stale: l.counts[v1alpha1.StateStale], Removing: l.counts[v1alpha1.StateRemoving],
+		Ready: l.counts[v1alpha1.StateReady], Progressing: l.counts[v1alpha1.StateProgressing],
+		Waiting: l.counts[v1alpha1.StateWaiting], Failed: l.counts[v1alpha1.StateFailed],
+		Stale: l.counts[v1alpha1.StateStale], Removing: l.counts[v1alpha1.StateRemoving],
 	}}
 	for n := range maps.Values(l.counts) {
 		s.counts.Total += n
@@ -246,7 +249,8 @@ func (l *ledger) sum() sums {
 		o := l.outcomes[cluster]
 		example := v1alpha1.Example{Cluster: cluster, Bundle: o.bundle, State: o.state, Reason: o.reason}
 		at, _ := slices.BinarySearchFunc(s.examples, example, func(a, b v1alpha1.Example) int {
-			return cmp.Or(cmp.Compare(slices.Index(worstFirst, a.State), slices.Index(worstFirst, b.State)), cmp.Compare(a.Cluster, b.Cluster))
+			return cmp.Or(cmp.Compare(slices.Index(worstFirst, a.State), slices.Index(worstFirst, b.State)),
+				cmp.Compare(a.Cluster, b.Cluster))
 		})
 		s.examples = slices.Insert(s.examples, at, example)
 		s.examples = s.examples[:min(len(s.examples), maxExamples)]

@@ -54,7 +54,9 @@ func (s *step) around() (found plan.Surroundings) {
 // neighbour is waited for while it is at work. One that has failed or is paused is
 // waited for only if the commit that takes an object from this owner is also its own.
 func (s *step) neighbour(id plan.Owner, d *declared, theirs *order) plan.Neighbour {
-	n := plan.Neighbour{Owner: id, Content: func(input string) *bundle.Content { return theirs.source.Content(s.facts, input) }}
+	n := plan.Neighbour{
+		Owner: id, Content: func(input string) *bundle.Content { return theirs.source.Content(s.facts, input) },
+	}
 	var sibling, behind bool
 	ours, isRepo := s.source.(*repos.Follower)
 	if other, alsoRepo := theirs.source.(*repos.Follower); isRepo && alsoRepo && s.targeted {
@@ -83,7 +85,8 @@ func (s *step) neighbour(id plan.Owner, d *declared, theirs *order) plan.Neighbo
 
 // concerns reports whether a cluster's other owners must hear of a change since last.
 func concerns(last, now progress, cluster *clusterv1.ManagedCluster) bool {
-	if cluster == nil || last.order == nil || last.order.generation != now.order.generation || last.order.groups != now.order.groups {
+	if cluster == nil || last.order == nil || last.order.generation != now.order.generation ||
+		last.order.groups != now.order.groups {
 		return true
 	}
 	return now.order.targets.Select(now.order.groups.Facts(cluster))

@@ -138,7 +138,10 @@ func (j *job) followOwner(ctx context.Context, key string) (time.Duration, error
 // renew gives the owner a new order, if anything that it follows from has changed.
 func (j *job) renew(ctx context.Context, o *owner, d *declared) repos.Report {
 	last := o.ledger.current()
-	next := &order{generation: d.GetGeneration(), deleting: d.GetDeletionTimestamp() != nil, paused: d.paused, keeps: d.keeps, groups: j.allGroups()}
+	next := &order{
+		generation: d.GetGeneration(), deleting: d.GetDeletionTimestamp() != nil, paused: d.paused, keeps: d.keeps,
+		groups: j.allGroups(),
+	}
 	switch declared := d.Object.(type) {
 	case *v1alpha1.GitRepo:
 		if o.follower == nil {
@@ -186,12 +189,15 @@ func (j *job) dismiss(o *owner) {
 
 // release lets a deleted owner go, once the API server agrees that it has no works.
 func (j *job) release(ctx context.Context, id plan.Owner, d *declared) (time.Duration, error) {
-	works, err := kube.Metadata(kube.ManifestWorks).On(j.client).List(ctx, kube.Selector{Labels: labels.FormatLabels(id.Labels())})
+	works, err := kube.Metadata(kube.ManifestWorks).
+		On(j.client).
+		List(ctx, kube.Selector{Labels: labels.FormatLabels(id.Labels())})
 	if err != nil {
 		return 0, fmt.Errorf("list the works of %s: %w", id, err)
 	}
 	for _, work := range works {
-		if plan.OwnerOf(work.Labels) == id && !plan.LeftBehind(work) && standingOf(j.clusters.Get("", work.Namespace)) != gone {
+		if plan.OwnerOf(work.Labels) == id && !plan.LeftBehind(work) &&
+			standingOf(j.clusters.Get("", work.Namespace)) != gone {
 			return time.Second, nil // the watch is behind
 		}
 	}

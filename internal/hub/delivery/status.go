@@ -51,7 +51,9 @@ func (j *job) writeStatus(ctx context.Context, o *owner, report repos.Report) er
 		next.LastPoll = &metav1.Time{Time: report.LastPoll}
 	}
 	patch := []kube.Operation{{Op: "test", Path: "/metadata/uid", Value: o.uid}, {Op: "add", Path: "/status", Value: next}}
-	if _, err := j.api(o.id).Patch(ctx, o.id.Name, types.JSONPatchType, patch, "status"); err != nil && !apierrors.IsNotFound(err) {
+	if _, err := j.api(o.id).
+		Patch(ctx, o.id.Name, types.JSONPatchType, patch, "status"); err != nil &&
+		!apierrors.IsNotFound(err) {
 		return fmt.Errorf("write the status of %s: %w", o.id, err)
 	}
 	o.written = next
@@ -75,9 +77,12 @@ func statusOf(last v1alpha1.GitRepoStatus, of *order, report repos.Report, sums 
 			next.Notes = append(next.Notes, fmt.Sprintf("and %d more, which `spokectl render` shows", more))
 		}
 	}
-	ready := metav1.Condition{Type: v1alpha1.ConditionReady, Status: metav1.ConditionFalse, ObservedGeneration: of.generation}
+	ready := metav1.Condition{
+		Type: v1alpha1.ConditionReady, Status: metav1.ConditionFalse, ObservedGeneration: of.generation,
+	}
 	ready.Reason, ready.Message = verdict(of, report, sums)
-	if ready.Message = workstate.Clip(ready.Message, maxMessage); ready.Reason == v1alpha1.ReasonDelivered || ready.Reason == v1alpha1.ReasonNoClusters {
+	if ready.Message = workstate.Clip(ready.Message, maxMessage); ready.Reason == v1alpha1.ReasonDelivered ||
+		ready.Reason == v1alpha1.ReasonNoClusters {
 		ready.Status = metav1.ConditionTrue
 	}
 	next.Conditions = slices.Clone(last.Conditions)

@@ -30,14 +30,22 @@ func Webhook(hub *state.Hub, addr string) (func(context.Context), error) {
 		return nil, fmt.Errorf("--webhook-addr: %w", err)
 	}
 	gitRepos := state.Watch(hub, kube.GitRepos, kube.Selector{})
-	notices := reconcile.New(reconcile.Options{Name: "webhook", Log: hub.Log}, func(ctx context.Context, key string) (time.Duration, error) {
-		id, _ := parseKey(key)
-		patch := map[string]any{"metadata": map[string]any{"annotations": map[string]time.Time{v1alpha1.AnnotationFetch: time.Now().UTC()}}}
-		if _, err := kube.GitRepos.On(hub.Client).In(id.Namespace).Patch(ctx, id.Name, types.MergePatchType, patch); err != nil && !apierrors.IsNotFound(err) {
-			return 0, fmt.Errorf("ask for a fetch: %w", err)
-		}
-		return 0, nil
-	})
+	notices := reconcile.New(
+		reconcile.Options{Name: "webhook", Log: hub.Log},
+		func(ctx context.Context, key string) (time.Duration, error) {
+			id, _ := parseKey(key)
+			patch := map[string]any{
+				"metadata": map[string]any{"annotations": map[string]time.Time{v1alpha1.AnnotationFetch: time.Now().UTC()}},
+			}
+			if _, err := kube.GitRepos.On(hub.Client).
+				In(id.Namespace).
+				Patch(ctx, id.Name, types.MergePatchType, patch); err != nil &&
+				!apierrors.IsNotFound(err) {
+				return 0, fmt.Errorf("ask for a fetch: %w", err)
+			}
+			return 0, nil
+		},
+	)
 	handler := webhook.Handler(func(ctx context.Context, namespace, name string) ([]byte, bool) {
 		repo := gitRepos.Get(namespace, name)
 		if repo == nil || repo.Spec.WebhookSecret == "" {

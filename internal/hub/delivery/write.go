@@ -27,12 +27,14 @@ import (
 const writesAtOnce = 8
 
 var workWrites = promauto.NewCounterVec(prometheus.CounterOpts{
-	Name: "spokelet_hub_work_writes_total", Help: "Writes of the works of deliveries and repositories, by result: created, updated, deleted or failed.",
+	Name: "spokelet_hub_work_writes_total",
+	Help: "Writes of the works of deliveries and repositories, by result: created, updated, deleted or failed.",
 }, []string{"result"})
 
 // behind is a conflict, so the loop tries again soon, and complains only if it lasts.
 func behind(resource, name string) error {
-	return apierrors.NewConflict(schema.GroupResource{Resource: resource}, name, errors.New("the hub's watch is behind the API server"))
+	return apierrors.NewConflict(schema.GroupResource{Resource: resource}, name,
+		errors.New("the hub's watch is behind the API server"))
 }
 
 func (s *step) read(ctx context.Context, view *worksummary.Work) (*workv1.ManifestWork, error) {
@@ -43,7 +45,8 @@ func (s *step) read(ctx context.Context, view *worksummary.Work) (*workv1.Manife
 	if err != nil {
 		return nil, fmt.Errorf("read work %s: %w", view.Name, err)
 	}
-	if !sameSpec(work, view) || plan.OwnerOf(work.Labels) != plan.OwnerOf(view.Labels) || plan.LeftBehind(work) != plan.LeftBehind(view) {
+	if !sameSpec(work, view) || plan.OwnerOf(work.Labels) != plan.OwnerOf(view.Labels) ||
+		plan.LeftBehind(work) != plan.LeftBehind(view) {
 		return nil, behind(kube.ManifestWorks.Resource, view.Name)
 	}
 	return kube.WithoutManagedFields(work), nil
@@ -111,7 +114,10 @@ func (s *step) write(ctx context.Context, write plan.Write) (err error) {
 	switch {
 	case write.Delete:
 		result = "deleted"
-		stored, err = api.DeleteVersion(ctx, &worksummary.Work{ObjectMeta: work.ObjectMeta}) // an edit since may have changed what stays
+		stored, err = api.DeleteVersion(
+			ctx,
+			&worksummary.Work{ObjectMeta: work.ObjectMeta},
+		) // an edit since may have changed what stays
 	case work.ResourceVersion == "":
 		result = "created"
 		stored, err = api.CreateFrom(ctx, work)
@@ -123,7 +129,8 @@ func (s *step) write(ctx context.Context, write plan.Write) (err error) {
 		// The server found the spec the same after all, or changed it.
 		write.Written.Generation = stored.Generation
 		stored, err = api.Patch(ctx, work.Name, types.MergePatchType, map[string]any{"metadata": map[string]any{
-			"resourceVersion": stored.ResourceVersion, "annotations": map[string]string{v1alpha1.AnnotationWritten: plan.Annotation(write.Written)},
+			"resourceVersion": stored.ResourceVersion,
+			"annotations":     map[string]string{v1alpha1.AnnotationWritten: plan.Annotation(write.Written)},
 		}})
 	}
 	if err != nil {
@@ -134,7 +141,8 @@ func (s *step) write(ctx context.Context, write plan.Write) (err error) {
 	}
 	workWrites.WithLabelValues(result).Inc()
 	if write.Delete {
-		s.log.Info("deleted a work that is no longer wanted", zap.Stringer("owner", s.owner.id), zap.String("cluster", work.Namespace), zap.String("work", work.Name))
+		s.log.Info("deleted a work that is no longer wanted", zap.Stringer("owner", s.owner.id),
+			zap.String("cluster", work.Namespace), zap.String("work", work.Name))
 	}
 	if stored == nil {
 		s.works.Forget(&worksummary.Work{ObjectMeta: work.ObjectMeta})

@@ -33,10 +33,12 @@ func TestNext(t *testing.T) {
 	denied := cluster(time.Second)
 	denied.Spec.HubAcceptsClient = false
 	orphans := func(conditions string) string {
-		return "metadata: {generation: 2, finalizers: [f]}\nspec: {deleteOption: {propagationPolicy: Orphan}}\nstatus: {conditions: [" + conditions + "]}"
+		return "metadata: {generation: 2, finalizers: [f]}\nspec: {deleteOption: {propagationPolicy: Orphan}}\nstatus: " +
+			"{conditions: [" + conditions + "]}"
 	}
 	configured := func(strategy, conditions string) string {
-		return strings.Replace(orphans(conditions), "spec: {", "spec: {manifestConfigs: [{updateStrategy: {type: "+strategy+"}}, {}], ", 1)
+		return strings.Replace(orphans(conditions), "spec: {",
+			"spec: {manifestConfigs: [{updateStrategy: {type: "+strategy+"}}, {}], ", 1)
 	}
 	publishing := func(features ...agentinfo.Feature) *clusterv1.ManagedCluster {
 		c, info := cluster(), agentinfo.Info{Features: features, FieldManager: "spokelet"}
@@ -54,7 +56,8 @@ func TestNext(t *testing.T) {
 		work := orphans("{type: Applied, status: 'True', observedGeneration: 1}, {type: Ready, observedGeneration: 1}")
 		return strings.Replace(work, "metadata: {", "metadata: {managedFields: ["+entries+"], ", 1)
 	}
-	const old, now = "{type: Applied, status: 'True', observedGeneration: 1, message: stock}", "{type: Applied, status: 'True', observedGeneration: 2, message: stock}"
+	const old, now = "{type: Applied, status: 'True', observedGeneration: 1, message: stock}", "{type: Applied, " +
+		"status: 'True', observedGeneration: 2, message: stock}"
 	for _, test := range []struct {
 		work    string
 		cluster *clusterv1.ManagedCluster

@@ -16,8 +16,9 @@ import (
 func TestDeadline(t *testing.T) {
 	const finished = "2030-01-01T00:00:00Z"
 	text := func(ttl any, complete string) string {
-		return fmt.Sprintf("spec: {deleteOption: {ttlSecondsAfterFinished: %v}}\nstatus: {conditions: [{type: Complete, status: %q, lastTransitionTime: %q}]}\n",
-			ttl, complete, finished)
+		return fmt.Sprintf(
+			"spec: {deleteOption: {ttlSecondsAfterFinished: %v}}\nstatus: {conditions: [{type: Complete, status: %q, "+
+				"lastTransitionTime: %q}]}\n", ttl, complete, finished)
 	}
 	for manifest, want := range map[string]string{
 		text(90, "True"):            "2030-01-01T00:01:30Z",

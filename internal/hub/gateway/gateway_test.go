@@ -82,16 +82,27 @@ func TestDialable(t *testing.T) {
 		{"10.1.2.3", 8443, nil, false}, {"127.0.0.1", 8443, private, false}, {"10.1.2.3", 0, private, false}, {"10.1.2.3", 65536 + 443, private, false},
 		{"example.com", 8443, all, false}, {"169.254.1.1", 8443, all, false}, {"0.0.0.0", 8443, all, false},
 	} {
-		_, ok := dialable(infov1beta1.Endpoint{Address: infov1beta1.Address{IP: c.ip}, Port: infov1beta1.Port{Port: c.port}}, c.networks)
+		_, ok := dialable(infov1beta1.Endpoint{Address: infov1beta1.Address{IP: c.ip}, Port: infov1beta1.Port{Port: c.port}},
+			c.networks)
 		assert.Equal(t, c.want, ok, c)
 	}
 }
 
 func TestRequestHeaders(t *testing.T) {
-	headers := &requestHeaders{names: []string{"aggregator"}, user: []string{"X-User"}, groups: []string{"X-Group"}, extraPrefixes: []string{"X-Extra-"}}
-	sent := http.Header{"X-User": {"alice"}, "X-Group": {"a", "b"}, "X-Extra-Example.com%2fscopes": {"read"}, "X-Remote-User": {"root"}}
+	headers := &requestHeaders{
+		names: []string{"aggregator"}, user: []string{"X-User"}, groups: []string{"X-Group"},
+		extraPrefixes: []string{"X-Extra-"},
+	}
+	sent := http.Header{
+		"X-User": {"alice"}, "X-Group": {"a", "b"}, "X-Extra-Example.com%2fscopes": {"read"}, "X-Remote-User": {"root"},
+	}
 	named := func(name string) *x509.Certificate { return &x509.Certificate{Subject: pkix.Name{CommonName: name}} }
-	assert.Equal(t, &user.DefaultInfo{Name: "alice", Groups: []string{"a", "b"}, Extra: map[string][]string{"example.com/scopes": {"read"}}},
-		headers.caller(named("aggregator"), sent))
+	assert.Equal(
+		t,
+		&user.DefaultInfo{
+			Name: "alice", Groups: []string{"a", "b"}, Extra: map[string][]string{"example.com/scopes": {"read"}},
+		},
+		headers.caller(named("aggregator"), sent),
+	)
 	assert.Nil(t, headers.caller(named("other"), sent))
 }

@@ -27,11 +27,14 @@ func TestOnlyTheAgentWithTheTokenFinishesTheImport(t *testing.T) {
 		return []auth.Request{{Identity: id, CSR: auth.WithVerdict(csr, verdict, "", "")}}
 	}
 	joined := &clusterv1.ManagedCluster{
-		Spec:   clusterv1.ManagedClusterSpec{HubAcceptsClient: true},
-		Status: clusterv1.ManagedClusterStatus{Conditions: []metav1.Condition{{Type: clusterv1.ManagedClusterConditionJoined, Status: metav1.ConditionTrue}}},
+		Spec: clusterv1.ManagedClusterSpec{HubAcceptsClient: true},
+		Status: clusterv1.ManagedClusterStatus{
+			Conditions: []metav1.Condition{{Type: clusterv1.ManagedClusterConditionJoined, Status: metav1.ConditionTrue}},
+		},
 	}
 	arrives := func(requests []auth.Request, record v1alpha1.ClusterIdentitySpec, cluster *clusterv1.ManagedCluster) bool {
-		_, ok := importedStatus(v1alpha1.ClusterImportStatus{Credential: "ours"}, requests, &v1alpha1.ClusterIdentity{Spec: record}, cluster)
+		_, ok := importedStatus(v1alpha1.ClusterImportStatus{Credential: "ours"}, requests,
+			&v1alpha1.ClusterIdentity{Spec: record}, cluster)
 		return ok
 	}
 	approved := request(ours, "ours", certificatesv1.CertificateApproved)
@@ -40,14 +43,20 @@ func TestOnlyTheAgentWithTheTokenFinishesTheImport(t *testing.T) {
 	assert.True(t, arrives(approved, retired, nil), "it was detached before the hub noticed")
 	assert.False(t, arrives(approved, v1alpha1.ClusterIdentitySpec{User: ours.User()}, &clusterv1.ManagedCluster{}))
 	assert.False(t, arrives(request(ours, "ours", certificatesv1.CertificateDenied), retired, nil))
-	assert.False(t, arrives(request(other, "theirs", certificatesv1.CertificateApproved), v1alpha1.ClusterIdentitySpec{User: other.User()}, joined))
+	assert.False(
+		t,
+		arrives(request(other, "theirs", certificatesv1.CertificateApproved),
+			v1alpha1.ClusterIdentitySpec{User: other.User()}, joined),
+	)
 }
 
 func TestPublishedAddress(t *testing.T) {
 	ca, key, err := cert.GenerateSelfSignedCertKey("hub", nil, nil)
 	require.NoError(t, err)
 	public := map[string]*corev1.ConfigMap{
-		clusterInfo:              {Data: map[string]string{"kubeconfig": `clusters: [{name: "", cluster: {server: "https://published"}}]`}},
+		clusterInfo: {
+			Data: map[string]string{"kubeconfig": `clusters: [{name: "", cluster: {server: "https://published"}}]`},
+		},
 		v1alpha1.RootCAConfigMap: {Data: map[string]string{v1alpha1.KeyCA: string(ca)}},
 	}
 	address, err := published(clusterimport.Address{}, public)

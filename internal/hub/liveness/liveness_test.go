@@ -67,7 +67,9 @@ func TestRestartsGrace(t *testing.T) {
 
 func TestSilenceIsOnlyWhatTheHubCouldHear(t *testing.T) {
 	ago := func(d time.Duration) time.Time { return time.Now().Add(-d) }
-	c := &controller{contacts: map[string]contact{"east": {graceStart: ago(3 * time.Hour)}}, watchStart: ago(5 * time.Hour)}
+	c := &controller{
+		contacts: map[string]contact{"east": {graceStart: ago(3 * time.Hour)}}, watchStart: ago(5 * time.Hour),
+	}
 	assert.Equal(t, 3*time.Hour, c.silence("east").Round(time.Hour))
 	assert.Zero(t, c.silence("west"))
 	c.watchStart = ago(time.Hour)
@@ -79,7 +81,9 @@ func TestSilenceIsOnlyWhatTheHubCouldHear(t *testing.T) {
 func TestGraceStartsWithTheRights(t *testing.T) {
 	accepted := &clusterv1.ManagedCluster{Spec: clusterv1.ManagedClusterSpec{HubAcceptsClient: true}}
 	served := accepted.DeepCopy()
-	served.Status.Conditions = []metav1.Condition{{Type: clusterv1.ManagedClusterConditionHubAccepted, Status: metav1.ConditionTrue}}
+	served.Status.Conditions = []metav1.Condition{
+		{Type: clusterv1.ManagedClusterConditionHubAccepted, Status: metav1.ConditionTrue},
+	}
 	assert.False(t, granted(accepted))
 	assert.True(t, restartsGrace(accepted, served))
 	assert.False(t, restartsGrace(served, served))
@@ -89,7 +93,12 @@ func TestReprieveWhileAFleetReturns(t *testing.T) {
 	const grace = 5 * time.Minute
 	restart, usual := time.Now().Add(-grace), cluster("True")
 	listed := contact{restart, restart}
-	c := &controller{watchStart: restart, contacts: map[string]contact{"late": listed, "slow": listed, "missing": listed, "died": {heartbeat: restart.Add(time.Second)}}}
+	c := &controller{
+		watchStart: restart,
+		contacts: map[string]contact{
+			"late": listed, "slow": listed, "missing": listed, "died": {heartbeat: restart.Add(time.Second)},
+		},
+	}
 	// The list of clusters may arrive after that of the Leases.
 	c.restartGrace("late", true)
 	c.restartGrace("missing", true)

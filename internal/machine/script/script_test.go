@@ -21,9 +21,15 @@ import (
 )
 
 var (
-	settings = Settings{Repository: "https://packages.invalid/v{minor}/deb/", HubServer: "https://hub.invalid", AgentImage: "images.invalid/spokelet:v1"}
-	joining  = Join{NodeName: "one-0123abcd", Token: "abcdef.0123456789abcdef", Address: "192.0.2.1", CAHash: "sha256:" + strings.Repeat("a", 64)}
-	roles    = []v1alpha1.Role{v1alpha1.ControlPlane, v1alpha1.Node}
+	settings = Settings{
+		Repository: "https://packages.invalid/v{minor}/deb/", HubServer: "https://hub.invalid",
+		AgentImage: "images.invalid/spokelet:v1",
+	}
+	joining = Join{
+		NodeName: "one-0123abcd", Token: "abcdef.0123456789abcdef", Address: "192.0.2.1",
+		CAHash: "sha256:" + strings.Repeat("a", 64),
+	}
+	roles = []v1alpha1.Role{v1alpha1.ControlPlane, v1alpha1.Node}
 )
 
 func machineOf(role v1alpha1.Role) *v1alpha1.GCEMachine {
@@ -101,7 +107,8 @@ func TestKubeadmAcceptsTheConfiguration(t *testing.T) {
 	validate := func(m *v1alpha1.GCEMachine) (string, error) {
 		host := fakegce.NewHost(t)
 		boot(t, host, startup(t, settings, m, joining))
-		output, err := exec.CommandContext(t.Context(), kubeadm, "config", "validate", "--config", host.Path("kubeadm.yaml")).CombinedOutput()
+		output, err := exec.CommandContext(t.Context(), kubeadm, "config", "validate", "--config", host.Path("kubeadm.yaml")).
+			CombinedOutput()
 		return string(output), err
 	}
 	for _, role := range roles {
@@ -132,7 +139,8 @@ func TestContainerdAcceptsTheConfiguration(t *testing.T) {
 	if err != nil {
 		t.Skip("containerd is not on PATH, so its configuration goes unchecked")
 	}
-	output, err := exec.CommandContext(t.Context(), containerd, "--config", host.Path(config), "config", "dump").CombinedOutput()
+	output, err := exec.CommandContext(t.Context(), containerd, "--config", host.Path(config), "config", "dump").
+		CombinedOutput()
 	require.NoError(t, err, string(output))
 	assert.Contains(t, string(output), "images.invalid/pause:3")
 	assert.Contains(t, string(output), "SystemdCgroup = true")
@@ -148,8 +156,11 @@ func TestControlPlane(t *testing.T) {
 	assert.Less(t, len(script), maxSize/2, "the chart leaves too little room for a CA bundle")
 
 	calls := boot(t, host, script)
-	assert.Contains(t, calls, "apt-get install --yes --allow-downgrades --allow-change-held-packages kubelet=1.34.3-* kubectl=1.34.3-* kubeadm=1.34.3-*")
-	assert.Equal(t, "deb [signed-by=/etc/apt/keyrings/kubernetes.asc] https://packages.invalid/v1.34/deb/ /\n", host.Read("root/etc/apt/sources.list.d/kubernetes.list"))
+	assert.Contains(t, calls,
+		"apt-get install --yes --allow-downgrades --allow-change-held-packages kubelet=1.34.3-* kubectl=1.34.3-* "+
+			"kubeadm=1.34.3-*")
+	assert.Equal(t, "deb [signed-by=/etc/apt/keyrings/kubernetes.asc] https://packages.invalid/v1.34/deb/ /\n",
+		host.Read("root/etc/apt/sources.list.d/kubernetes.list"))
 	assert.Equal(t, []string{
 		"kubeadm version --output short", "kubeadm config images list --kubernetes-version v1.34.3",
 		"kubeadm init --skip-token-print --config /var/lib/spokelet/kubeadm.yaml",
@@ -164,8 +175,10 @@ func TestControlPlane(t *testing.T) {
 	assert.Equal(t, host.CAHash(), field(applied[v1alpha1.ClaimCAHash], "spec", "value"))
 	assert.Equal(t, "the-uid", field(applied[v1alpha1.ClaimMachine], "spec", "value"))
 	const role = "node-role.kubernetes.io/control-plane"
-	assert.Equal(t, []any{object{"key": role, "operator": "Exists", "effect": "NoSchedule"}}, field(applied["Deployment"], "spec", "template", "spec", "tolerations"))
-	assert.Equal(t, object{role: "", "kubernetes.io/os": "linux"}, field(applied["Deployment"], "spec", "template", "spec", "nodeSelector"))
+	assert.Equal(t, []any{object{"key": role, "operator": "Exists", "effect": "NoSchedule"}},
+		field(applied["Deployment"], "spec", "template", "spec", "tolerations"))
+	assert.Equal(t, object{role: "", "kubernetes.io/os": "linux"},
+		field(applied["Deployment"], "spec", "template", "spec", "nodeSelector"))
 	assert.NoFileExists(t, host.Path("root/var/lib/spokelet/agent.yaml"))
 
 	assert.Empty(t, boot(t, host, script), "a reboot")
@@ -197,9 +210,11 @@ func TestNode(t *testing.T) {
 	host.Write("fail-kubeadm-join", "")
 	calls := boot(t, host, script)
 	const join = "kubeadm join --config /var/lib/spokelet/kubeadm.yaml"
-	assert.Equal(t, []string{"kubeadm version --output short", join, "kubeadm reset --force", join}, only("kubeadm", calls))
+	assert.Equal(t, []string{"kubeadm version --output short", join, "kubeadm reset --force", join},
+		only("kubeadm", calls))
 	assert.Empty(t, only("apt", calls))
-	assert.Equal(t, object{"apiServerEndpoint": "192.0.2.1:6443", "token": joining.Token, "caCertHashes": []any{joining.CAHash}},
+	assert.Equal(t,
+		object{"apiServerEndpoint": "192.0.2.1:6443", "token": joining.Token, "caCertHashes": []any{joining.CAHash}},
 		field(documents(t, host.Read("kubeadm.yaml"))[0], "discovery", "bootstrapToken"))
 	assert.Empty(t, boot(t, host, script), "a reboot")
 
@@ -213,7 +228,8 @@ func TestPreload(t *testing.T) {
 	t.Parallel()
 	for role, want := range map[v1alpha1.Role][]string{
 		v1alpha1.ControlPlane: {"kubeadm config images pull --kubernetes-version v1.34.3"},
-		v1alpha1.Node:         {"ctr --namespace k8s.io images pull images.invalid/kube-proxy:v1", "ctr --namespace k8s.io images pull images.invalid/pause:3"},
+		v1alpha1.Node: {"ctr --namespace k8s.io images pull images.invalid/kube-proxy:v1", "ctr --namespace " +
+			"k8s.io images pull images.invalid/pause:3"},
 	} {
 		host := fakegce.NewHost(t)
 		script, err := settings.Preload(role, "1.34.3")
@@ -221,7 +237,8 @@ func TestPreload(t *testing.T) {
 		calls := boot(t, host, script)
 		assert.Equal(t, want, calls[len(calls)-len(want):])
 		assert.NoDirExists(t, host.Path("root/var/lib/spokelet"), "an image must not remember a step as done")
-		assert.Empty(t, only("apt", boot(t, host, startup(t, settings, machineOf(role), joining))), "a boot from the baked image")
+		assert.Empty(t, only("apt", boot(t, host, startup(t, settings, machineOf(role), joining))),
+			"a boot from the baked image")
 	}
 }
 

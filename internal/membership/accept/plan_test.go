@@ -75,12 +75,16 @@ func TestMakePlan(t *testing.T) {
 	namesake := request(t, "namesake", "one", newKey(t))
 	cluster := &clusterv1.ManagedCluster{ObjectMeta: metav1.ObjectMeta{Name: "c", UID: "uid"}}
 	joinedCluster, deleting := cluster.DeepCopy(), cluster.DeepCopy()
-	joinedCluster.Status.Conditions = []metav1.Condition{{Type: clusterv1.ManagedClusterConditionJoined, Status: metav1.ConditionTrue}}
+	joinedCluster.Status.Conditions = []metav1.Condition{
+		{Type: clusterv1.ManagedClusterConditionJoined, Status: metav1.ConditionTrue},
+	}
 	deleting.DeletionTimestamp = new(metav1.Now())
 	held := &v1alpha1.ClusterIdentity{Spec: v1alpha1.ClusterIdentitySpec{User: user("one"), ClusterUID: "uid"}}
 	parsed, err := auth.ParseRequest(first)
 	require.NoError(t, err)
-	proven := &v1alpha1.ClusterIdentity{Spec: v1alpha1.ClusterIdentitySpec{User: user("one"), ClusterUID: "uid", Keys: []string{parsed.Key}}}
+	proven := &v1alpha1.ClusterIdentity{
+		Spec: v1alpha1.ClusterIdentitySpec{User: user("one"), ClusterUID: "uid", Keys: []string{parsed.Key}},
+	}
 	stale := &v1alpha1.ClusterIdentity{Spec: v1alpha1.ClusterIdentitySpec{User: user("one"), ClusterUID: "earlier"}}
 	recordedOn := func(hub types.UID) *v1alpha1.ClusterIdentity {
 		identity := *proven
@@ -88,7 +92,9 @@ func TestMakePlan(t *testing.T) {
 		return &identity
 	}
 	retired := &v1alpha1.ClusterIdentity{Spec: v1alpha1.ClusterIdentitySpec{Retired: []string{user("one")}}}
-	replaced := &v1alpha1.ClusterIdentity{Spec: v1alpha1.ClusterIdentitySpec{User: user("two"), ClusterUID: "uid", Retired: []string{user("one")}}}
+	replaced := &v1alpha1.ClusterIdentity{
+		Spec: v1alpha1.ClusterIdentitySpec{User: user("two"), ClusterUID: "uid", Retired: []string{user("one")}},
+	}
 
 	tests := map[string]struct {
 		stored
@@ -102,50 +108,100 @@ func TestMakePlan(t *testing.T) {
 	}{
 		"first request": {stored: stored{cluster, nil, []*csr{first}, 0, "hub"}, approve: []string{"first"}},
 		"a copy of the request is no rival": {
-			stored: stored{cluster, nil, []*csr{first, with(first, func(c *csr) { c.Name = "copy" })}, 0, "hub"}, approve: []string{"copy", "first"},
+			stored: stored{
+				cluster, nil, []*csr{first, with(first, func(c *csr) { c.Name = "copy" })}, 0, "hub",
+			},
+			approve: []string{"copy", "first"},
 		},
-		"no cluster":    {stored: stored{nil, nil, []*csr{first}, 0, "hub"}, refusal: "no cluster of this name", waitable: true},
+		"no cluster": {
+			stored: stored{nil, nil, []*csr{first}, 0, "hub"}, refusal: "no cluster of this name", waitable: true,
+		},
 		"being deleted": {stored: stored{deleting, nil, []*csr{first}, 0, "hub"}, refusal: "being deleted"},
 		"no request":    {stored: stored{cluster, nil, nil, 0, "hub"}, refusal: "no request to approve", waitable: true},
-		"denied":        {stored: stored{cluster, nil, []*csr{denied(first)}, 0, "hub"}, refusal: "denied CSR first", waitable: true},
+		"denied": {
+			stored: stored{cluster, nil, []*csr{denied(first)}, 0, "hub"}, refusal: "denied CSR first", waitable: true,
+		},
 		"wrong signer": {
-			stored: stored{cluster, nil, []*csr{with(first, func(c *csr) { c.Spec.SignerName = "other" })}, 0, "hub"}, refusal: "its signer", waitable: true,
+			stored: stored{
+				cluster, nil, []*csr{with(first, func(c *csr) { c.Spec.SignerName = "other" })}, 0, "hub",
+			},
+			refusal:  "its signer",
+			waitable: true,
 		},
 		"submitted by an agent": {
-			stored: stored{cluster, nil, []*csr{with(first, func(c *csr) { c.Spec.Username = auth.UserPrefix + "other:x" })}, 0, "hub"},
-			pick:   "first", refusal: "an agent",
+			stored: stored{
+				cluster, nil, []*csr{with(first, func(c *csr) { c.Spec.Username = auth.UserPrefix + "other:x" })}, 0, "hub",
+			},
+			pick:    "first",
+			refusal: "an agent",
 		},
-		"two keys":          {stored: stored{cluster, nil, []*csr{first, second}, 0, "hub"}, refusal: "--csr"},
-		"two keys one name": {stored: stored{cluster, nil, []*csr{first, namesake}, 0, "hub"}, replace: true, refusal: "--csr"},
-		"picked":            {stored: stored{cluster, nil, []*csr{first, second}, 0, "hub"}, pick: "second", approve: []string{"second"}},
-		"picked unknown":    {stored: stored{cluster, held, []*csr{first}, 0, "hub"}, pick: "x", refusal: "no request named x", waitable: true},
-		"picked again":      {stored: stored{cluster, held, []*csr{signed(first), second}, 0, "hub"}, pick: "first"},
+		"two keys": {stored: stored{cluster, nil, []*csr{first, second}, 0, "hub"}, refusal: "--csr"},
+		"two keys one name": {
+			stored: stored{cluster, nil, []*csr{first, namesake}, 0, "hub"}, replace: true, refusal: "--csr",
+		},
+		"picked": {
+			stored: stored{cluster, nil, []*csr{first, second}, 0, "hub"}, pick: "second", approve: []string{"second"},
+		},
+		"picked unknown": {
+			stored: stored{cluster, held, []*csr{first}, 0, "hub"}, pick: "x", refusal: "no request named x", waitable: true,
+		},
+		"picked again": {stored: stored{cluster, held, []*csr{signed(first), second}, 0, "hub"}, pick: "first"},
 
-		"taken":                  {stored: stored{cluster, held, []*csr{second}, 0, "hub"}, refusal: "--replace"},
-		"taken, same name":       {stored: stored{cluster, held, []*csr{namesake}, 0, "hub"}, refusal: "--replace"},
-		"taken, picked":          {stored: stored{cluster, nil, []*csr{signed(first), second}, 0, "hub"}, pick: "second", refusal: "--replace"},
-		"taken by an approval":   {stored: stored{cluster, nil, []*csr{approved(first), second}, 0, "hub"}, refusal: "--replace"},
-		"taken on a stock hub":   {stored: stored{joinedCluster, nil, []*csr{second}, 0, "hub"}, refusal: "--replace"},
-		"replace":                {stored: stored{cluster, held, []*csr{second}, 0, "hub"}, replace: true, approve: []string{"second"}, replaces: user("one")},
-		"replace with nothing":   {stored: stored{cluster, held, nil, 0, "hub"}, replace: true, refusal: "no request", waitable: true},
-		"again without a CSR":    {stored: stored{cluster, held, nil, 0, "hub"}},
-		"again, still unsigned":  {stored: stored{cluster, nil, []*csr{approved(first)}, 0, "hub"}, unsigned: []string{"first"}},
-		"again, renewal pending": {stored: stored{cluster, held, []*csr{with(namesake, func(c *csr) { c.Spec.Username = user("one") })}, 0, "hub"}},
+		"taken":            {stored: stored{cluster, held, []*csr{second}, 0, "hub"}, refusal: "--replace"},
+		"taken, same name": {stored: stored{cluster, held, []*csr{namesake}, 0, "hub"}, refusal: "--replace"},
+		"taken, picked": {
+			stored: stored{cluster, nil, []*csr{signed(first), second}, 0, "hub"}, pick: "second", refusal: "--replace",
+		},
+		"taken by an approval": {
+			stored: stored{cluster, nil, []*csr{approved(first), second}, 0, "hub"}, refusal: "--replace",
+		},
+		"taken on a stock hub": {stored: stored{joinedCluster, nil, []*csr{second}, 0, "hub"}, refusal: "--replace"},
+		"replace": {
+			stored: stored{cluster, held, []*csr{second}, 0, "hub"}, replace: true, approve: []string{"second"},
+			replaces: user("one"),
+		},
+		"replace with nothing": {
+			stored: stored{cluster, held, nil, 0, "hub"}, replace: true, refusal: "no request", waitable: true,
+		},
+		"again without a CSR": {stored: stored{cluster, held, nil, 0, "hub"}},
+		"again, still unsigned": {
+			stored: stored{cluster, nil, []*csr{approved(first)}, 0, "hub"}, unsigned: []string{"first"},
+		},
+		"again, renewal pending": {
+			stored: stored{cluster, held, []*csr{with(namesake, func(c *csr) { c.Spec.Username = user("one") })}, 0, "hub"},
+		},
 
 		"proven by its key":    {stored: stored{cluster, proven, []*csr{first}, 0, "hub"}, approve: []string{"first"}},
 		"same name, other key": {stored: stored{cluster, proven, []*csr{namesake}, 0, "hub"}, refusal: "--replace"},
 		"works left behind":    {stored: stored{cluster, nil, []*csr{first}, 2, "hub"}, refusal: "left 2 works"},
-		"works handed on":      {stored: stored{cluster, nil, []*csr{first}, 2, "hub"}, replace: true, approve: []string{"first"}},
+		"works handed on": {
+			stored: stored{cluster, nil, []*csr{first}, 2, "hub"}, replace: true, approve: []string{"first"},
+		},
 
-		"restored":              {stored: stored{cluster, recordedOn("other"), []*csr{second}, 0, "hub"}, refusal: "--replace"},
-		"restored, its own key": {stored: stored{cluster, recordedOn("other"), []*csr{first}, 0, "hub"}, approve: []string{"first"}},
-		"perhaps restored":      {stored: stored{cluster, recordedOn("hub"), []*csr{second}, 0, ""}, refusal: "--replace"},
-		"made again":            {stored: stored{cluster, recordedOn("hub"), []*csr{second}, 0, "hub"}, approve: []string{"second"}},
+		"restored": {
+			stored: stored{cluster, recordedOn("other"), []*csr{second}, 0, "hub"}, refusal: "--replace",
+		},
+		"restored, its own key": {
+			stored: stored{cluster, recordedOn("other"), []*csr{first}, 0, "hub"}, approve: []string{"first"},
+		},
+		"perhaps restored": {stored: stored{cluster, recordedOn("hub"), []*csr{second}, 0, ""}, refusal: "--replace"},
+		"made again": {
+			stored: stored{cluster, recordedOn("hub"), []*csr{second}, 0, "hub"}, approve: []string{"second"},
+		},
 
-		"retired":                 {stored: stored{cluster, retired, []*csr{first}, 0, "hub"}, replace: true, refusal: "never gets the name", waitable: true},
-		"retired beside a holder": {stored: stored{cluster, replaced, []*csr{namesake}, 0, "hub"}, refusal: "never gets the name", waitable: true},
-		"name used again":         {stored: stored{cluster, retired, []*csr{signed(first), second}, 0, "hub"}, approve: []string{"second"}},
-		"not yet retired":         {stored: stored{cluster, stale, []*csr{signed(first), namesake, second}, 0, "hub"}, approve: []string{"second"}},
+		"retired": {
+			stored: stored{cluster, retired, []*csr{first}, 0, "hub"}, replace: true, refusal: "never gets the name",
+			waitable: true,
+		},
+		"retired beside a holder": {
+			stored: stored{cluster, replaced, []*csr{namesake}, 0, "hub"}, refusal: "never gets the name", waitable: true,
+		},
+		"name used again": {
+			stored: stored{cluster, retired, []*csr{signed(first), second}, 0, "hub"}, approve: []string{"second"},
+		},
+		"not yet retired": {
+			stored: stored{cluster, stale, []*csr{signed(first), namesake, second}, 0, "hub"}, approve: []string{"second"},
+		},
 	}
 	names := func(requests []auth.Request) (names []string) {
 		for _, r := range requests {

@@ -24,7 +24,8 @@ import (
 
 func find[T any](t *testing.T, release *install.Release, kind, name string) (out T) {
 	t.Helper()
-	i := slices.IndexFunc(release.Objects, func(obj *unstructured.Unstructured) bool { return obj.GetKind() == kind && obj.GetName() == name })
+	i := slices.IndexFunc(release.Objects,
+		func(obj *unstructured.Unstructured) bool { return obj.GetKind() == kind && obj.GetName() == name })
 	require.NotEqual(t, -1, i, "%s %s", kind, name)
 	require.NoError(t, runtime.DefaultUnstructuredConverter.FromUnstructured(release.Objects[i].Object, &out))
 	return out
@@ -32,16 +33,25 @@ func find[T any](t *testing.T, release *install.Release, kind, name string) (out
 
 func settingsOf(t *testing.T, set ...string) (settings clusterimport.Settings) {
 	t.Helper()
-	hub, err := install.Hub(t.Context(), install.HubValues{Pods: install.Pods{Image: "own", Overrides: install.Overrides{Set: set}}})
+	hub, err := install.Hub(t.Context(),
+		install.HubValues{Pods: install.Pods{Image: "own", Overrides: install.Overrides{Set: set}}})
 	require.NoError(t, err)
-	require.NoError(t, json.Unmarshal([]byte(find[corev1.ConfigMap](t, hub, "ConfigMap", clusterimport.SettingsName).Data["settings.json"]), &settings))
+	require.NoError(
+		t,
+		json.Unmarshal([]byte(find[corev1.ConfigMap](t, hub, "ConfigMap", clusterimport.SettingsName).Data["settings.json"]),
+			&settings),
+	)
 	return settings
 }
 
 func TestAgentFollowsTheHubsValues(t *testing.T) {
-	agent := settingsOf(t, "import.hubAPIServer=https://hub,import.caData=cGVt,import.values.replicas=2,import.values.priorityClassName=hubs").Agent("east", "", false)
+	agent := settingsOf(
+		t,
+		"import.hubAPIServer=https://hub,import.caData=cGVt,import.values.replicas=2,import.values.priorityClassName=hubs",
+	).Agent("east", "", false)
 	assert.Equal(t, clusterimport.Address{Server: "https://hub", CA: []byte("pem")}, agent.Hub)
-	agent.Token, agent.Values = "t", append(agent.Values, json.RawMessage(`{"priorityClassName": "imports", "clusterName": "west"}`))
+	agent.Token, agent.Values = "t", append(agent.Values,
+		json.RawMessage(`{"priorityClassName": "imports", "clusterName": "west"}`))
 	release, err := Render(t.Context(), agent, install.Overrides{})
 	require.NoError(t, err)
 	pods := find[appsv1.Deployment](t, release, "Deployment", "spokelet").Spec
@@ -49,7 +59,8 @@ func TestAgentFollowsTheHubsValues(t *testing.T) {
 	assert.Equal(t, "imports", pods.Template.Spec.PriorityClassName)
 	assert.Equal(t, "own", pods.Template.Spec.Containers[0].Image)
 	assert.Contains(t, pods.Template.Spec.Containers[0].Command, "east")
-	assert.Equal(t, "east", find[corev1.Secret](t, release, "Secret", ocm.BootstrapSecret).Annotations[clusterimport.AnnotationClusterName])
+	assert.Equal(t, "east",
+		find[corev1.Secret](t, release, "Secret", ocm.BootstrapSecret).Annotations[clusterimport.AnnotationClusterName])
 
 	assert.Equal(t, "other", settingsOf(t, "import.image=other").Agent("east", "", false).Image)
 	external := settingsOf(t, "import.external=true")
@@ -68,7 +79,8 @@ func TestErrorsQuoteNoAnswer(t *testing.T) {
 			}
 		}))
 		t.Cleanup(server.Close)
-		ca := base64.StdEncoding.EncodeToString(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw}))
+		ca := base64.StdEncoding.EncodeToString(
+			pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw}))
 		_, err := Serve(t.Context(), clusterimport.TaskInput{
 			Kubeconfig: fmt.Appendf(nil, `{clusters: [{name: c, cluster: {server: %q, certificate-authority-data: %s}}],
 users: [{name: u, user: {token: t}}], contexts: [{name: x, context: {cluster: c, user: u}}], current-context: x}`, server.URL, ca),

@@ -31,9 +31,15 @@ func TestJudge(t *testing.T) {
 	west := stored("west", east, v1alpha1.ClusterIdentitySpec{User: user("west"), ClusterUID: "1"})
 	detached := stored("west", nil, v1alpha1.ClusterIdentitySpec{Retired: []string{user("west")}})
 	backup := v1alpha1.ClusterIdentitySpec{User: user("east"), ClusterUID: "0", HubUID: "lost"}
-	reserved := metav1.ObjectMeta{UID: "1", Annotations: auth.ReservationFor(east, auth.Applicant{User: user("east"), Key: "k"})}
+	reserved := metav1.ObjectMeta{
+		UID: "1", Annotations: auth.ReservationFor(east, auth.Applicant{User: user("east"), Key: "k"}),
+	}
 	invited := func(id string, used int, life time.Duration) records {
-		return records{tokens: []*jointoken.Record{{ID: id, Terms: jointoken.Terms{ClusterName: "east", Uses: 1}, Used: used, Expires: time.Now().Add(life)}}}
+		return records{
+			tokens: []*jointoken.Record{
+				{ID: id, Terms: jointoken.Terms{ClusterName: "east", Uses: 1}, Used: used, Expires: time.Now().Add(life)},
+			},
+		}
 	}
 	marked := func(meta metav1.ObjectMeta) records {
 		return named(auth.Name{Cluster: &clusterv1.ManagedCluster{ObjectMeta: meta}})

@@ -39,7 +39,9 @@ func serve(t *testing.T, handler http.HandlerFunc) string {
 	server := httptest.NewTLSServer(handler)
 	t.Cleanup(server.Close)
 	ca := pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw})
-	return kubeconfig(fmt.Sprintf("server: %q, certificate-authority-data: %s", server.URL, base64.StdEncoding.EncodeToString(ca)), "token: "+hidden)
+	return kubeconfig(
+		fmt.Sprintf("server: %q, certificate-authority-data: %s", server.URL, base64.StdEncoding.EncodeToString(ca)),
+		"token: "+hidden)
 }
 
 func probe(t *testing.T, config string) (string, error) {
@@ -58,7 +60,8 @@ func encodings(t *testing.T, text string) map[string]string {
 	json, err := yaml.YAMLToJSON([]byte(text))
 	require.NoError(t, err)
 	return map[string]string{
-		"plain": text, "CRLF": crlf, "BOM": "\uFEFF" + crlf, "UTF-16LE": little, "UTF-16BE": big, "JSON": string(json), "JSON with a BOM": "\uFEFF" + string(json),
+		"plain": text, "CRLF": crlf, "BOM": "\uFEFF" + crlf, "UTF-16LE": little, "UTF-16BE": big, "JSON": string(json),
+		"JSON with a BOM": "\uFEFF" + string(json),
 	}
 }
 

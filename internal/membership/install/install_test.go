@@ -48,7 +48,11 @@ func object(t *testing.T, release *Release, kind, name string) *unstructured.Uns
 
 func typed[T any](t *testing.T, release *Release, kind, name string) (out T) {
 	t.Helper()
-	require.NoError(t, runtime.DefaultUnstructuredConverter.FromUnstructuredWithValidation(object(t, release, kind, name).Object, &out, true))
+	require.NoError(
+		t,
+		runtime.DefaultUnstructuredConverter.FromUnstructuredWithValidation(object(t, release, kind, name).Object, &out,
+			true),
+	)
 	return out
 }
 
@@ -60,7 +64,8 @@ func TestPolicyReservesWhatTheCodeDoes(t *testing.T) {
 			lists[variable.Name] = list
 		}
 	}
-	assert.Equal(t, map[string][]string{"reservedNames": auth.ReservedNames, "reservedPrefixes": auth.ReservedPrefixes}, lists)
+	assert.Equal(t, map[string][]string{"reservedNames": auth.ReservedNames, "reservedPrefixes": auth.ReservedPrefixes},
+		lists)
 	require.Error(t, auth.ValidateClusterName(probeName))
 }
 
@@ -78,7 +83,12 @@ func TestHubUsesTheProtocolsNames(t *testing.T) {
 	assert.Equal(t, ocm.HubNamespace, object(t, release, "ServiceAccount", ocm.BootstrapServiceAccount).GetNamespace())
 	assert.True(t, shared(object(t, release, "ClusterRole", ocm.WorkRole)))
 	assert.Contains(t, typed[rbacv1.ClusterRole](t, release, "ClusterRole", ocm.RegistrationRole).Rules, rbacv1.PolicyRule{
-		APIGroups: []string{"coordination.k8s.io"}, Resources: []string{"leases"}, ResourceNames: []string{ocm.LeaseName}, Verbs: []string{"update"},
+		APIGroups: []string{
+			"coordination.k8s.io",
+		},
+		Resources:     []string{"leases"},
+		ResourceNames: []string{ocm.LeaseName},
+		Verbs:         []string{"update"},
 	})
 }
 
@@ -123,7 +133,8 @@ func TestExternalAgent(t *testing.T) {
 	for _, obj := range release.Objects {
 		assert.NotContains(t, []string{"Deployment", "Secret"}, obj.GetKind())
 	}
-	inventories := typed[apiextensionsv1.CustomResourceDefinition](t, release, crds.Kind, "appliedmanifestworks.work.open-cluster-management.io")
+	inventories := typed[apiextensionsv1.CustomResourceDefinition](t, release, crds.Kind,
+		"appliedmanifestworks.work.open-cluster-management.io")
 	assert.Equal(t, apiextensionsv1.ClusterScoped, inventories.Spec.Scope)
 }
 
@@ -132,7 +143,8 @@ func TestBadValues(t *testing.T) {
 	require.ErrorContains(t, err, "no public one")
 	_, err = Agent(t.Context(), AgentValues{Pods: Pods{External: true}, ClusterName: "Upper"})
 	require.ErrorContains(t, err, "clusterName")
-	_, err = Agent(t.Context(), AgentValues{Pods: Pods{External: true}, ClusterName: "c", Hub: Bootstrap{Server: "http://hub", Token: "t"}})
+	_, err = Agent(t.Context(),
+		AgentValues{Pods: Pods{External: true}, ClusterName: "c", Hub: Bootstrap{Server: "http://hub", Token: "t"}})
 	require.ErrorContains(t, err, "server")
 }
 
@@ -147,7 +159,9 @@ func TestOldestVersions(t *testing.T) {
 func TestStockObjectsAreKept(t *testing.T) {
 	release := hub(t)
 	by := func(manager string) *metav1.PartialObjectMetadata {
-		return &metav1.PartialObjectMetadata{ObjectMeta: metav1.ObjectMeta{ManagedFields: []metav1.ManagedFieldsEntry{{Manager: manager}}}}
+		return &metav1.PartialObjectMetadata{
+			ObjectMeta: metav1.ObjectMeta{ManagedFields: []metav1.ManagedFieldsEntry{{Manager: manager}}},
+		}
 	}
 	for want, objects := range map[Outcome][]*unstructured.Unstructured{
 		Kept:    {object(t, release, crds.Kind, "manifestworks.work.open-cluster-management.io"), object(t, release, "ClusterRole", ocm.RegistrationRole)},

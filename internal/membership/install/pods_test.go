@@ -24,6 +24,7 @@ func TestHubPod(t *testing.T) {
 	release, pod := render("webhook.enabled=true")
 	assert.Contains(t, pod.Containers[0].Args, flag)
 	service := typed[corev1.Service](t, release, "Service", "spokelet-hub-webhook")
-	assert.Contains(t, pod.Containers[0].Ports, corev1.ContainerPort{Name: service.Spec.Ports[0].TargetPort.StrVal, ContainerPort: 8090})
+	assert.Contains(t, pod.Containers[0].Ports,
+		corev1.ContainerPort{Name: service.Spec.Ports[0].TargetPort.StrVal, ContainerPort: 8090})
 	assert.Equal(t, "spokelet-hub", service.Labels[labelChart])
 }

@@ -23,7 +23,11 @@ func with(set ...string) AgentValues {
 func TestPodValues(t *testing.T) {
 	values := with("kind=DaemonSet", "httpsProxy=http://proxy:3128", "imagePullSecrets[0].name=pull")
 	values.Overrides.Files = []string{filepath.Join(t.TempDir(), "values.yaml")}
-	require.NoError(t, os.WriteFile(values.Overrides.Files[0], []byte("kind: Deployment\nnoProxy: .corp\ntolerations: [{operator: Exists}]\n"), 0o600))
+	require.NoError(
+		t,
+		os.WriteFile(values.Overrides.Files[0],
+			[]byte("kind: Deployment\nnoProxy: .corp\ntolerations: [{operator: Exists}]\n"), 0o600),
+	)
 	pod := typed[appsv1.DaemonSet](t, agent(t, values), "DaemonSet", "spokelet").Spec.Template.Spec
 	assert.Equal(t, []corev1.LocalObjectReference{{Name: "pull"}}, pod.ImagePullSecrets)
 	assert.Equal(t, []corev1.Toleration{{Operator: corev1.TolerationOpExists}}, pod.Tolerations)
@@ -50,7 +54,8 @@ func TestRightsFollowTheValues(t *testing.T) {
 	whole, narrow := agent(t, with()), agent(t, with("split=true,proxy.impersonate=false,work.clusterRole="))
 	assert.Contains(t, granted(whole, "ClusterRole", "spokelet:proxy"), "impersonate")
 	assert.NotContains(t, granted(narrow, "ClusterRole", "spokelet:proxy"), "impersonate")
-	assert.Subset(t, granted(whole, "Role", "spokelet:registration"), []string{ocm.AgentLock, ocm.HubSecret, v1alpha1.PendingSecret})
+	assert.Subset(t, granted(whole, "Role", "spokelet:registration"),
+		[]string{ocm.AgentLock, ocm.HubSecret, v1alpha1.PendingSecret})
 	assert.Contains(t, granted(narrow, "Role", "spokelet:work"), ocm.WorkLock)
 	for _, obj := range narrow.Objects {
 		assert.NotContains(t, obj.GetName(), "cluster-admin")
@@ -62,7 +67,8 @@ func TestWhatValuesLeaveOutCanBeRemoved(t *testing.T) {
 	const monitoring = "monitoring.serviceMonitor=true,monitoring.rules=true,monitoring.dashboard=true"
 	fullHub, err := Hub(t.Context(), HubValues{Pods: with(monitoring).Pods})
 	require.NoError(t, err)
-	bare := agent(t, AgentValues{Pods: Pods{External: true, Overrides: Overrides{Set: []string{"work.clusterRole="}}}, ClusterName: "c"})
+	bare := agent(t,
+		AgentValues{Pods: Pods{External: true, Overrides: Overrides{Set: []string{"work.clusterRole="}}}, ClusterName: "c"})
 	for full, least := range map[*Release]*Release{
 		fullHub: hub(t), agent(t, with(monitoring)): bare, agent(t, with("split=true,kind=DaemonSet")): bare,
 	} {

@@ -62,18 +62,31 @@ func TestJoinState(t *testing.T) {
 		want     string
 		waitable bool
 	}{
-		"certificate":             {edit: func(*snapshot) {}, stage: HasCertificate},
-		"no Secret":               {edit: func(j *snapshot) { j.hubSecret = nil }, want: "not begun", waitable: true},
-		"another hub's":           {edit: func(j *snapshot) { j.server = "https://new" }, want: "not on the hub", waitable: true},
-		"another name's":          {edit: func(j *snapshot) { j.name = "new" }, want: "not begun", waitable: true},
-		"refused by the hub":      {edit: func(j *snapshot) { j.refusedCertificate = certPEM }, want: "not on the hub", waitable: true},
-		"expired":                 {edit: func(*snapshot) {}, later: 10 * 365 * 24 * time.Hour, want: "not on the hub", waitable: true},
-		"cluster deleted":         {edit: func(j *snapshot) { j.cluster = nil }, want: "not on the hub", waitable: true},
-		"only another's request":  {edit: asking(other), want: "not on the hub", waitable: true},
-		"own request":             {edit: asking(other, own), stage: CSRPending, csr: "own"},
-		"approved":                {edit: asking(auth.WithVerdict(own, certificatesv1.CertificateApproved, "", "")), stage: CSRApproved, csr: "own"},
-		"denied":                  {edit: asking(auth.WithVerdict(own, certificatesv1.CertificateDenied, "No", "")), want: "kubectl delete csr own"},
-		"denied for a stale name": {edit: asking(auth.WithVerdict(own, certificatesv1.CertificateDenied, v1alpha1.ReasonIdentityRetired, "")), want: "not on the hub", waitable: true},
+		"certificate": {edit: func(*snapshot) {}, stage: HasCertificate},
+		"no Secret":   {edit: func(j *snapshot) { j.hubSecret = nil }, want: "not begun", waitable: true},
+		"another hub's": {
+			edit: func(j *snapshot) { j.server = "https://new" }, want: "not on the hub", waitable: true,
+		},
+		"another name's": {edit: func(j *snapshot) { j.name = "new" }, want: "not begun", waitable: true},
+		"refused by the hub": {
+			edit: func(j *snapshot) { j.refusedCertificate = certPEM }, want: "not on the hub", waitable: true,
+		},
+		"expired": {
+			edit: func(*snapshot) {}, later: 10 * 365 * 24 * time.Hour, want: "not on the hub", waitable: true,
+		},
+		"cluster deleted":        {edit: func(j *snapshot) { j.cluster = nil }, want: "not on the hub", waitable: true},
+		"only another's request": {edit: asking(other), want: "not on the hub", waitable: true},
+		"own request":            {edit: asking(other, own), stage: CSRPending, csr: "own"},
+		"approved": {
+			edit: asking(auth.WithVerdict(own, certificatesv1.CertificateApproved, "", "")), stage: CSRApproved, csr: "own",
+		},
+		"denied": {
+			edit: asking(auth.WithVerdict(own, certificatesv1.CertificateDenied, "No", "")), want: "kubectl delete csr own",
+		},
+		"denied for a stale name": {
+			edit: asking(auth.WithVerdict(own, certificatesv1.CertificateDenied, v1alpha1.ReasonIdentityRetired, "")),
+			want: "not on the hub", waitable: true,
+		},
 	}
 	for name, test := range tests {
 		t.Run(name, func(t *testing.T) {

@@ -41,12 +41,15 @@ type Flags struct {
 // Bind registers the flags; cluster says which cluster --kubeconfig names.
 func (f *Flags) Bind(flags *pflag.FlagSet, cluster string) {
 	f.Config.Bind(flags, cluster)
-	flags.StringVar(&f.HealthAddr, "health-addr", "", "address for /healthz, /readyz and /metrics, such as :8080 (default: not served)")
+	flags.StringVar(&f.HealthAddr, "health-addr", "",
+		"address for /healthz, /readyz and /metrics, such as :8080 (default: not served)")
 	flags.StringVar(&f.LogLevel, "log-level", "info", "debug, info, warn or error")
 	flags.StringVar(&f.LogFormat, "log-format", "console", "console or json")
 	flags.IntVar(&f.MaxInFlight, "max-in-flight", kube.DefaultMaxInFlight, "most concurrent requests to "+cluster)
-	flags.BoolVar(&f.LeaderElect, "leader-elect", false, "work only while holding a Lease, so that several replicas can run")
-	flags.StringVar(&f.LeaderID, "leader-id", "", "this replica's name on the Lease, which no other may have (default: the host's, with a suffix)")
+	flags.BoolVar(&f.LeaderElect, "leader-elect", false,
+		"work only while holding a Lease, so that several replicas can run")
+	flags.StringVar(&f.LeaderID, "leader-id", "",
+		"this replica's name on the Lease, which no other may have (default: the host's, with a suffix)")
 }
 
 // Env is what a daemon's jobs run with.

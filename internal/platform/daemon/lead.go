@@ -24,7 +24,9 @@ func (e Env) Elects() bool { return e.flags != nil && e.flags.LeaderElect }
 // Lead returns a job that runs what setup builds while this process holds the
 // Lease, or throughout without --leader-elect. setup is called now, so that a
 // bad flag stops a standby too, and again for each later term.
-func (e Env) Lead(namespace, lease string, setup func(Env) (func(context.Context), error)) (func(context.Context), error) {
+func (e Env) Lead(
+	namespace, lease string, setup func(Env) (func(context.Context), error),
+) (func(context.Context), error) {
 	gauge := leading.WithLabelValues(lease)
 	if !e.Elects() {
 		gauge.Set(1)
@@ -45,7 +47,9 @@ func (e Env) Lead(namespace, lease string, setup func(Env) (func(context.Context
 	if err != nil {
 		return nil, err
 	}
-	opts := leader.Options{Namespace: namespace, Name: lease, Identity: identity, Log: e.Log, Report: e.Health.Part("leader")}
+	opts := leader.Options{
+		Namespace: namespace, Name: lease, Identity: identity, Log: e.Log, Report: e.Health.Part("leader"),
+	}
 	return func(ctx context.Context) {
 		defer release()
 		leader.Run(ctx, client, opts, func(ctx context.Context) {

@@ -35,7 +35,8 @@ func TestOwnWriteIsNotUndoneByALaggingWatch(t *testing.T) {
 
 func TestEchoTellsOfOwnWritesOnce(t *testing.T) {
 	var heard []Change[*Meta]
-	cache := NewCache(Resource[*Meta]{}, CacheOptions[*Meta]{Echo: true, OnChange: func(c Change[*Meta]) { heard = append(heard, c) }})
+	cache := NewCache(Resource[*Meta]{},
+		CacheOptions[*Meta]{Echo: true, OnChange: func(c Change[*Meta]) { heard = append(heard, c) }})
 	cache.replace([]*Meta{at("a", "1")}, "5")
 	heard = nil
 	for _, written := range []*Meta{at("a", "6"), at("a", "7"), at("b", "8"), at("gone", "9")} {

@@ -180,8 +180,13 @@ func (d *Discovery) fetch(ctx context.Context, path string) (discovered, error) 
 	for _, r := range answer.Resources {
 		if !strings.Contains(r.Name, "/") {
 			answer.apis = append(answer.apis, API{
-				Group: version.Group, Version: version.Version, Kind: r.Kind, Resource: r.Name, Namespaced: r.Namespaced,
-				HasStatus: slices.ContainsFunc(answer.Resources, func(sub metav1.APIResource) bool { return sub.Name == r.Name+"/status" }),
+				Group:      version.Group,
+				Version:    version.Version,
+				Kind:       r.Kind,
+				Resource:   r.Name,
+				Namespaced: r.Namespaced,
+				HasStatus: slices.ContainsFunc(answer.Resources,
+					func(sub metav1.APIResource) bool { return sub.Name == r.Name+"/status" }),
 				Stored:    slices.Contains(r.Verbs, "list") && slices.Contains(r.Verbs, "delete"),
 				Creatable: slices.Contains(r.Verbs, "create"),
 			})

@@ -32,7 +32,8 @@ func (r Resource[T]) SetFinalizer(ctx context.Context, obj Versioned, finalizer 
 		} `json:"metadata"`
 	}
 	patch.Metadata.ResourceVersion = obj.GetResourceVersion()
-	patch.Metadata.Finalizers = slices.DeleteFunc(slices.Clone(obj.GetFinalizers()), func(f string) bool { return f == finalizer })
+	patch.Metadata.Finalizers = slices.DeleteFunc(slices.Clone(obj.GetFinalizers()),
+		func(f string) bool { return f == finalizer })
 	if present {
 		patch.Metadata.Finalizers = append(patch.Metadata.Finalizers, finalizer)
 	}

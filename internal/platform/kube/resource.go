@@ -126,7 +126,9 @@ func (r Resource[T]) Replace(ctx context.Context, name string, body any, subreso
 }
 
 // Patch sends patch, as JSON, to an object or the named subresource of it.
-func (r Resource[T]) Patch(ctx context.Context, name string, kind types.PatchType, patch any, subresource ...string) (T, error) {
+func (r Resource[T]) Patch(
+	ctx context.Context, name string, kind types.PatchType, patch any, subresource ...string,
+) (T, error) {
 	req := r.request(http.MethodPatch).Name(name).SubResource(subresource...)
 	return r.sendJSON(ctx, req.SetHeader("Content-Type", string(kind)), patch)
 }
@@ -138,7 +140,9 @@ type ApplyOptions struct {
 }
 
 // Apply writes config by server-side apply, and reports whether that created the object.
-func (r Resource[T]) Apply(ctx context.Context, name string, config any, opts ApplyOptions) (obj T, created bool, err error) {
+func (r Resource[T]) Apply(
+	ctx context.Context, name string, config any, opts ApplyOptions,
+) (obj T, created bool, err error) {
 	body, err := json.Marshal(r.typed(config))
 	if err != nil {
 		return obj, false, err

@@ -105,7 +105,8 @@ func TestNestingTooDeepForAListOrAnEventIsCut(t *testing.T) {
 	deep := `{"metadata":{"managedFields":[{"manager":"\\\"{[","fieldsV1":` + strings.Repeat(`{"f:a":`, depth-1) + "{}" +
 		strings.Repeat("}", depth-1) + `}],"name":"deep"},"spec":{"hubAcceptsClient":true}}`
 
-	listed, err := decodePage[*clusterv1.ManagedCluster]([]byte(`{"items":[` + deep + "," + clusterJSON("b", "1", "", badTime) + "]}"))
+	listed, err := decodePage[*clusterv1.ManagedCluster](
+		[]byte(`{"items":[` + deep + "," + clusterJSON("b", "1", "", badTime) + "]}"))
 	require.NoError(t, err)
 	require.Len(t, listed.Items, 2)
 	assert.True(t, listed.Items[0].Spec.HubAcceptsClient)

@@ -22,10 +22,12 @@ var (
 	Secrets    = Type[*corev1.Secret]{Version: "v1", Kind: "Secret", Resource: "secrets"}
 
 	CRDs = Type[*metav1.PartialObjectMetadata]{
-		Group: "apiextensions.k8s.io", Version: "v1", Kind: "CustomResourceDefinition", Resource: "customresourcedefinitions", MetadataOnly: true,
+		Group: "apiextensions.k8s.io", Version: "v1", Kind: "CustomResourceDefinition", Resource: "customresourcedefinitions",
+		MetadataOnly: true,
 	}
 	CSRs = Type[*certificatesv1.CertificateSigningRequest]{
-		Group: certificatesv1.GroupName, Version: "v1", Kind: "CertificateSigningRequest", Resource: "certificatesigningrequests",
+		Group: certificatesv1.GroupName, Version: "v1", Kind: "CertificateSigningRequest",
+		Resource: "certificatesigningrequests",
 	}
 	Leases = Type[*coordinationv1.Lease]{
 		Group: coordinationv1.GroupName, Version: "v1", Kind: "Lease", Resource: "leases",
@@ -43,7 +45,8 @@ var (
 		Group: workv1.GroupName, Version: "v1", Kind: "AppliedManifestWork", Resource: "appliedmanifestworks",
 	}
 	Klusterlets = Type[*metav1.PartialObjectMetadata]{
-		Group: "operator.open-cluster-management.io", Version: "v1", Kind: "Klusterlet", Resource: "klusterlets", MetadataOnly: true,
+		Group: "operator.open-cluster-management.io", Version: "v1", Kind: "Klusterlet", Resource: "klusterlets",
+		MetadataOnly: true,
 	}
 	ClusterTunnels = Type[*v1alpha1.ClusterTunnel]{
 		Group: v1alpha1.Group, Version: "v1alpha1", Kind: "ClusterTunnel", Resource: "clustertunnels",

@@ -53,7 +53,9 @@ type candidate struct {
 func Run(ctx context.Context, client *kube.Client, opts Options, job func(context.Context)) {
 	opts.Duration = cmp.Or(opts.Duration, DefaultDuration)
 	opts.Log = opts.Log.With(zap.String("lease", opts.Name), zap.String("identity", opts.Identity))
-	c := &candidate{Options: opts, client: client, leases: kube.Leases.On(client).In(opts.Namespace), changed: reconcile.NewSignal()}
+	c := &candidate{
+		Options: opts, client: client, leases: kube.Leases.On(client).In(opts.Namespace), changed: reconcile.NewSignal(),
+	}
 	c.watched = kube.NewCache(c.leases, kube.CacheOptions[*coordinationv1.Lease]{
 		Selector: kube.Named(opts.Name),
 		OnChange: func(kube.Change[*coordinationv1.Lease]) { c.changed.Notify() },

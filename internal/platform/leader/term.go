@@ -67,7 +67,8 @@ func (t *term) renewUntilEnd(ctx context.Context, end context.CancelCauseFunc) {
 			return
 		case <-due.C:
 		case <-t.changed:
-			if seen := t.watched.Get(t.Namespace, t.Name); seen != nil && !kube.Newer(seen.ResourceVersion, t.lease.ResourceVersion) {
+			if seen := t.watched.Get(t.Namespace, t.Name); seen != nil &&
+				!kube.Newer(seen.ResourceVersion, t.lease.ResourceVersion) {
 				continue
 			}
 		}
@@ -90,7 +91,8 @@ func (t *term) renewUntilEnd(ctx context.Context, end context.CancelCauseFunc) {
 func (t *term) update(ctx context.Context, holderIdentity string) error {
 	ctx, cancel := context.WithTimeout(ctx, t.Duration/3)
 	defer cancel()
-	if err := t.write(ctx, holderIdentity); !apierrors.IsConflict(err) && !apierrors.IsNotFound(err) && !apierrors.IsAlreadyExists(err) {
+	if err := t.write(ctx, holderIdentity); !apierrors.IsConflict(err) && !apierrors.IsNotFound(err) &&
+		!apierrors.IsAlreadyExists(err) {
 		return err
 	}
 	switch stored, err := t.leases.Get(ctx, t.Name); {

@@ -37,7 +37,8 @@ func TestLogAndReadinessAgree(t *testing.T) {
 	for _, entry := range logs.All() {
 		lines = append(lines, fmt.Sprint(entry.Level, " ", entry.ContextMap()["part"], " ", entry.Message))
 	}
-	assert.Equal(t, []string{"warn hub refused", "info work east: not accepted", "info hub ready", "info work ready"}, lines)
+	assert.Equal(t, []string{"warn hub refused", "info work east: not accepted", "info hub ready", "info work ready"},
+		lines)
 }
 
 func TestIncludedAndChosenParts(t *testing.T) {

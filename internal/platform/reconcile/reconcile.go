@@ -147,6 +147,7 @@ func (l *Loop) reconcile(ctx context.Context, key string) {
 	l.failures.Inc()
 	if cause := err.Error(); cause != f.logged && l.opts.Log != nil {
 		f.logged = cause
-		l.opts.Log.Warn("will retry", zap.String("controller", l.opts.Name), zap.String("key", key), zap.String("error", cause))
+		l.opts.Log.Warn("will retry", zap.String("controller", l.opts.Name), zap.String("key", key),
+			zap.String("error", cause))
 	}
 }

@@ -39,7 +39,8 @@ func TestMain(m *testing.M) {
 			}
 		case "map":
 			// As with a copy that stops the task's own check, only the hub can see this.
-			pages, err := syscall.Mmap(-1, 0, 256<<20, syscall.PROT_READ|syscall.PROT_WRITE, syscall.MAP_ANON|syscall.MAP_PRIVATE)
+			pages, err := syscall.Mmap(-1, 0, 256<<20, syscall.PROT_READ|syscall.PROT_WRITE,
+				syscall.MAP_ANON|syscall.MAP_PRIVATE)
 			if err != nil {
 				return nil, err
 			}

@@ -30,11 +30,21 @@ func TestNoCredentialPasses(t *testing.T) {
 	request.Header.Set("Connection", "Impersonate-User")
 	request.Header[headerProtocol] = []string{"v5.channel.k8s.io, " + tokenProtocol + "secret", "v4.channel.k8s.io"}
 	Hop{
-		Transport: &http.Transport{DisableCompression: true}, URL: target, Identity: http.Header{"Impersonate-User": {"hub:alice"}},
-		Failed: func(err error) { t.Error(err) },
+		Transport: &http.Transport{
+			DisableCompression: true,
+		},
+		URL:      target,
+		Identity: http.Header{"Impersonate-User": {"hub:alice"}},
+		Failed:   func(err error) { t.Error(err) },
 	}.Serve(answer, request)
 
 	require.Len(t, arrived, 1)
-	assert.Equal(t, http.Header{"Accept": {"sent"}, "Impersonate-User": {"hub:alice"}, headerProtocol: {"v5.channel.k8s.io, v4.channel.k8s.io"}}, <-arrived)
+	assert.Equal(
+		t,
+		http.Header{
+			"Accept": {"sent"}, "Impersonate-User": {"hub:alice"}, headerProtocol: {"v5.channel.k8s.io, v4.channel.k8s.io"},
+		},
+		<-arrived,
+	)
 	assert.Empty(t, answer.Header().Get("Set-Cookie"))
 }

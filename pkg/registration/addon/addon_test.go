@@ -32,7 +32,9 @@ func parse(t *testing.T, fields string) *addOn {
 func TestBothVersionsWishForTheSame(t *testing.T) {
 	const own, kubeSigner = "system:open-cluster-management:cluster:east:addon:logs", "kubernetes.io/kube-apiserver-client"
 	want := map[objectKey]desiredCredential{
-		{"ns", "logs-hub-kubeconfig"}:     {"logs", driverCSR, kubeSigner, subject{User: own + ":agent:logs", Groups: []string{own}}},
+		{"ns", "logs-hub-kubeconfig"}: {
+			"logs", driverCSR, kubeSigner, subject{User: own + ":agent:logs", Groups: []string{own}},
+		},
 		{"ns", "logs-a.io-b-client-cert"}: {"logs", "", "a.io/b", subject{User: own + ":agent:logs", Units: []string{"u"}}},
 	}
 	for _, fields := range []string{
@@ -103,7 +105,11 @@ func TestOwnership(t *testing.T) {
 }
 
 func TestTokenTerm(t *testing.T) {
-	secret := &corev1.Secret{Data: map[string][]byte{keyToken: []byte(tokenOf(`{"iat": 1000, "exp": 2000, "kubernetes.io": {"serviceaccount": {"uid": "u1"}}}`))}}
+	secret := &corev1.Secret{
+		Data: map[string][]byte{
+			keyToken: []byte(tokenOf(`{"iat": 1000, "exp": 2000, "kubernetes.io": {"serviceaccount": {"uid": "u1"}}}`)),
+		},
+	}
 	ready := func(uid string) *addOn {
 		return parse(t, fmt.Sprintf(`status: {conditions: [{type: %s, status: "True", message: %s}]}`, conditionAccount, uid))
 	}

@@ -77,7 +77,8 @@ func (it *item) evaluate(ctx context.Context, obj *live.Object) (*health.Report,
 	if err != nil {
 		return nil, err
 	}
-	report, justCompleted := it.Rules.Evaluate(ctx, content, verdict, health.Progress{Applied: it.applied(), Final: it.final})
+	report, justCompleted := it.Rules.Evaluate(ctx, content, verdict,
+		health.Progress{Applied: it.applied(), Final: it.final})
 	if justCompleted {
 		it.final = report
 	}

@@ -32,11 +32,13 @@ func (a *Applier) dropOwnPastManagers(ctx context.Context, it *item) error {
 	patch := kube.AtVersion(it.live.ResourceVersion)
 	// After a change of update strategy, the fields pass to the new manager.
 	past := fields.OwnerOfAnnotation(owners, object.MarkerKey(it.Work.Name))
-	if past >= 0 && fields.Find(owners, manager) < 0 && owners[past].Applied && object.IsWorkManager(owners[past].Manager) {
+	if past >= 0 && fields.Find(owners, manager) < 0 && owners[past].Applied &&
+		object.IsWorkManager(owners[past].Manager) {
 		patch = append(patch, kube.Operation{Op: "replace", Path: fields.Pointer(past) + "/manager", Value: manager})
 	}
 	// The agent's plain patches are meant to own nothing.
-	patched := slices.IndexFunc(owners, func(o fields.Owner) bool { return !o.Applied && o.Manager == kube.DefaultManager() })
+	patched := slices.IndexFunc(owners,
+		func(o fields.Owner) bool { return !o.Applied && o.Manager == kube.DefaultManager() })
 	if patched >= 0 && len(owners) > 1 {
 		patch = append(patch, kube.Operation{Op: "remove", Path: fields.Pointer(patched)})
 	}

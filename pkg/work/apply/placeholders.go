@@ -10,7 +10,9 @@ import (
 )
 
 // podSpecPaths are where the built-in workloads keep their pod's spec.
-var podSpecPaths = [][]string{{"spec"}, {"spec", "template", "spec"}, {"spec", "jobTemplate", "spec", "template", "spec"}}
+var podSpecPaths = [][]string{
+	{"spec"}, {"spec", "template", "spec"}, {"spec", "jobTemplate", "spec", "template", "spec"},
+}
 
 // dropPlaceholders removes values that published manifests commonly have without
 // meaning them. Enforcing those would undo the work of a controller, or be refused.

@@ -97,7 +97,8 @@ func (a allDeleting) Deleting(inventory string) bool                       { ret
 // Run releases or deletes the objects, and deletes their inventories. It returns
 // the names of the objects that are still on the cluster.
 func (c Cleanup) Run(ctx context.Context, client *kube.Client) (left []string, err error) {
-	store := inventory.NewStore(inventory.Options{Client: client, AgentID: c.AgentID, HubHash: c.HubHash, Log: zap.NewNop()})
+	store := inventory.NewStore(
+		inventory.Options{Client: client, AgentID: c.AgentID, HubHash: c.HubHash, Log: zap.NewNop()})
 	cluster := live.NewCluster(client, live.Listener{
 		OnRefused: func(string) {},
 		OnChange: func(change live.Change) {

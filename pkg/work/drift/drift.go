@@ -71,7 +71,8 @@ func Find(c Comparison) (cause *Cause, needsContent bool) {
 			excused = append(excused, loss.Path)
 		}
 	}
-	lost = slices.DeleteFunc(lost, func(loss fields.Loss) bool { return slices.ContainsFunc(excused, loss.Path.HasPrefix) })
+	lost = slices.DeleteFunc(lost,
+		func(loss fields.Loss) bool { return slices.ContainsFunc(excused, loss.Path.HasPrefix) })
 	if len(lost) == 0 {
 		return nil, needsContent
 	}

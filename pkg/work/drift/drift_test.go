@@ -70,7 +70,8 @@ func TestAFightEnds(t *testing.T) {
 	assert.Zero(t, h.NoDrift(start.Add(QuietPeriod)))
 	assert.True(t, h.Empty(), "after a quiet period")
 
-	assert.Equal(t, Repair, fight(freeRepairs+1, "other").Decide(Deleted, nil, false, start).Action, "once the rival has left")
+	assert.Equal(t, Repair, fight(freeRepairs+1, "other").Decide(Deleted, nil, false, start).Action,
+		"once the rival has left")
 }
 
 func TestReportedDriftIsRecordedOnce(t *testing.T) {

@@ -106,7 +106,9 @@ func (w *walk) object(path ignore.Path, declared map[string]any, live any, own s
 }
 
 // value checks one field or list element, which find locates within its parent's sets.
-func (w *walk) value(path ignore.Path, declared, live any, parent set, parentRivals []rival, find func(set) (set, bool)) {
+func (w *walk) value(
+	path ignore.Path, declared, live any, parent set, parentRivals []rival, find func(set) (set, bool),
+) {
 	own, owned := find(parent)
 	var rivals []rival
 	divided := len(own) > 0
@@ -183,7 +185,8 @@ func (w *walk) list(path ignore.Path, declared []any, live any, own set, rivals 
 func elementKey(s set, element any) (key string, ok bool) {
 	best := -1
 	for candidate := range s {
-		if score := fit(candidate, element); score > best || score == best && score >= 0 && protocolRank(candidate) < protocolRank(key) {
+		if score := fit(candidate, element); score > best ||
+			score == best && score >= 0 && protocolRank(candidate) < protocolRank(key) {
 			best, key = score, candidate
 		}
 	}

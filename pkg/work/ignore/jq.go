@@ -39,7 +39,8 @@ func resolveJQ(ctx context.Context, manifest map[string]any, expr string) ([]Pat
 			return nil, fmt.Errorf("ran longer than %s; simplify it", jqTimeout)
 		case !isPath:
 			// jq's own errors quote the values they met.
-			return nil, errors.New("does not give paths, or met a value of the wrong type; put ? after a step that may not apply")
+			return nil, errors.New(
+				"does not give paths, or met a value of the wrong type; put ? after a step that may not apply")
 		}
 		if paths = append(paths, locate(manifest, steps)...); len(paths) > maxPaths {
 			return nil, tooManyPaths()

@@ -155,5 +155,6 @@ func literal(t *gojq.Term, fields bool) bool {
 }
 
 func unsupported(what string) error {
-	return fmt.Errorf("uses %.100s, which is not supported; use paths, select, comparisons and tests such as startswith", what)
+	return fmt.Errorf("uses %.100s, which is not supported; use paths, select, comparisons and tests such as startswith",
+		what)
 }

@@ -100,7 +100,8 @@ func TestResolveRefuses(t *testing.T) {
 		`jqPathExpressions: ".a), (.b" is not valid jq`: {jq(".a), (.b")},
 		"is not valid jq":        {jq(""), jq("$undefined")},
 		"longer than 1024 bytes": {jq(strings.Repeat(".a", 513))},
-		"does not give paths":    {jq("1"), jq(".metadata.annotations.token.x"), jq(".metadata.annotations.token | ascii_upcase")},
+		"does not give paths": {jq("1"), jq(".metadata.annotations.token.x"), jq(".metadata.annotations.token " +
+			"| ascii_upcase")},
 		"ran longer than 1s":     {jq("range(1e18) | empty")},
 		"more than 10000 fields": {jq("range(1e18) as $i | .spec")},
 		"is not supported": {

@@ -51,7 +51,9 @@ func TestStoredRecordKeepsItsFormat(t *testing.T) {
 }
 
 func TestAdoptedObjectsAreListedOnlyOnceRecorded(t *testing.T) {
-	entries := []Entry{{UID: "made"}, {UID: "old", Origin: Adopted}, {UID: "new", Origin: Adopted}, {UID: "c", Origin: Copied}}
+	entries := []Entry{
+		{UID: "made"}, {UID: "old", Origin: Adopted}, {UID: "new", Origin: Adopted}, {UID: "c", Origin: Copied},
+	}
 	assert.Equal(t, entries[:2], recorded(entries, storedWith(`{"adopted":["old"]}`)))
 }
 

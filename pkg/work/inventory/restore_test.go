@@ -37,7 +37,9 @@ func TestRestored(t *testing.T) {
 		}, true},
 	} {
 		t.Run(name, func(t *testing.T) {
-			w := &work{ObjectMeta: metav1.ObjectMeta{UID: "w", Generation: 3, Finalizers: []string{workv1.ManifestWorkFinalizer}}}
+			w := &work{
+				ObjectMeta: metav1.ObjectMeta{UID: "w", Generation: 3, Finalizers: []string{workv1.ManifestWorkFinalizer}},
+			}
 			w.Status.Conditions = []metav1.Condition{
 				{Type: workv1.WorkApplied}, {Type: v1alpha1.ConditionObjectsAdded, LastTransitionTime: added},
 			}

@@ -115,7 +115,9 @@ func (inv *Inventory) writeList(
 ) (*workv1.AppliedManifestWork, error) {
 	list := make([]workv1.AppliedManifestResourceMeta, len(entries))
 	for i, e := range entries {
-		list[i] = workv1.AppliedManifestResourceMeta{ResourceIdentifier: e.Identifier(), Version: e.Version, UID: string(e.UID)}
+		list[i] = workv1.AppliedManifestResourceMeta{
+			ResourceIdentifier: e.Identifier(), Version: e.Version, UID: string(e.UID),
+		}
 	}
 	if slices.Equal(list, stored.Status.AppliedResources) && abandoned.Equal(stored.Status.EvictionStartTime) {
 		return stored, nil

@@ -176,7 +176,9 @@ func (c *Cluster) Metadata(api kube.API, namespace string) kube.Resource[*metav1
 
 // GetMetadata reads an object as the agent itself, in that API version if it is
 // still served. It returns nil if the object is absent, or its kind is not served.
-func (c *Cluster) GetMetadata(ctx context.Context, id object.ID, version string) (*metav1.PartialObjectMetadata, error) {
+func (c *Cluster) GetMetadata(
+	ctx context.Context, id object.ID, version string,
+) (*metav1.PartialObjectMetadata, error) {
 	api, err := c.Discovery.Resource(ctx, id.Group, version, id.Resource)
 	var obj *metav1.PartialObjectMetadata
 	if err == nil {

@@ -54,7 +54,13 @@ func TestUndeclared(t *testing.T) {
 	deployments, configMaps := &kube.API{Group: "apps", Resource: "deployments"}, &kube.API{Resource: "configmaps"}
 	declare := func(api *kube.API, name string, failed bool) desired.Object {
 		return desired.Object{
-			Manifest: &desired.Manifest{Name: name}, API: api, ID: object.IDOf(*api, "shop", name), Resolved: true, Failed: failed,
+			Manifest: &desired.Manifest{
+				Name: name,
+			},
+			API:      api,
+			ID:       object.IDOf(*api, "shop", name),
+			Resolved: true,
+			Failed:   failed,
 		}
 	}
 	unknownKind := func(name string) desired.Object {
@@ -63,7 +69,9 @@ func TestUndeclared(t *testing.T) {
 	web := declare(deployments, "web", false)
 	onlyRead := web
 	onlyRead.ReadOnly = true
-	listed := []inventory.Entry{{ID: web.ID}, {ID: declare(deployments, "db", false).ID}, {ID: declare(configMaps, "env", false).ID}}
+	listed := []inventory.Entry{
+		{ID: web.ID}, {ID: declare(deployments, "db", false).ID}, {ID: declare(configMaps, "env", false).ID},
+	}
 	for name, c := range map[string]struct {
 		declared desired.Object
 		want     []string

@@ -204,7 +204,8 @@ func (p *Pruner) deleteOrRelease(
 		p.view.Requeue.After(minRecheck) // the other work has dropped it since sort, which will now set it aside
 		return false, nil
 	case !decision.Deletes():
-		return true, p.release(ctx, t, obj, releaseOptions{shared: shared, removeFields: successor == handedOverWhole && !stays})
+		return true, p.release(ctx, t, obj,
+			releaseOptions{shared: shared, removeFields: successor == handedOverWhole && !stays})
 	case obj.Terminating:
 		return false, nil
 	case decision == DeleteIfEmpty:

@@ -31,7 +31,10 @@ type releaseOptions struct {
 func (p *Pruner) release(ctx context.Context, t *target, obj *live.Object, opts releaseOptions) (err error) {
 	// Another inventory of a work of the same name goes on with the same marker.
 	others := p.inventory.OtherListings(t.UID)
-	if slices.ContainsFunc(p.inventory.Predecessors(), func(name string) bool { return inventory.ListedBy(others, name) }) {
+	if slices.ContainsFunc(
+		p.inventory.Predecessors(),
+		func(name string) bool { return inventory.ListedBy(others, name) },
+	) {
 		return nil
 	}
 	work := p.inventory.Work

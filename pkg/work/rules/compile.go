@@ -88,7 +88,8 @@ func compile(src source) (cel.Program, error) {
 	ast, issues := env.Compile(src.text)
 	if issues.Err() != nil {
 		first := issues.Errors()[0]
-		return nil, fmt.Errorf("cannot compile %.200q: %d:%d: %s", src.text, first.Location.Line(), first.Location.Column()+1, first.Message)
+		return nil, fmt.Errorf("cannot compile %.200q: %d:%d: %s", src.text, first.Location.Line(), first.Location.Column()+1,
+			first.Message)
 	}
 	program, err := env.Program(ast,
 		cel.CostLimit(callCostLimit),

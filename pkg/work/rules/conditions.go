@@ -26,7 +26,8 @@ const (
 
 // typePattern is the schema's pattern for metav1.Condition.Type.
 var typePattern = sync.OnceValue(func() *regexp.Regexp {
-	return regexp.MustCompile(`^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?(([A-Za-z0-9][-A-Za-z0-9_.]*)?[A-Za-z0-9])$`)
+	return regexp.MustCompile(
+		`^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?(([A-Za-z0-9][-A-Za-z0-9_.]*)?[A-Za-z0-9])$`)
 })
 
 // Conditions evaluates rules and returns their conditions, with only Type,
@@ -64,9 +65,16 @@ func Conditions(ctx context.Context, obj *unstructured.Unstructured, rules []wor
 		}
 	}
 	if len(badTypes) > 0 {
-		conditions = append(conditions, newCondition(InvalidRuleCondition, metav1.ConditionUnknown, workv1.ConditionRuleInvalid,
-			fmt.Sprintf("a rule's condition must be a name such as Synced or example.com/Synced, of at most %d characters, and not %s; rename %.100q",
-				maxTypeBytes, InvalidRuleCondition, badTypes)))
+		conditions = append(
+			conditions,
+			newCondition(
+				InvalidRuleCondition,
+				metav1.ConditionUnknown,
+				workv1.ConditionRuleInvalid,
+				fmt.Sprintf("a rule's condition must be a name such as Synced or example.com/Synced, of at most %d characters, "+
+					"and not %s; rename %.100q", maxTypeBytes, InvalidRuleCondition, badTypes),
+			),
+		)
 	}
 	return conditions
 }

@@ -48,7 +48,8 @@ func TestCELOutcomes(t *testing.T) {
 }
 
 func TestCELLibraries(t *testing.T) {
-	obj := object(t, "v1 Thing", `{"full": {"conditions": [{}]}, "empty": {"conditions": []}, "odd": {"conditions": "x"}, "none": {}, "l": [1, 2]}`)
+	obj := object(t, "v1 Thing",
+		`{"full": {"conditions": [{}]}, "empty": {"conditions": []}, "odd": {"conditions": "x"}, "none": {}, "l": [1, 2]}`)
 	for _, expression := range []string{
 		`object.?gone.orValue(1) == 1`,
 		`'A b'.lowerAscii().split(' ') == ['a', 'b']`,
@@ -109,7 +110,8 @@ func TestCostLimits(t *testing.T) {
 		"[object.s]" + strings.Repeat(".map(s, s + s)", 6) + ".size() == 1",
 		"[1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11].all(i, object.s.lowerAscii() != '')",
 	} {
-		assert.Contains(t, outcome(t.Context(), obj, celRule("Up", expression)), "False ExpressionError: the expression exceeds the cost limit of 1000000;")
+		assert.Contains(t, outcome(t.Context(), obj, celRule("Up", expression)),
+			"False ExpressionError: the expression exceeds the cost limit of 1000000;")
 	}
 
 	// Each rule costs a little over 800,000, so the thirteenth passes the budget.
@@ -146,14 +148,20 @@ func TestSecretValuesStayOutOfMessages(t *testing.T) {
 		require.Contains(t, outcome(t.Context(), object(t, "v1 ConfigMap", fields), rule), "hunter2")
 		require.NotContains(t, outcome(t.Context(), object(t, "v1 Secret", fields), rule), "hunter2")
 	}
-	require.Equal(t, "True Evaluated: Manifest is Up", outcome(t.Context(), object(t, "v1 Secret", fields), celRule("Up", "has(object.data.password)")))
+	require.Equal(t, "True Evaluated: Manifest is Up",
+		outcome(t.Context(), object(t, "v1 Secret", fields), celRule("Up", "has(object.data.password)")))
 }
 
 func TestInvalidRules(t *testing.T) {
 	longest := strings.Repeat("a", 316)
 	conditions := Conditions(t.Context(), object(t, "v1 Thing", `{}`), []workv1.ConditionRule{
-		celRule("Not valid", "true"), celRule("", "true"), celRule(longest+"a", "true"), celRule(InvalidRuleCondition, "true"),
-		celRule("example.com/Up", "true"), celRule("example.com/Up", "false"), celRule(longest, "true"),
+		celRule("Not valid", "true"),
+		celRule("", "true"),
+		celRule(longest+"a", "true"),
+		celRule(InvalidRuleCondition, "true"),
+		celRule("example.com/Up", "true"),
+		celRule("example.com/Up", "false"),
+		celRule(longest, "true"),
 		{Type: "Lua", Condition: "Other"},
 	})
 	var got []string
@@ -196,7 +204,8 @@ func TestProgramsAreSharedAndBounded(t *testing.T) {
 	for range 4 {
 		wg.Go(func() {
 			for i := range cachedPrograms + 10 {
-				assert.Equal(t, "True Evaluated: Manifest is Up", outcome(t.Context(), obj, celRule("Up", fmt.Sprint("object.n < ", i))))
+				assert.Equal(t, "True Evaluated: Manifest is Up",
+					outcome(t.Context(), obj, celRule("Up", fmt.Sprint("object.n < ", i))))
 			}
 		})
 	}

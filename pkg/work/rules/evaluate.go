@@ -92,7 +92,8 @@ func (e *evaluator) stopped(ctx context.Context) error {
 		return fmt.Errorf("%w: %w", errInternal, err)
 	}
 	if e.spent > manifestCostLimit {
-		return fmt.Errorf("the manifest's rules together exceed the cost limit of %d; use fewer or simpler ones", manifestCostLimit)
+		return fmt.Errorf("the manifest's rules together exceed the cost limit of %d; use fewer or simpler ones",
+			manifestCostLimit)
 	}
 	return nil
 }

@@ -32,7 +32,8 @@ func Feedback(obj *unstructured.Unstructured, rules []workv1.FeedbackRule) ([]wo
 		errs = append(errs, err)
 		for _, path := range paths {
 			if path.Version != "" && path.Version != version {
-				errs = append(errs, fmt.Errorf("feedback value %q is for version %q, but the object has version %q", path.Name, path.Version, version))
+				errs = append(errs,
+					fmt.Errorf("feedback value %q is for version %q, but the object has version %q", path.Name, path.Version, version))
 				continue
 			}
 			if first, taken := named[path.Name]; taken {

@@ -67,7 +67,8 @@ func TestWellKnownStatus(t *testing.T) {
 }
 
 func TestFeedbackTypes(t *testing.T) {
-	obj := object(t, "v1 Thing", `{"i": 9007199254740993, "s": "", "b": false, "f": 1.5, "none": null, "l": [1, "a"], "m": {"z": 1, "a": 2}}`)
+	obj := object(t, "v1 Thing",
+		`{"i": 9007199254740993, "s": "", "b": false, "f": 1.5, "none": null, "l": [1, "a"], "m": {"z": 1, "a": 2}}`)
 	for path, want := range map[string][]string{
 		".i":       {"v Integer 9007199254740993"},
 		".s":       {"v String "},
@@ -98,7 +99,8 @@ func TestFeedbackSizeLimit(t *testing.T) {
 		require.Len(t, values, 1)
 
 		values, err = read(1025)
-		require.EqualError(t, err, fmt.Sprintf(`feedback value "big": path %q selects more than 1024 bytes; select a smaller part`, path))
+		require.EqualError(t, err,
+			fmt.Sprintf(`feedback value "big": path %q selects more than 1024 bytes; select a smaller part`, path))
 		require.Empty(t, values)
 	}
 }
@@ -113,7 +115,8 @@ func TestFeedbackKeepsWhatItCanRead(t *testing.T) {
 		workv1.JsonPath{Name: "b", Path: ".data.b"},
 		workv1.JsonPath{Name: "b", Path: ".data.b"},
 	)
-	values, err := Feedback(object(t, "v1 Secret", `{"data": {"a": "hunter2", "b": "hunter3"}}`), append(rules, workv1.FeedbackRule{Type: "Other"}))
+	values, err := Feedback(object(t, "v1 Secret", `{"data": {"a": "hunter2", "b": "hunter3"}}`),
+		append(rules, workv1.FeedbackRule{Type: "Other"}))
 	require.Equal(t, []string{"a String hunter2", "b String hunter3"}, describe(values))
 	for _, want := range []string{`"broken"`, `"old" is for version "v1beta1"`, `"a" is defined twice`, `type "Other"`} {
 		require.ErrorContains(t, err, want)

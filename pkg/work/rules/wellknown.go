@@ -46,7 +46,8 @@ func wellKnownStatus(obj *unstructured.Unstructured) ([]workv1.JsonPath, error) 
 			{Name: "PodPhase", Path: ".status.phase"},
 		}, nil
 	}
-	return nil, fmt.Errorf("WellKnownStatus covers Deployment, DaemonSet, Job and Pod; use a JSONPaths rule for %s", kindOf(obj))
+	return nil, fmt.Errorf("WellKnownStatus covers Deployment, DaemonSet, Job and Pod; use a JSONPaths rule for %s",
+		kindOf(obj))
 }
 
 // verdict is what a rule says about an object, with its default message.

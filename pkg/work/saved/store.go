@@ -198,7 +198,8 @@ func (s *Store) flush(ctx context.Context) error {
 		}
 		data, err := encoder.encode(key, stamp, work)
 		if err != nil {
-			s.log.Warn("a work is not saved, so it is not repaired after a restart without the hub", zap.String("work", work.Name), zap.Error(err))
+			s.log.Warn("a work is not saved, so it is not repaired after a restart without the hub",
+				zap.String("work", work.Name), zap.Error(err))
 			continue
 		}
 		shard := s.roomFor(len(data), old.shard)

@@ -52,7 +52,8 @@ func (o *Outcome) status() workv1.ManifestCondition {
 	m.StatusFeedbacks.Values = o.Health.Feedback
 	m.Conditions = append(m.Conditions, o.feedbackSynced())
 	if o.DriftReason != "" {
-		m.Conditions = append(m.Conditions, message.Condition(v1alpha1.ConditionDrifted, isTrue, o.DriftReason, o.DriftMessage))
+		m.Conditions = append(m.Conditions,
+			message.Condition(v1alpha1.ConditionDrifted, isTrue, o.DriftReason, o.DriftMessage))
 	}
 	// A rule may define Ready or Available, but can never claim that a manifest is applied.
 	for _, c := range o.Health.Conditions {

@@ -69,7 +69,12 @@ func TestAggregation(t *testing.T) {
 	} {
 		var manifests []workv1.ManifestCondition
 		for _, status := range c.of {
-			manifests = append(manifests, workv1.ManifestCondition{Conditions: []metav1.Condition{message.Condition(c.kind, status, workv1.ConditionRuleEvaluated, "")}})
+			manifests = append(
+				manifests,
+				workv1.ManifestCondition{
+					Conditions: []metav1.Condition{message.Condition(c.kind, status, workv1.ConditionRuleEvaluated, "")},
+				},
+			)
 		}
 		got := aggregate(manifests)
 		require.Len(t, got, 1)
@@ -84,26 +89,43 @@ func TestMergeKeepsTimesAndOthersConditions(t *testing.T) {
 		return metav1.Condition{Type: kind, Status: is, Reason: reason, LastTransitionTime: when}
 	}
 	old := workv1.ManifestWorkStatus{Conditions: []metav1.Condition{
-		at(then, "Applied", isTrue, "A"), at(then, "Ready", isTrue, "B"), at(then, "Theirs", isTrue, "C"), at(then, "Green", isTrue, "ConditionRulesAggregated"),
+		at(then, "Applied", isTrue, "A"),
+		at(then, "Ready", isTrue, "B"),
+		at(then, "Theirs", isTrue, "C"),
+		at(then, "Green", isTrue, "ConditionRulesAggregated"),
 	}}
-	next := workv1.ManifestWorkStatus{Conditions: []metav1.Condition{message.Condition("Applied", isTrue, "A", ""), message.Condition("Ready", isFalse, "B", "")}}
+	next := workv1.ManifestWorkStatus{
+		Conditions: []metav1.Condition{
+			message.Condition("Applied", isTrue, "A", ""), message.Condition("Ready", isFalse, "B", ""),
+		},
+	}
 	merged := merge(next, old, now)
-	assert.Equal(t, []metav1.Condition{at(then, "Applied", isTrue, "A"), at(now, "Ready", isFalse, "B"), at(then, "Theirs", isTrue, "C")}, merged.Conditions)
+	assert.Equal(t,
+		[]metav1.Condition{at(then, "Applied", isTrue, "A"), at(now, "Ready", isFalse, "B"), at(then, "Theirs", isTrue, "C")},
+		merged.Conditions)
 	assert.True(t, same(merge(next, merged, metav1.Unix(3, 0)), merged))
 }
 
 func TestStatusNeverExceedsItsBound(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
-		text := strings.Repeat(rapid.SampledFrom([]string{"x", "<", "\x01", "é", "\u2028"}).Draw(t, "character"), rapid.IntRange(0, 2000).Draw(t, "length"))
+		text := strings.Repeat(rapid.SampledFrom([]string{"x", "<", "\x01", "é", "\u2028"}).Draw(t, "character"),
+			rapid.IntRange(0, 2000).Draw(t, "length"))
 		value := message.Clip(text)
 		require.True(t, utf8.ValidString(value))
 		manifests := make([]workv1.ManifestCondition, rapid.IntRange(1, 1500).Draw(t, "manifests"))
 		for i := range manifests {
 			manifests[i].Conditions = []metav1.Condition{message.Condition("Applied", isUnknown, "Reason", text)}
 			manifests[i].Conditions[0].ObservedGeneration = 1 << 40
-			manifests[i].StatusFeedbacks.Values = []workv1.FeedbackValue{{Name: "v", Value: workv1.FieldValue{Type: workv1.String, String: &value}}}
+			manifests[i].StatusFeedbacks.Values = []workv1.FeedbackValue{
+				{Name: "v", Value: workv1.FieldValue{Type: workv1.String, String: &value}},
+			}
 		}
-		status := bounded(workv1.ManifestWorkStatus{Conditions: aggregate(manifests), ResourceStatus: workv1.ManifestResourceStatus{Manifests: manifests}}, 0)
+		status := bounded(
+			workv1.ManifestWorkStatus{
+				Conditions: aggregate(manifests), ResourceStatus: workv1.ManifestResourceStatus{Manifests: manifests},
+			},
+			0,
+		)
 		encoded, err := json.Marshal(merge(status, workv1.ManifestWorkStatus{}, metav1.Now()))
 		require.NoError(t, err)
 		assert.LessOrEqual(t, len(encoded), maxStatusBytes)

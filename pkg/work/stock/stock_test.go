@@ -14,8 +14,10 @@ import (
 
 func TestStockHash(t *testing.T) {
 	const manifest = `{"kind": "Thing", "metadata": {"name": "a", "uid": "u"}, "spec": {"replicas": 2, "size": 10000000, "templates": [{"metadata": {"creationTimestamp": null}}]}}`
-	want := md5.Sum([]byte("&{map[kind:Thing metadata:map[name:a] spec:map[size:10000000 templates:[map[metadata:map[]]]]]}"))
-	assert.Equal(t, fmt.Sprintf("%x", want), Hash([]byte(manifest), []ignore.Path{{{Key: "spec", Index: -1}, {Key: "replicas", Index: -1}}}))
+	want := md5.Sum(
+		[]byte("&{map[kind:Thing metadata:map[name:a] spec:map[size:10000000 templates:[map[metadata:map[]]]]]}"))
+	assert.Equal(t, fmt.Sprintf("%x", want),
+		Hash([]byte(manifest), []ignore.Path{{{Key: "spec", Index: -1}, {Key: "replicas", Index: -1}}}))
 }
 
 func inventoryOf(hub, record string) *workv1.AppliedManifestWork {

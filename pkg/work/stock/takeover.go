@@ -81,7 +81,10 @@ func (t *Takeover) Run(ctx context.Context, view *live.View, inv *inventory.Inve
 	if err := inv.Annotate(ctx, v1alpha1.AnnotationFromStock, inv.Store.HubHash); err != nil {
 		return err
 	}
-	if err := reconcile.ForEach(all, func(c *candidate) error { return c.removeOwner(ctx, view, stored.UID) }); err != nil {
+	if err := reconcile.ForEach(
+		all,
+		func(c *candidate) error { return c.removeOwner(ctx, view, stored.UID) },
+	); err != nil {
 		return err
 	}
 	if err := inv.Annotate(ctx, v1alpha1.AnnotationFromStock, ""); err != nil {

@@ -35,7 +35,16 @@ func TestRevisionsOverEveryTransport(t *testing.T) {
 		trees[id] = tree
 		return id
 	}
-	untagged, light, annotated, head := commit("trunk", "1"), commit("trunk", "2"), commit("trunk", "3"), commit("trunk", "4")
+	untagged, light, annotated, head := commit(
+		"trunk",
+		"1",
+	), commit(
+		"trunk",
+		"2",
+	), commit(
+		"trunk",
+		"3",
+	), commit("trunk", "4")
 	side := commit("side", "5")
 	commit("side-2", "6")
 	require.NoError(t, r.Tag("r", "v1", light))
@@ -115,7 +124,13 @@ func TestWhatIsNotFetchedLeadsNowhere(t *testing.T) {
 		r.blob("../beside")+" 120000 link",
 		other+" 160000 module",
 	))
-	assert.Equal(t, files{"a": "content", "large.yaml": "-> " + unfetched.LFS, "link": "-> ../beside", "module": "-> " + unfetched.Submodule}, fetched(t, r.remote()))
+	assert.Equal(
+		t,
+		files{
+			"a": "content", "large.yaml": "-> " + unfetched.LFS, "link": "-> ../beside", "module": "-> " + unfetched.Submodule,
+		},
+		fetched(t, r.remote()),
+	)
 }
 
 func TestBadTreesWriteNothing(t *testing.T) {

@@ -53,7 +53,8 @@ func TestRedirectsStayOnTheirServer(t *testing.T) {
 	})
 	token := secret("bearerToken", "hunter2\n")
 	assert.Equal(t, files{"a": "1"}, fetched(t, git.Remote{URL: own + "/renamed/", Credentials: token}))
-	assert.NotContains(t, refused(t, git.Remote{URL: own + "/moved", Credentials: token}, "redirects to "+other), "hunter2")
+	assert.NotContains(t, refused(t, git.Remote{URL: own + "/moved", Credentials: token}, "redirects to "+other),
+		"hunter2")
 	refused(t, git.Remote{URL: own + "/loop", Credentials: token}, "without end")
 }
 
@@ -100,16 +101,21 @@ func TestServersThatMisbehave(t *testing.T) {
 		{head + "0000", packet("NAK") + packet("\x01PACK\x00\x00\x00\x02\x00\x00\x00\x01"), "cut short"},
 		{head + "0000", packet("NAK") + packet("\x03hunter2 has expired"), "*** has expired"},
 	} {
-		refused(t, git.Remote{Credentials: secret("password", "hunter2"), URL: serve(t, func(w http.ResponseWriter, req *http.Request) {
-			kind, answer := "advertisement", c.refs
-			if req.Method == http.MethodPost {
-				kind, answer = "result", c.pack
-			}
-			w.Header().Set("Content-Type", "application/x-git-upload-pack-"+kind)
-			_, _ = io.WriteString(w, answer)
-		})}, c.want)
+		refused(
+			t,
+			git.Remote{Credentials: secret("password", "hunter2"), URL: serve(t, func(w http.ResponseWriter, req *http.Request) {
+				kind, answer := "advertisement", c.refs
+				if req.Method == http.MethodPost {
+					kind, answer = "result", c.pack
+				}
+				w.Header().Set("Content-Type", "application/x-git-upload-pack-"+kind)
+				_, _ = io.WriteString(w, answer)
+			})},
+			c.want,
+		)
 	}
-	page := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "<html>") }))
+	page := httptest.NewServer(
+		http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "<html>") }))
 	defer page.Close()
 	refused(t, git.Remote{URL: page.URL}, "did not answer as a Git server")
 	refused(t, git.Remote{URL: "https://" + page.Listener.Addr().String()}, "does not speak TLS")

@@ -31,7 +31,8 @@ func (r repo) ssh(version2 bool) sshServer {
 
 func (s sshServer) with(key, value string) git.Remote {
 	remote := s.remote
-	remote.Credentials = secret("ssh-privatekey", string(remote.Credentials["ssh-privatekey"]), "known_hosts", string(remote.Credentials["known_hosts"]), key, value)
+	remote.Credentials = secret("ssh-privatekey", string(remote.Credentials["ssh-privatekey"]), "known_hosts",
+		string(remote.Credentials["known_hosts"]), key, value)
 	return remote
 }
 

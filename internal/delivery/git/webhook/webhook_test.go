@@ -74,7 +74,8 @@ func TestRefusals(t *testing.T) {
 	large := strings.Repeat("x", maxBody+1)
 	assert.Equal(t, http.StatusRequestEntityTooLarge, h.post("/team/apps", large, "X-Gitlab-Token", secret).Code)
 	undeclared := io.MultiReader(strings.NewReader(large))
-	assert.Equal(t, http.StatusRequestEntityTooLarge, h.call(http.MethodPost, "/team/apps", undeclared, "X-Gitlab-Token", secret).Code)
+	assert.Equal(t, http.StatusRequestEntityTooLarge,
+		h.call(http.MethodPost, "/team/apps", undeclared, "X-Gitlab-Token", secret).Code)
 	assert.Empty(t, h.triggered)
 }
 

@@ -37,7 +37,8 @@ func (l Loader) fetchDependencies(ctx context.Context, s *stored, parents []stri
 		return err
 	}
 	for _, d := range wanted {
-		if slices.ContainsFunc(vendored.subcharts, d.fits) || slices.ContainsFunc(s.fetched, func(f fetched) bool { return f.wanted.Ref == d.Ref }) {
+		if slices.ContainsFunc(vendored.subcharts, d.fits) ||
+			slices.ContainsFunc(s.fetched, func(f fetched) bool { return f.wanted.Ref == d.Ref }) {
 			continue
 		}
 		if l.VendoredOnly || d.Repo == "" {
@@ -62,7 +63,8 @@ func (l Loader) fetchDependencies(ctx context.Context, s *stored, parents []stri
 }
 
 func (d dependency) fits(n *node) bool {
-	return n.metadata.Name == d.Chart && (d.Repo == "" || d.Version == "" || chartutil.IsCompatibleRange(d.Version, n.metadata.Version))
+	return n.metadata.Name == d.Chart &&
+		(d.Repo == "" || d.Version == "" || chartutil.IsCompatibleRange(d.Version, n.metadata.Version))
 }
 
 func dependenciesIn(dir string, content files, names ...string) ([]dependency, error) {

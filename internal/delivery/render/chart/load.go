@@ -156,7 +156,9 @@ func (l Loader) folder(dir string) (files, error) {
 }
 
 // described are the YAML files that Helm reads by name.
-var described = []string{"Chart.yaml", "Chart.lock", "values.yaml", "values.schema.json", "requirements.yaml", "requirements.lock"}
+var described = []string{
+	"Chart.yaml", "Chart.lock", "values.yaml", "values.schema.json", "requirements.yaml", "requirements.lock",
+}
 
 // ownName returns a file's name within the innermost chart that has it.
 func ownName(name string) string {

@@ -17,7 +17,8 @@ const hookAnnotation = "helm.sh/hook"
 var (
 	installEvents = sets.New("pre-install", "post-install")
 	upgradeEvents = sets.New("pre-upgrade", "post-upgrade")
-	knownEvents   = installEvents.Union(upgradeEvents).Insert("pre-delete", "post-delete", "pre-rollback", "post-rollback", "test", "test-success")
+	knownEvents   = installEvents.Union(upgradeEvents).
+			Insert("pre-delete", "post-delete", "pre-rollback", "post-rollback", "test", "test-success")
 )
 
 // output gathers a chart's objects.
@@ -45,7 +46,11 @@ func (o *output) add(from template, text string, inCRDs bool) error {
 	for i, obj := range read.Objects {
 		events, isHook := hookEvents(obj)
 		if isHook && (!knownEvents.IsSuperset(events) || installEvents.Intersection(events).Len() == 0) {
-			o.notes = append(o.notes, fmt.Sprintf("%s: a %s is left out, because it is a %s hook", from.name, obj.GetKind(), strings.Join(sets.List(events), ", ")))
+			o.notes = append(
+				o.notes,
+				fmt.Sprintf("%s: a %s is left out, because it is a %s hook", from.name, obj.GetKind(),
+					strings.Join(sets.List(events), ", ")),
+			)
 			continue
 		}
 		if isHook && runs(obj) {
@@ -70,7 +75,8 @@ func (o *output) result() manifest.Result {
 	result := manifest.Result{Skipped: slices.Clone(o.notes)}
 	for _, it := range o.items {
 		if it.yields && taken.Has(it.identity()) {
-			result.Skipped = append(result.Skipped, fmt.Sprintf("%s: a %s is left out, because the chart has another of its name", it.file, it.GetKind()))
+			result.Skipped = append(result.Skipped,
+				fmt.Sprintf("%s: a %s is left out, because the chart has another of its name", it.file, it.GetKind()))
 			continue
 		}
 		taken.Insert(it.identity())

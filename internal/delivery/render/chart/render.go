@@ -123,13 +123,16 @@ func (r Release) scope(loaded *chartv2.Chart) (scope common.Values, notes []stri
 	if err != nil {
 		return nil, nil, err
 	}
-	if wanted := loaded.Metadata.KubeVersion; wanted != "" && !chartutil.IsCompatibleRange(wanted, capabilities.KubeVersion.String()) {
+	if wanted := loaded.Metadata.KubeVersion; wanted != "" &&
+		!chartutil.IsCompatibleRange(wanted, capabilities.KubeVersion.String()) {
 		return nil, nil, fmt.Errorf("%w: the chart needs %s, and the cluster has %s", ErrKubeVersion, wanted, r.KubeVersion)
 	}
 	if err := chartutil.ProcessDependencies(loaded, r.Values); err != nil {
 		return nil, nil, err
 	}
-	options := common.ReleaseOptions{Name: cmp.Or(r.Name, loaded.Name()), Namespace: r.Namespace, Revision: 1, IsInstall: true}
+	options := common.ReleaseOptions{
+		Name: cmp.Or(r.Name, loaded.Name()), Namespace: r.Namespace, Revision: 1, IsInstall: true,
+	}
 	// Helm's own validation would follow a $ref to any file or URL.
 	scope, err = util.ToRenderValuesWithSchemaValidation(loaded, r.Values, options, capabilities, true)
 	if err == nil && !r.SkipSchema {

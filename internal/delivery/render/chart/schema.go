@@ -25,7 +25,8 @@ func validate(c *chartv2.Chart, values map[string]any) (notes []string, err erro
 	if c.Schema != nil {
 		outside := &nowhere{}
 		if err := validateOne(c.Schema, values, outside); outside.asked {
-			notes = append(notes, c.ChartFullPath()+"/values.schema.json: the values are not checked, because a $ref to another file or a URL is not followed")
+			notes = append(notes, c.ChartFullPath()+"/values.schema.json: the values are not checked, "+
+				"because a $ref to another file or a URL is not followed")
 		} else if err != nil {
 			message := strings.ReplaceAll(err.Error(), schemaURL, "values.schema.json")
 			return nil, fmt.Errorf("the values of %s: %s", c.Name(), strings.Join(strings.Fields(message), " "))

@@ -52,13 +52,15 @@ func (u *unpacker) unpack(s *stored, depth int) (*node, error) {
 			return nil, err
 		}
 		if !f.wanted.fits(sub) {
-			return nil, f.wanted.at.Errorf("dependency %s %s: the chart there is %s %s", f.wanted.Chart, f.wanted.Version, sub.metadata.Name, sub.metadata.Version)
+			return nil, f.wanted.at.Errorf("dependency %s %s: the chart there is %s %s", f.wanted.Chart, f.wanted.Version,
+				sub.metadata.Name, sub.metadata.Version)
 		}
 		// Helm would render an outdated copy in charts/ as well.
 		n.subcharts = append(slices.DeleteFunc(n.subcharts, func(old *node) bool {
-			return old.metadata.Name == sub.metadata.Name && !slices.ContainsFunc(n.metadata.Dependencies, func(d *chartv2.Dependency) bool {
-				return d.Name == old.metadata.Name && chartutil.IsCompatibleRange(d.Version, old.metadata.Version)
-			})
+			return old.metadata.Name == sub.metadata.Name &&
+				!slices.ContainsFunc(n.metadata.Dependencies, func(d *chartv2.Dependency) bool {
+					return d.Name == old.metadata.Name && chartutil.IsCompatibleRange(d.Version, old.metadata.Version)
+				})
 		}), sub)
 	}
 	return n, nil

@@ -35,7 +35,8 @@ type Ref struct{ Repo, Chart, Version string }
 
 // Remote reports whether the chart is outside the repository.
 func (r Ref) Remote() bool {
-	return r.Repo != "" || strings.Contains(r.Chart, "://") || strings.Contains(r.Chart, "::") || strings.HasPrefix(r.Chart, "git@")
+	return r.Repo != "" || strings.Contains(r.Chart, "://") || strings.Contains(r.Chart, "::") ||
+		strings.HasPrefix(r.Chart, "git@")
 }
 
 // Client downloads each thing once.
@@ -56,7 +57,8 @@ func (c *Client) Chart(ctx context.Context, ref Ref) ([]byte, error) {
 	return c.charts.Get(ref, func() ([]byte, error) {
 		origin, err := url.Parse(cmp.Or(ref.Repo, ref.Chart))
 		if err != nil || origin.Host == "" || !slices.Contains([]string{"http", "https", "oci"}, origin.Scheme) {
-			return nil, errors.New("a chart must be a path in the repository, or come from an https://, http:// or oci:// address")
+			return nil, errors.New(
+				"a chart must be a path in the repository, or come from an https://, http:// or oci:// address")
 		}
 		s, err := c.session(origin)
 		if err != nil {
@@ -94,7 +96,8 @@ func public(address *url.URL) *url.URL {
 
 // cached has the credentials in its key, so that one repository never gets another's private chart.
 func (c *Client) cached(fetch func() ([]byte, error), name ...string) ([]byte, error) {
-	key := memo.Digest(append(name, "chart", c.Access.Username, c.Access.Password, c.Access.URLRegex, string(c.Access.CA))...)
+	key := memo.Digest(
+		append(name, "chart", c.Access.Username, c.Access.Password, c.Access.URLRegex, string(c.Access.CA))...)
 	if data, ok := c.Cache.Get(key); ok {
 		return data, nil
 	}
@@ -124,7 +127,8 @@ func (s *session) get(ctx context.Context, address *url.URL, limitMiB int64) ([]
 	}
 	defer func() { _ = response.Body.Close() }()
 	if response.StatusCode != http.StatusOK {
-		return nil, fmt.Errorf("%s: %d %s%s", address.Path, response.StatusCode, http.StatusText(response.StatusCode), s.hint(response.StatusCode))
+		return nil, fmt.Errorf("%s: %d %s%s", address.Path, response.StatusCode, http.StatusText(response.StatusCode),
+			s.hint(response.StatusCode))
 	}
 	return readAll(response.Body, response.ContentLength, limitMiB)
 }
@@ -158,7 +162,8 @@ func pick(versions []string, wanted string) (int, error) {
 	var best *semver.Version
 	chosen := 0
 	for i, text := range versions {
-		if version, err := semver.NewVersion(text); err == nil && constraint.Check(version) && (best == nil || version.GreaterThan(best)) {
+		if version, err := semver.NewVersion(text); err == nil && constraint.Check(version) &&
+			(best == nil || version.GreaterThan(best)) {
 			best, chosen = version, i
 		}
 	}

@@ -33,12 +33,14 @@ func (s *session) fromRegistry(ctx context.Context, ref Ref) ([]byte, error) {
 	}
 	client := &auth.Client{Client: s.http, Cache: auth.NewCache()}
 	if s.trusts(s.origin) {
-		client.Credential = auth.StaticCredential(s.origin.Host, auth.Credential{Username: s.Access.Username, Password: s.Access.Password})
+		client.Credential = auth.StaticCredential(s.origin.Host,
+			auth.Credential{Username: s.Access.Username, Password: s.Access.Password})
 	}
 	repository.Client = client
 	data, err := s.pull(ctx, repository, ref.Version)
 	// As for container images, only a registry on this machine may do without TLS.
-	if host := s.origin.Hostname(); errors.Is(err, http.ErrSchemeMismatch) && (host == "localhost" || net.ParseIP(host).IsLoopback()) {
+	if host := s.origin.Hostname(); errors.Is(err, http.ErrSchemeMismatch) &&
+		(host == "localhost" || net.ParseIP(host).IsLoopback()) {
 		repository.PlainHTTP = true
 		data, err = s.pull(ctx, repository, ref.Version)
 	}
@@ -71,7 +73,8 @@ func (s *session) pull(ctx context.Context, repository *remote.Repository, versi
 		return nil, fmt.Errorf("the manifest of %s: %w", tag, err)
 	}
 	for _, layer := range manifest.Layers {
-		if layer.MediaType != "application/vnd.cncf.helm.chart.content.v1.tar+gzip" && layer.MediaType != "application/tar+gzip" {
+		if layer.MediaType != "application/vnd.cncf.helm.chart.content.v1.tar+gzip" &&
+			layer.MediaType != "application/tar+gzip" {
 			continue
 		}
 		return s.cached(func() ([]byte, error) {

@@ -72,7 +72,8 @@ func typed(answer string) any {
 	}
 	value := values[0].Data
 	spelled, _ := values[0].Text()
-	if _, isBool := value.(bool); isBool && spelled == answer || fmt.Sprint(value) == answer || strings.ContainsAny(answer[:1], "\"'[{\n") {
+	if _, isBool := value.(bool); isBool && spelled == answer || fmt.Sprint(value) == answer ||
+		strings.ContainsAny(answer[:1], "\"'[{\n") {
 		return value
 	}
 	return answer

@@ -19,7 +19,8 @@ import (
 
 const deleteAdvice = `annotate the object with spokelet.io/delete: "true" instead`
 
-var errVague = errors.New("it selects no cluster; give clusterName, clusterSelector, clusterGroup or clusterGroupSelector")
+var errVague = errors.New(
+	"it selects no cluster; give clusterName, clusterSelector, clusterGroup or clusterGroupSelector")
 
 // advice says, by key, what to do without a field that is not supported.
 var advice = map[string]string{
@@ -164,7 +165,9 @@ func (f *File) decodeMapping(v manifest.Value, to reflect.Value, name string) er
 		}
 	}
 	if len(unknown) > 0 && misdirects(to.Interface()) {
-		return v.Field(unknown[0]).Errorf("%s.%s is not known, and other clusters than you mean would be selected without it; check its spelling and indentation", name, unknown[0])
+		return v.Field(unknown[0]).
+			Errorf("%s.%s is not known, and other clusters than you mean would be selected without it; "+
+				"check its spelling and indentation", name, unknown[0])
 	}
 	return nil
 }

@@ -136,7 +136,8 @@ func Read(tree *repofs.Tree, dir string) (*File, error) {
 		return nil, mode.Wrap(fmt.Errorf("targetCustomizationMode %q must be FirstMatch or AllMatches", mode.Value))
 	}
 	if len(f.OverrideTargets) > 0 {
-		f.note(documents[0].Field("overrideTargets"), "overrideTargets only narrows the repository's targets, and adds no cluster to them")
+		f.note(documents[0].Field("overrideTargets"),
+			"overrideTargets only narrows the repository's targets, and adds no cluster to them")
 	}
 	return f, nil
 }
@@ -164,7 +165,8 @@ func (f *File) Varies() bool {
 
 // Select returns the indexes of the customizations for a cluster, and whether it is to have the bundle.
 func (f *File) Select(cluster bundle.Cluster) (chosen []int, deliver bool) {
-	if len(f.OverrideTargets) > 0 && !slices.ContainsFunc(f.OverrideTargets, func(t Target) bool { return t.matches(cluster) }) {
+	if len(f.OverrideTargets) > 0 &&
+		!slices.ContainsFunc(f.OverrideTargets, func(t Target) bool { return t.matches(cluster) }) {
 		return nil, false
 	}
 	for i := range f.TargetCustomizations {

@@ -93,7 +93,8 @@ func (f *File) IsValuesFile(dir, name string) bool {
 	listed := func(h Helm) bool {
 		return slices.ContainsFunc(h.ValuesFiles, func(ref Text) bool { return path.Join(dir, ref.Value) == name })
 	}
-	return listed(f.Helm) || slices.ContainsFunc(f.TargetCustomizations, func(c Customization) bool { return listed(c.Helm) })
+	return listed(f.Helm) ||
+		slices.ContainsFunc(f.TargetCustomizations, func(c Customization) bool { return listed(c.Helm) })
 }
 
 // placeOf returns where text is written, in the last of the documents that has it.

@@ -49,7 +49,10 @@ type Kustomization struct {
 
 // Load reads the kustomization in dir. With afterChart, its first resource is what Build is given.
 func Load(tree *repofs.Tree, dir string, afterChart bool) (*Kustomization, error) {
-	k := &Kustomization{view: view{files: map[string][]byte{}, links: map[string]string{}, dirs: map[string]bool{}}, yamlFiles: map[string]string{}, afterChart: afterChart}
+	k := &Kustomization{
+		view:      view{files: map[string][]byte{}, links: map[string]string{}, dirs: map[string]bool{}},
+		yamlFiles: map[string]string{}, afterChart: afterChart,
+	}
 	l := loader{tree: tree, Kustomization: k, visited: map[visit]bool{}}
 	resolved, _, err := tree.Resolve(dir)
 	if err != nil {

@@ -35,7 +35,10 @@ func (l loader) folder(dir, user string, afterChart bool) error {
 		return err
 	}
 	if len(k.HelmCharts) > 0 {
-		return placeOf(document, k.HelmCharts[0].Name).Errorf("helmCharts would run a program: name the chart in fleet.yaml, and Kustomize gets its output")
+		return placeOf(
+			document,
+			k.HelmCharts[0].Name,
+		).Errorf("helmCharts would run a program: name the chart in fleet.yaml, and Kustomize gets its output")
 	}
 	configurations := slices.Concat(k.Generators, k.Transformers, k.Validators)
 	refs := pathsIn(k)
@@ -162,7 +165,9 @@ func (l loader) follow(dir string, ref reference, user string) (string, error) {
 
 // placeOf returns the value in document that holds a path, or else document.
 func placeOf(document manifest.Value, path string) manifest.Value {
-	if found, ok := document.Search(func(text string) bool { return text == path || strings.HasSuffix(text, "="+path) }); ok {
+	if found, ok := document.Search(
+		func(text string) bool { return text == path || strings.HasSuffix(text, "="+path) },
+	); ok {
 		return found
 	}
 	return document

@@ -84,7 +84,8 @@ func mergePatches(patches []types.PatchStrategicMerge) []reference {
 
 // inline reports whether entry is YAML rather than a path.
 func inline(entry string) bool {
-	return (strings.ContainsAny(entry, "\n{") || strings.Contains(entry, ": ")) && !webAddress.MatchString(entry) && !gitAddress.MatchString(entry)
+	return (strings.ContainsAny(entry, "\n{") || strings.Contains(entry, ": ")) && !webAddress.MatchString(entry) &&
+		!gitAddress.MatchString(entry)
 }
 
 func sources(from types.KvPairSources) []reference {
@@ -117,8 +118,10 @@ func (l loader) plugins(dir, entry, user string) error {
 		return errors.New(read.Skipped[0])
 	}
 	for i, obj := range read.Objects {
-		if obj.GetAPIVersion() != "builtin" || obj.GetKind() == "HelmChartInflationGenerator" || !slices.Contains(krusty.GetBuiltinPluginNames(), obj.GetKind()) {
-			return fmt.Errorf("%s: %s would run a program: only the built-in generators and transformers are allowed", read.Places[i], obj.GetKind())
+		if obj.GetAPIVersion() != "builtin" || obj.GetKind() == "HelmChartInflationGenerator" ||
+			!slices.Contains(krusty.GetBuiltinPluginNames(), obj.GetKind()) {
+			return fmt.Errorf("%s: %s would run a program: only the built-in generators and transformers are allowed",
+				read.Places[i], obj.GetKind())
 		}
 		var config struct {
 			types.KvPairSources
@@ -130,7 +133,8 @@ func (l loader) plugins(dir, entry, user string) error {
 		if err == nil {
 			err = json.Unmarshal(data, &config)
 		}
-		refs := slices.Concat(references(asYAML, config.Path, config.TargetFilePath), mergePatches(config.Paths), sources(config.KvPairSources))
+		refs := slices.Concat(references(asYAML, config.Path, config.TargetFilePath), mergePatches(config.Paths),
+			sources(config.KvPairSources))
 		for _, replacement := range config.Replacements {
 			refs = append(refs, references(asYAML, replacement.Path)...)
 		}

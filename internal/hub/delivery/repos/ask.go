@@ -36,13 +36,16 @@ var (
 		Name: "spokelet_hub_renders_total", Help: "Inputs rendered. Clusters with equal input share one render.",
 	})
 	renderFailures = promauto.NewCounter(prometheus.CounterOpts{
-		Name: "spokelet_hub_render_failures_total", Help: "Runs of the renderer that failed, for a whole repository or for some cluster.",
+		Name: "spokelet_hub_render_failures_total",
+		Help: "Runs of the renderer that failed, for a whole repository or for some cluster.",
 	})
 )
 
 // render asks what clusters get of a commit, and spools the contents. Inputs
 // that the clusters' works carry are not rendered, unless they are needed.
-func (f *Follower) render(ctx context.Context, repo *v1alpha1.GitRepo, from *tree, clusters []bundle.Cluster, needed sets.Set[string]) (*snapshot, error) {
+func (f *Follower) render(
+	ctx context.Context, repo *v1alpha1.GitRepo, from *tree, clusters []bundle.Cluster, needed sets.Set[string],
+) (*snapshot, error) {
 	request, err := f.request(ctx, repo, from)
 	if err != nil {
 		return nil, err
@@ -68,7 +71,8 @@ func (f *Follower) render(ctx context.Context, repo *v1alpha1.GitRepo, from *tre
 			s.paths[b.Path] = b.Name
 		}
 		f.enter(s, request.Clusters, result, needed)
-		growth := min(8, float64(renderLimits.Time/4)/float64(time.Since(started)), batchContents/float64(len(result.Contents)+1))
+		growth := min(8, float64(renderLimits.Time/4)/float64(time.Since(started)),
+			batchContents/float64(len(result.Contents)+1))
 		size = min(max(int(float64(size)*growth), 1), maxBatch)
 	}
 	s.notes = sets.List(notes)
@@ -77,14 +81,18 @@ func (f *Follower) render(ctx context.Context, repo *v1alpha1.GitRepo, from *tre
 
 func (f *Follower) request(ctx context.Context, repo *v1alpha1.GitRepo, from *tree) (bundle.Request, error) {
 	spec := repo.Spec
-	request := bundle.Request{Name: repo.Name, Dir: from.dir, Paths: spec.Paths, TargetNamespace: spec.TargetNamespace, ChartCache: f.charts()}
+	request := bundle.Request{
+		Name: repo.Name, Dir: from.dir, Paths: spec.Paths, TargetNamespace: spec.TargetNamespace, ChartCache: f.charts(),
+	}
 	helm, err := f.pool.secret(ctx, repo, "helmSecretName", spec.HelmSecretName)
 	if err != nil {
 		return request, err
 	}
 	request.Charts = bundle.ChartAccess{
-		Username: string(helm[corev1.BasicAuthUsernameKey]), Password: string(helm[corev1.BasicAuthPasswordKey]), URLRegex: spec.HelmRepoURLRegex,
-		CA: spec.CABundle,
+		Username: string(helm[corev1.BasicAuthUsernameKey]),
+		Password: string(helm[corev1.BasicAuthPasswordKey]),
+		URLRegex: spec.HelmRepoURLRegex,
+		CA:       spec.CABundle,
 	}
 	if ca := helm["cacerts"]; len(ca) > 0 {
 		request.Charts.CA = slices.Concat(ca, []byte("\n"), spec.CABundle)
@@ -95,7 +103,9 @@ func (f *Follower) request(ctx context.Context, repo *v1alpha1.GitRepo, from *tr
 	return request, os.MkdirAll(request.ChartCache, 0o700)
 }
 
-func runRenderer[Out any](ctx context.Context, p *Pool, kind task.Kind[bundle.Request, Out], request bundle.Request) (out Out, err error) {
+func runRenderer[Out any](
+	ctx context.Context, p *Pool, kind task.Kind[bundle.Request, Out], request bundle.Request,
+) (out Out, err error) {
 	err = p.run(ctx, renderLimits, func(limits task.Limits) (err error) {
 		out, err = kind.Run(ctx, request, limits)
 		return err
@@ -108,7 +118,8 @@ func (f *Follower) ask(ctx context.Context, request bundle.Request) (bundle.Resu
 	if err == nil && len(result.Bundles) == 0 {
 		err = errors.New("the paths hold nothing to deliver: to remove everything, delete the GitRepo")
 	}
-	if ctx.Err() == nil && (err != nil || slices.ContainsFunc(result.Bundles, func(b bundle.Bundle) bool { return len(b.Errors) > 0 })) {
+	if ctx.Err() == nil &&
+		(err != nil || slices.ContainsFunc(result.Bundles, func(b bundle.Bundle) bool { return len(b.Errors) > 0 })) {
 		renderFailures.Inc()
 	}
 	if err != nil {
@@ -155,7 +166,8 @@ func (f *Follower) enter(s *snapshot, clusters []bundle.Cluster, result bundle.R
 }
 
 func (f *Follower) findPicks(ctx context.Context, s *snapshot) error {
-	picks, err := runRenderer(ctx, f.pool, bundle.GroupPicks, bundle.Request{Dir: s.tree.dir, Paths: slices.Sorted(maps.Keys(s.paths))})
+	picks, err := runRenderer(ctx, f.pool, bundle.GroupPicks,
+		bundle.Request{Dir: s.tree.dir, Paths: slices.Sorted(maps.Keys(s.paths))})
 	s.picks = map[string]group.Targets{}
 	for path, targets := range picks {
 		s.picks[s.paths[path]] = group.NewTargets(targets)

@@ -115,7 +115,9 @@ func (f *Follower) fetch(ctx context.Context, repo *v1alpha1.GitRepo, last *tree
 	if err != nil {
 		return last, err
 	}
-	remote := git.Remote{URL: spec.Repo, Branch: spec.Branch, Revision: spec.Revision, Credentials: credentials, CA: spec.CABundle}
+	remote := git.Remote{
+		URL: spec.Repo, Branch: spec.Branch, Revision: spec.Revision, Credentials: credentials, CA: spec.CABundle,
+	}
 	asked := time.Now()
 	resolved, err := git.Resolve(ctx, remote)
 	wanted := origin{spec.Repo, resolved, spec.ForceSyncGeneration}

@@ -91,8 +91,9 @@ type attempt struct {
 func (p *Pool) Follow(ctx context.Context, repo *v1alpha1.GitRepo, fleet Fleet) *Follower {
 	dir := filepath.Join(p.dir, string(repo.UID)+time.Now().Format("-150405.000000"))
 	f := &Follower{
-		pool: p, fleet: fleet, log: p.log.With(zap.String("repo", repo.Namespace+"/"+repo.Name)), dir: dir, spool: newSpool(filepath.Join(dir, "rendered")),
-		fetchNow: reconcile.NewSignal(), renderNow: reconcile.NewSignal(), repo: repo, asking: map[string]bundle.Cluster{}, needed: sets.New[string](),
+		pool: p, fleet: fleet, log: p.log.With(zap.String("repo", repo.Namespace+"/"+repo.Name)), dir: dir,
+		spool: newSpool(filepath.Join(dir, "rendered")), fetchNow: reconcile.NewSignal(), renderNow: reconcile.NewSignal(),
+		repo: repo, asking: map[string]bundle.Cluster{}, needed: sets.New[string](),
 	}
 	f.life, f.Stop = context.WithCancel(ctx)
 	f.term, f.endTerm = context.WithCancel(f.life)
@@ -228,10 +229,13 @@ func unsupported(spec v1alpha1.GitRepoSpec) (notes []string) {
 		set           bool
 		name, instead string
 	}{
-		{spec.HelmSecretNameForPaths != "", "helmSecretNameForPaths", "use helmSecretName, with a GitRepo for each credential"},
+		{spec.HelmSecretNameForPaths != "", "helmSecretNameForPaths", "use helmSecretName, with a GitRepo for " +
+			"each credential"},
 		{spec.InsecureSkipTLSVerify, "insecureSkipTLSVerify", "certificates are always verified; give the CA in caBundle"},
-		{spec.DeleteNamespace, "deleteNamespace", `a Namespace goes only if its manifest has the annotation spokelet.io/delete: "true"`},
-		{spec.CorrectDrift != nil, "correctDrift", "drift is repaired, unless a manifest has the annotation spokelet.io/drift: report"},
+		{spec.DeleteNamespace, "deleteNamespace",
+			`a Namespace goes only if its manifest has the annotation spokelet.io/delete: "true"`},
+		{spec.CorrectDrift != nil, "correctDrift", "drift is repaired, unless a manifest has the annotation " +
+			"spokelet.io/drift: report"},
 		{spec.OCIRegistrySecret != "", "ociRegistrySecret", "content travels in ManifestWorks"},
 		{spec.ImageScanInterval != "", "imageScanInterval", "images are not scanned"},
 		{spec.ImageScanCommit != nil, "imageScanCommit", "images are not scanned"},

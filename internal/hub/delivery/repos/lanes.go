@@ -21,7 +21,9 @@ const (
 type lanes struct{ quick, small, large *semaphore.Weighted }
 
 func newLanes() lanes {
-	return lanes{semaphore.NewWeighted(quickTasks), semaphore.NewWeighted(task.SmallTasks), semaphore.NewWeighted(task.LargeTasks)}
+	return lanes{
+		semaphore.NewWeighted(quickTasks), semaphore.NewWeighted(task.SmallTasks), semaphore.NewWeighted(task.LargeTasks),
+	}
 }
 
 // run tries a task with little memory. One that needs more starts over, in its turn, with all that limits allow.

@@ -101,14 +101,19 @@ func (p *Pool) seedFor(ctx context.Context, repo *v1alpha1.GitRepo) ([]byte, err
 		secret, err := secrets.Get(ctx, SeedSecret)
 		if apierrors.IsNotFound(err) {
 			secret, err = secrets.Create(ctx, &corev1.Secret{
-				ObjectMeta: metav1.ObjectMeta{Name: SeedSecret}, Immutable: new(true), Data: map[string][]byte{seedKey: []byte(rand.Text() + rand.Text())},
+				ObjectMeta: metav1.ObjectMeta{
+					Name: SeedSecret,
+				},
+				Immutable: new(true),
+				Data:      map[string][]byte{seedKey: []byte(rand.Text() + rand.Text())},
 			})
 		}
 		if err != nil {
 			return nil, fmt.Errorf("get the Secret %s/%s: %w", ocm.HubNamespace, SeedSecret, err)
 		}
 		if p.seed = secret.Data[seedKey]; len(p.seed) == 0 {
-			return nil, fmt.Errorf("the Secret %s/%s has no key %q: restore it, or delete it to have a new one made", ocm.HubNamespace, SeedSecret, seedKey)
+			return nil, fmt.Errorf("the Secret %s/%s has no key %q: restore it, or delete it to have a new one made",
+				ocm.HubNamespace, SeedSecret, seedKey)
 		}
 	}
 	mac := hmac.New(sha256.New, p.seed)
@@ -117,7 +122,9 @@ func (p *Pool) seedFor(ctx context.Context, repo *v1alpha1.GitRepo) ([]byte, err
 }
 
 // secret reads the Secret that a field of a GitRepo names, if it names one.
-func (p *Pool) secret(ctx context.Context, repo *v1alpha1.GitRepo, field, name string) (data map[string][]byte, err error) {
+func (p *Pool) secret(
+	ctx context.Context, repo *v1alpha1.GitRepo, field, name string,
+) (data map[string][]byte, err error) {
 	if name == "" {
 		return data, nil
 	}

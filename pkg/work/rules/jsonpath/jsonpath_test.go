@@ -112,7 +112,8 @@ func TestFindBoundsItsWork(t *testing.T) {
 func TestAnyMatchIsWhereItsStepsSay(t *testing.T) {
 	obj := sample(t)
 	piece := rapid.SampledFrom([]string{
-		".items", ".labels", ".name", ".sub", "..", ".*", "[*]", "[0]", "[-1]", "[1:]", "[0,2]", "[?(@.n>1)]", "[?(", ")]", "'", "[", "]", "@", `\`,
+		".items", ".labels", ".name", ".sub", "..", ".*", "[*]", "[0]", "[-1]", "[1:]", "[0,2]", "[?(@.n>1)]", "[?(", ")]",
+		"'", "[", "]", "@", `\`,
 	})
 	rapid.Check(t, func(t *rapid.T) {
 		matches, _ := Find(obj, strings.Join(rapid.SliceOfN(piece, 1, 4).Draw(t, "pieces"), ""))
