@@ -30,7 +30,7 @@ import (
 	clusterv1 "open-cluster-management.io/api/cluster/v1"
 )
 
-// ClaimPrefix, followed by the name of a process, is the name of the claim in which that process describes itself.
+// ClaimPrefix starts the name of the claim in which a process describes itself. The process's name follows it.
 const ClaimPrefix = "agent.spokelet.io/"
 
 // Registration is the name of the process that registers the cluster, which may be the whole agent.

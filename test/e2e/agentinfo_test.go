@@ -67,7 +67,7 @@ func TestNoDeletionIsFinishedWhileTheClusterIsNotWatched(t *testing.T) {
 	m, proxy := newMember(t, nameOf(t)), startFaultProxy(t, hub)
 	m.setBootstrap(bootstrapKubeconfig(t, proxy.URL, hub.CA, hub.joinToken(t)))
 	m.start("agent").accept()
-	release := m.startSlowDeletion("old")
+	release := m.startSlowDeletion()
 
 	// The list that follows the break neither fails nor returns, while the watch of the works comes back.
 	held, resume := make(chan struct{}, 1), make(chan struct{})

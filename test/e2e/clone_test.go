@@ -54,9 +54,10 @@ func (m *member) sentWork(work string) (*workv1.ManifestWork, error) {
 	return kube.ManifestWorks.On(m.hub.client).In(m.name).Get(m.t.Context(), m.name+"-"+work)
 }
 
-// startSlowDeletion deletes a work whose object stays on the member's cluster until release is called.
-func (m *member) startSlowDeletion(work string) (release func()) {
+// startSlowDeletion deletes the work "old", whose object stays on the member's cluster until release is called.
+func (m *member) startSlowDeletion() (release func()) {
 	m.t.Helper()
+	const work = "old"
 	name := m.name + "-" + work
 	setFinalizers := func(list string) {
 		patch := `{"metadata": {"finalizers": ` + list + `}}`
@@ -92,7 +93,7 @@ func TestClonedCluster(t *testing.T) {
 		m := joinedMember(t)
 		m.deliver("one")
 		admin := m.awaitReach()
-		release := m.startSlowDeletion("old")
+		release := m.startSlowDeletion()
 		clone := m.copyTo(other).start("agent")
 
 		m.await(v1alpha1.ConditionCloned, "True/DuplicateAgent")
@@ -170,7 +171,7 @@ func TestClonedCluster(t *testing.T) {
 		m.accept()
 		registering := m.agent
 		m.start("work", "--hub-secret")
-		m.startSlowDeletion("old")
+		m.startSlowDeletion()
 		clone := m.copyTo(other).start("work", "--hub-secret")
 		m.awaitCloned(true)
 		awaitCause(t, clone.agent, managedcluster.ClonedProblem)
@@ -186,7 +187,7 @@ func TestClonedCluster(t *testing.T) {
 
 	run("is not seen in restarts or an older value", func(t *testing.T) {
 		m := joinedMember(t)
-		release := m.startSlowDeletion("old")
+		release := m.startSlowDeletion()
 		for range 3 {
 			m.awaitNewInstance(func() { require.NoError(t, m.agent.Restart()) })
 		}

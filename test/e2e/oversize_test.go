@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/rest"
 	clusterv1 "open-cluster-management.io/api/cluster/v1"
@@ -41,8 +42,12 @@ func TestOversizedClusterIsRefused(t *testing.T) {
 		require.ErrorContains(t, status(version(character, 200_000)), refusal, character)
 	}
 	more := strings.Repeat("a", 100_000)
-	require.ErrorContains(t, update("metadata", "annotations", `{"agent.open-cluster-management.io/a": "`+more+`"}`),
-		refusal)
+	// The other annotations stay, or a second policy would refuse the write too.
+	annotated := m.cluster(t).ObjectMeta
+	metav1.SetMetaDataAnnotation(&annotated, "agent.open-cluster-management.io/a", more)
+	annotations, err := json.Marshal(annotated.Annotations)
+	require.NoError(t, err)
+	require.ErrorContains(t, update("metadata", "annotations", string(annotations)), refusal)
 	require.ErrorContains(t, update("spec", "managedClusterClientConfigs", `[{"url": "https://`+more+`"}]`), refusal)
 	require.ErrorContains(t, update("metadata", "managedFields", managed(`{"f:`+more+`": {}}`)), refusal)
 	deep := strings.Repeat(`{"f:a":`, 7) + "{}" + strings.Repeat("}", 7)
@@ -65,7 +70,7 @@ func TestOversizedClusterIsRefused(t *testing.T) {
 	large := &clusterv1.ManagedCluster{}
 	large.Name = m.name
 	large.Spec.ManagedClusterClientConfigs = []clusterv1.ClientConfig{{URL: "https://a", CABundle: make([]byte, 600_000)}}
-	_, err := kube.ManagedClusters.On(clientFor(t, token)).Create(t.Context(), large)
+	_, err = kube.ManagedClusters.On(clientFor(t, token)).Create(t.Context(), large)
 	require.ErrorContains(t, err, refusal)
 }
 

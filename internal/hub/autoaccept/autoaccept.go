@@ -142,7 +142,8 @@ func (c *controller) approve(ctx context.Context, name auth.Name, request auth.R
 	if still, _ := decide(name, request, c.tokenOf(request)); still != by {
 		return false, nil
 	}
-	reservation, message := accept.Reservation{For: request.Applicant()}, ""
+	reservation := accept.Reservation{For: request.Applicant()}
+	var message string
 	switch by {
 	case clientID:
 		message = "The agent has the cluster's client id."

@@ -110,7 +110,7 @@ func prepare(ctx context.Context, hub *kube.Client, name string, options Options
 			return Plan{}, err
 		}
 		// If the name has no holder, this ManagedCluster is a new cluster that waits for those works to go.
-		if err != nil || identity.Spec.User == "" {
+		if identity == nil || identity.Spec.User == "" {
 			return Plan{Options: options, Name: name, Works: leftBehind, NameReused: true}, nil
 		}
 	}

@@ -45,10 +45,10 @@ const (
 	WorkRole          = ClusterRolePrefix + "work"
 )
 
-// ConditionCertificateRotated, on a cluster or an add-on, says whether its certificate is being renewed in time.
+// ConditionCertificateRotated says whether the certificate of a cluster or an add-on is being renewed in time.
 const ConditionCertificateRotated = "ClusterCertificateRotated"
 
-// LabelAddOn, on a CSR, names the add-on that the certificate is for.
+// LabelAddOn is set on a CSR, and names the add-on that the certificate is for.
 const LabelAddOn = "open-cluster-management.io/addon-name"
 
 // NotOfAnAddOn is a label selector that leaves out the CSRs of add-ons, so that only those of agents remain.

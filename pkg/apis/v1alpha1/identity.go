@@ -28,7 +28,7 @@ const (
 	ReasonRenewal = "AutoApprovedByHubCSRApprovingController"
 )
 
-// AnnotationCertificate, on a CSR, holds the PEM certificate with which the agent authenticated when it submitted
+// AnnotationCertificate on a CSR holds the PEM certificate with which the agent authenticated when it submitted
 // the CSR. The agent uses it to show its certificate to a hub that has no record of it.
 const AnnotationCertificate = "spokelet.io/certificate"
 

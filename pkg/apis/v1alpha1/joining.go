@@ -8,7 +8,7 @@ const (
 	KeyClientID = "client-id"
 )
 
-// AnnotationBootstrap, on the agent's hub Secret, holds the digest of the last bootstrap kubeconfig that the agent
+// AnnotationBootstrap on the agent's hub Secret holds the digest of the last bootstrap kubeconfig that the agent
 // has dealt with. A retired agent joins again only when it gets a bootstrap kubeconfig with a different digest.
 const AnnotationBootstrap = "spokelet.io/bootstrap"
 

@@ -17,7 +17,7 @@ const (
 	// LabelMachine holds a GCEMachine's UID. It is on the ManagedCluster and the works that were created for that
 	// machine.
 	LabelMachine = "spokelet.io/gce-machine"
-	// AnnotationDestroyWorkloads, when set to "true", lets a control plane be deleted although its cluster has works.
+	// AnnotationDestroyWorkloads set to "true" lets a control plane be deleted although its cluster has works.
 	AnnotationDestroyWorkloads = "spokelet.io/destroy-workloads"
 	// ConditionReady is True while the instance runs and has joined.
 	ConditionReady = "Ready"
