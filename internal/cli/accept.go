@@ -44,6 +44,12 @@ func acceptCommand(t *target) *cobra.Command {
 func (o *acceptOptions) run(ctx context.Context, c call) error {
 	o.Clusters, o.DryRun = o.clusters, o.dryRun
 	o.Progress = func(cluster, step string) { c.progress(cluster)(step) }
+	o.Answered = func(result accept.Result) {
+		o.printDenied(c, result.Denied)
+		for _, csr := range result.Approved {
+			c.sayf("%s: CSR %s %s", result.Cluster, accept.CSRName(csr), o.did("approved"))
+		}
+	}
 	session, err := accept.Start(ctx, c.client, o.Options)
 	if err != nil {
 		return err
@@ -51,10 +57,6 @@ func (o *acceptOptions) run(ctx context.Context, c call) error {
 	defer session.Stop()
 	return o.clusters.each(c, func(name string) error {
 		result, err := session.Accept(ctx, name)
-		o.printDenied(c, result.Denied)
-		for _, csr := range result.Approved {
-			c.sayf("%s: CSR %s %s", name, accept.CSRName(csr), o.did("approved"))
-		}
 		for _, warning := range result.Warnings {
 			c.notef("%s: %s", name, warning)
 		}

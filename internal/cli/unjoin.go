@@ -116,7 +116,7 @@ func (p unjoinPrinter) HubNotified(result unjoin.HubResult) {
 		text = "No hub was told, for lack of a certificate. " +
 			"If one still lists this cluster, run `spokectl detach` against it."
 	case unjoin.Detached:
-		text = "The hub has let go of the cluster."
+		text = "The hub has detached the cluster."
 	case unjoin.CertificateRefused:
 		text = "The hub no longer takes the agent's certificate. Unless it has removed them already, " + fix
 	case unjoin.NotDetached:

@@ -79,7 +79,7 @@ func (s *Snapshot) certificate() Finding {
 	}
 	switch {
 	case !expires.IsZero() && expires.Before(s.Now):
-		return s.invite(found(Broken, "it expired %s ago, at %s", s.age(expires), expires.UTC().Format(time.RFC3339)))
+		return s.adviseJoin(found(Broken, "it expired %s ago, at %s", s.age(expires), expires.UTC().Format(time.RFC3339)))
 	case rotation.Failing:
 		failing := found(Broken, "the agent cannot renew it").with(rotation.message)
 		renewals := s.requests(func(r auth.Request) bool {
@@ -114,10 +114,10 @@ func (s *Snapshot) unissued() Finding {
 	}
 	switch identity := s.Identity.Value; {
 	case identity != nil && len(identity.Spec.Retired) > 0:
-		return s.invite(found(Broken,
+		return s.adviseJoin(found(Broken,
 			"its agent's certificate was retired when the cluster was deleted or replaced, and gets no rights again"))
 	case s.CSRs.Forbidden:
 		return unread("its requests")
 	}
-	return s.invite(found(Broken, "it has none: no agent has asked to join under this name"))
+	return s.adviseJoin(found(Broken, "it has none: no agent has asked to join under this name"))
 }

@@ -28,16 +28,16 @@ func (s *Snapshot) join() Finding {
 	case s.Cluster.Forbidden:
 		return unread("the cluster")
 	case cluster == nil && identity != nil:
-		return s.invite(found(Broken, "it left the hub, or was detached"))
+		return s.adviseJoin(found(Broken, "it left the hub, or was detached"))
 	case cluster == nil:
-		return s.invite(found(Broken, "the hub has no cluster of this name").
+		return s.adviseJoin(found(Broken, "the hub has no cluster of this name").
 			with("if it has joined, check the name against `spokectl get clusters`"))
 	case verdict.Reason == clusterstate.Unjoined:
-		return s.invite(found(Broken, "it has left the hub"))
+		return s.adviseJoin(found(Broken, "it has left the hub"))
 	case verdict.Reason == clusterstate.RightsNotGranted:
 		return s.rightsNotGranted()
 	case verdict.Reason == clusterstate.Detaching:
-		return s.invite(found(Broken, "it is being detached, since %s ago", s.age(cluster.DeletionTimestamp.Time)))
+		return s.adviseJoin(found(Broken, "it is being detached, since %s ago", s.age(cluster.DeletionTimestamp.Time)))
 	}
 
 	holding, accept := s.holding(), "spokectl accept --clusters "+s.Name
@@ -96,8 +96,8 @@ func (s *Snapshot) rightsNotGranted() Finding {
 	return finding
 }
 
-// invite adds to a finding the advice to join the cluster with a new join token.
-func (s *Snapshot) invite(f Finding) Finding {
+// adviseJoin adds to a finding the advice to join the cluster with a new join token.
+func (s *Snapshot) adviseJoin(f Finding) Finding {
 	return f.fix("run on the cluster the join command that this prints",
 		"spokectl get token --cluster-name "+s.Name)
 }

@@ -19,8 +19,8 @@ import (
 	"github.com/spokelet/spokelet/pkg/apis/ocm"
 )
 
-// source is where a process reads the hub Secret that the registering process writes.
-type source struct {
+// secretReader is where a process reads the hub Secret that the registering process writes.
+type secretReader struct {
 	name string
 	// next waits until the Secret may have changed. It returns false if ctx has ended.
 	next func(context.Context) bool
@@ -33,7 +33,7 @@ type source struct {
 func Follow(env daemon.Env, process Process, cluster, namespace string, components ...Component) func(context.Context) {
 	changed := reconcile.NewSignal()
 	stored := watchNamed(kube.Secrets.On(env.Client).In(namespace), ocm.HubSecret, changed.Notify)
-	follow := source{
+	follow := secretReader{
 		name: "Secret " + namespace + "/" + ocm.HubSecret,
 		next: func(ctx context.Context) bool {
 			select {
@@ -52,7 +52,7 @@ func Follow(env daemon.Env, process Process, cluster, namespace string, componen
 
 // FollowMount is Follow for a Secret that is mounted at dir.
 func FollowMount(env daemon.Env, process Process, cluster, dir string, components ...Component) func(context.Context) {
-	return source{
+	return secretReader{
 		name: dir,
 		next: func(ctx context.Context) bool { return retry.Sleep(ctx, time.Second) },
 		read: func(context.Context) (*corev1.Secret, error) {
@@ -71,7 +71,9 @@ func FollowMount(env daemon.Env, process Process, cluster, dir string, component
 	}.follow(env, process, cluster, components)
 }
 
-func (s source) follow(env daemon.Env, process Process, cluster string, components []Component) func(context.Context) {
+func (s secretReader) follow(
+	env daemon.Env, process Process, cluster string, components []Component,
+) func(context.Context) {
 	report := env.Health.Part("credential")
 	// This Agent has no facts, so its connection leaves the heartbeat and the
 	// cluster's description to the registering process.
@@ -92,7 +94,7 @@ func (s source) follow(env daemon.Env, process Process, cluster string, componen
 	}
 }
 
-func (s source) credential(ctx context.Context, cluster string) (*credential, error) {
+func (s secretReader) credential(ctx context.Context, cluster string) (*credential, error) {
 	secret, err := s.read(ctx)
 	if err != nil {
 		return nil, fmt.Errorf("read %s: %w", s.name, err)

@@ -16,7 +16,7 @@ import (
 // scopeDelay merges the arrivals of one delivery's Namespaces and CRDs, and lets discovery catch up with them.
 const scopeDelay = 20 * time.Millisecond
 
-// workChanged hears of each change to a work on the hub.
+// workChanged is called for each change to a work on the hub.
 func (a *Agent) workChanged(change kube.Change[*workv1.ManifestWork]) {
 	name, work := a.inventories.NameFor(change.New.Name), change.New
 	if change.Deleted {
@@ -85,7 +85,7 @@ func (a *Agent) inventoriesListed() {
 	a.postponed = sets.New[string]()
 }
 
-// inventoryChanged hears of each change that someone else made to an AppliedManifestWork.
+// inventoryChanged is called for each change that someone else made to an AppliedManifestWork.
 func (a *Agent) inventoryChanged(change kube.Change[*workv1.AppliedManifestWork]) {
 	stored := change.New
 	if change.Relisted && stored.Spec.AgentID == a.opts.AgentID &&

@@ -50,7 +50,7 @@ func TestUnjoinAndJoinAgain(t *testing.T) {
 	m.deliver("two")
 
 	out := spoke.mustSpokectl(t, append(unjoin, "--yes")...)
-	assert.Contains(t, out, "The hub has let go")
+	assert.Contains(t, out, "The hub has detached")
 	assert.Contains(t, out, "configmaps default/"+m.name+"-app")
 	m.assertUnjoined(uid)
 	eventually(t, func(c *assert.CollectT) {

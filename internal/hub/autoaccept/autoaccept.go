@@ -108,7 +108,8 @@ func (c *controller) tokenOf(request auth.Request) *jointoken.Record {
 }
 
 func (c *controller) reconcile(ctx context.Context, cluster string) error {
-	// The name has no HubUID, so a recorded holder counts until the acceptance controller has retired it.
+	// The name is given no HubUID. A holder that was recorded with one therefore counts until the
+	// acceptance controller has retired it.
 	name := auth.Name{
 		Cluster: c.clusters.Get("", cluster), Identity: c.identities.Get("", cluster), Requests: c.requests.Of(cluster),
 	}

@@ -37,6 +37,10 @@ func (j *job) serveCluster(ctx context.Context, key string) (time.Duration, erro
 	if o == nil {
 		return 0, nil
 	}
+	if !j.following(id) || o.outdated.Load() {
+		// After a restore of the hub, the cached owner would put back what the restore has undone.
+		return time.Second, nil
+	}
 	s := &step{job: j, order: o.ledger.current(), owner: o}
 	s.cluster = j.clusters.Get("", name)
 	s.standing = standingOf(s.cluster)
@@ -58,6 +62,15 @@ func (j *job) serveCluster(ctx context.Context, key string) (time.Duration, erro
 		j.ownerLoop.AddAfter(ownerKey(id), statusDelay(change.clusters))
 	}
 	return 0, err
+}
+
+// following reports whether the watches that say what an owner wants are unbroken.
+func (j *job) following(id plan.Owner) bool {
+	owners := j.deliveries.Following
+	if id.IsRepo() {
+		owners = j.gitRepos.Following
+	}
+	return owners() && j.clusters.Following() && j.works.Following()
 }
 
 func (s *step) holdings() map[string]plan.Holding {

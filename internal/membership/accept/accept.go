@@ -46,6 +46,8 @@ type Options struct {
 	SignTimeout time.Duration
 	// Progress, if set, is told what a cluster is waiting for. It is called from the goroutine that waits.
 	Progress func(cluster, step string)
+	// Answered, if set, is called once a cluster's CSRs are denied or approved, before the waits that follow.
+	Answered func(Result)
 }
 
 // Result is what Accept did for one cluster.
@@ -148,30 +150,37 @@ func (s *Session) progress(cluster string) await.Progress {
 func (s *Session) Accept(ctx context.Context, cluster string) (Result, error) {
 	result := Result{Cluster: cluster}
 	name, plan, err := s.planAndReserve(ctx, &result)
-	if err != nil {
-		return result, err
+	if err == nil {
+		err = s.approveAll(ctx, plan, &result)
 	}
-	if plan.replaces != "" && s.options.Wait {
-		if result.newHeartbeat, err = s.watchHeartbeat(ctx, cluster); err != nil {
-			return result, err
-		}
-	}
-	for _, request := range plan.approve {
-		if !s.options.DryRun {
-			if err := s.approve(ctx, request.CSR); err != nil {
-				return result, fmt.Errorf("approve CSR %s: %w", CSRName(request.CSR.Name), err)
-			}
-		}
-		result.Approved = append(result.Approved, request.CSR.Name)
+	if s.options.Answered != nil {
+		s.options.Answered(result)
 	}
 	switch {
-	case s.options.DryRun:
+	case err != nil, s.options.DryRun:
 	case plan.replaces == "":
 		err = s.finish(ctx, name, plan, &result)
 	default:
 		err = s.finishReplacement(ctx, name, plan, &result)
 	}
 	return result, err
+}
+
+func (s *Session) approveAll(ctx context.Context, plan plan, result *Result) (err error) {
+	if plan.replaces != "" && s.options.Wait {
+		if result.newHeartbeat, err = s.watchHeartbeat(ctx, result.Cluster); err != nil {
+			return err
+		}
+	}
+	for _, request := range plan.approve {
+		if !s.options.DryRun {
+			if err := s.approve(ctx, request.CSR); err != nil {
+				return fmt.Errorf("approve CSR %s: %w", CSRName(request.CSR.Name), err)
+			}
+		}
+		result.Approved = append(result.Approved, request.CSR.Name)
+	}
+	return nil
 }
 
 // approve approves a CSR. It is not an error if the hub has just done so.

@@ -53,11 +53,13 @@ func makePlan(name auth.Name, csrs []*certificatesv1.CertificateSigningRequest, 
 	retiredUserAsks := slices.ContainsFunc(name.Requests, func(r auth.Request) bool {
 		return auth.Verdict(r.CSR) == nil && !r.SubmittedByAgent() && holding.IsRetired(r.User())
 	})
+	// A stock hub records no holder, so there only Bound shows that the name has one.
+	nobodyHolds := holding.User == "" && (name.Identity != nil || !holding.Bound)
 	switch {
 	case options.CSR != "" && len(approved) == 0:
 		return plan{}, explainPickedCSR(holding, csrs, options.CSR)
 	// In the last two cases the operator expects a new agent to get the name, so success would be misleading.
-	case holding.User == "" && !holding.Bound, options.CSR == "" && (options.Replace || retiredUserAsks):
+	case nobodyHolds, options.CSR == "" && (options.Replace || retiredUserAsks):
 		return plan{}, explainNoRequest(holding, csrs)
 	case slices.ContainsFunc(approved, auth.Request.IsSigned):
 		return plan{}, nil

@@ -118,6 +118,9 @@ func TestMakePlan(t *testing.T) {
 		},
 		"being deleted": {stored: stored{deleting, nil, []*csr{first}, 0, "hub"}, refusal: "being deleted"},
 		"no request":    {stored: stored{cluster, nil, nil, 0, "hub"}, refusal: "no request to approve", waitable: true},
+		"no request, and the holder's cluster was deleted": {
+			stored: stored{cluster, stale, nil, 0, "hub"}, refusal: "no request to approve", waitable: true,
+		},
 		"denied": {
 			stored: stored{cluster, nil, []*csr{denied(first)}, 0, "hub"}, refusal: "denied CSR first", waitable: true,
 		},

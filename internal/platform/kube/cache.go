@@ -34,7 +34,7 @@ type CacheOptions[T Object] struct {
 	Selector Selector
 	// Trim may drop from an object what nobody reads, before it is stored.
 	Trim func(T) T
-	// OnChange hears of changes, but not of those passed to Store or Forget.
+	// OnChange is called for each change, except those passed to Store or Forget.
 	OnChange func(Change[T])
 	// Echo makes OnChange also hear of the changes passed to Store, once the watch
 	// reports them. It is for a cache that several controllers share.
@@ -66,6 +66,11 @@ type Cache[T Object] struct {
 	items   objectMap[T]
 	version string // how far the watch has come
 	err     error
+	// latest is the highest resource version that Store has been given.
+	// latestAtList is what it was when the last list began.
+	latest, latestAtList string
+	// broken is true from the end of a watch that cannot be resumed until OnChange has heard all of the next list.
+	broken atomic.Bool
 	// heard is for Echo. For each object passed to Store that the watch has not
 	// reported yet, it has the state that OnChange last heard of.
 	heard map[types.NamespacedName]T
@@ -113,6 +118,10 @@ func (c *Cache[T]) Current() bool {
 	return c.version != "" && c.err == nil
 }
 
+// Following is like Current, but is also false while a broken watch waits to list
+// again. The server may have been restored then, so ask this before acting on the cache.
+func (c *Cache[T]) Following() bool { return c.Current() && !c.broken.Load() }
+
 // Wait waits for the first attempt to fill the cache. It returns why the
 // cache is not current, or nil.
 func (c *Cache[T]) Wait(ctx context.Context) error {
@@ -133,6 +142,9 @@ func (c *Cache[T]) Store(obj T) T {
 	obj = c.trim(obj)
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	if c.latest == "" || Newer(obj.GetResourceVersion(), c.latest) {
+		c.latest = obj.GetResourceVersion()
+	}
 	if !Newer(c.version, obj.GetResourceVersion()) && c.version != obj.GetResourceVersion() && !c.hasNewer(obj) {
 		if _, due := c.heard[nameOf(obj)]; c.opts.Echo && !due {
 			c.heard[nameOf(obj)], _ = c.items.find(obj)
@@ -192,6 +204,12 @@ func (c *Cache[T]) observe(event watch.EventType, obj T) {
 	c.setHandled(version)
 }
 
+func (c *Cache[T]) beginList() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.latestAtList = c.latest
+}
+
 func (c *Cache[T]) replace(listed []T, version string) {
 	items := objectMap[T]{}
 	for _, obj := range listed {
@@ -199,7 +217,11 @@ func (c *Cache[T]) replace(listed []T, version string) {
 	}
 	var changes []Change[T]
 	c.mu.Lock()
-	restored, relisted := Newer(c.version, version), c.version != ""
+	// A list has every write that was made before it began, unless the server has been restored.
+	restored, relisted := Newer(c.version, version) || Newer(c.latestAtList, version), c.version != ""
+	if restored {
+		c.latest = ""
+	}
 	for old := range c.items.all {
 		if _, ok := items.find(old); Newer(old.GetResourceVersion(), version) && !restored {
 			items.put(old) // stored while the list was under way
@@ -226,6 +248,7 @@ func (c *Cache[T]) replace(listed []T, version string) {
 		}
 	}
 	c.setHandled(version)
+	c.broken.Store(false)
 	c.setSync()
 	c.report(nil)
 }

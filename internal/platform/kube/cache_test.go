@@ -96,3 +96,12 @@ func TestListFindsOtherContentUnderTheSameVersion(t *testing.T) {
 	cache.replace(holding("written after it"), "7")
 	assert.Equal(t, []string{"undone by a restore", "written after it"}, heard)
 }
+
+func TestListUndoesAnOwnWriteThatARestoreTookBack(t *testing.T) {
+	cache := NewCache(Resource[*Meta]{}, CacheOptions[*Meta]{})
+	cache.replace([]*Meta{{Name: "a", ResourceVersion: "1"}}, "5")
+	cache.Store(&Meta{Name: "a", ResourceVersion: "9"}) // the watch breaks before it reports this
+	cache.beginList()
+	cache.replace([]*Meta{{Name: "a", ResourceVersion: "7"}}, "7")
+	assert.Equal(t, "7", cache.Get("", "a").ResourceVersion)
+}

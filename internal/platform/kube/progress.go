@@ -45,7 +45,7 @@ func (c *Cache[T]) progress() (watchLabels, float64) {
 	labels := watchLabels{path.Join(r.Group, r.Version), r.Resource, r.namespace, selector.Labels, selector.Fields}
 	c.mu.RLock()
 	defer c.mu.RUnlock()
-	if c.err != nil {
+	if c.err != nil || c.broken.Load() {
 		return labels, -1
 	}
 	return labels, float64(c.handled.Load())

@@ -42,7 +42,7 @@ func (c *Cache[T]) Run(ctx context.Context) {
 		if ctx.Err() != nil {
 			return
 		}
-		if current && c.opts.OnBreak != nil {
+		if c.broken.Store(true); current && c.opts.OnBreak != nil {
 			c.opts.OnBreak()
 		}
 		took := time.Since(started)
@@ -87,6 +87,7 @@ func (c *Cache[T]) Poke() { c.retryNow.Notify() }
 
 // listAndWatch returns nil when all that is needed is a new list.
 func (c *Cache[T]) listAndWatch(ctx context.Context, listed func()) error {
+	c.beginList()
 	items, version, err := c.resource.list(ctx, c.opts.Selector)
 	if err != nil {
 		return err

@@ -85,7 +85,8 @@ func (a *Applier) converge(ctx context.Context, it *item) error {
 	}
 
 	if !listed || entry.UID != it.live.UID {
-		entry = a.inventory.NewEntry(*it.api, it.live)
+		// A first delivery can meet its own objects if a restore of the cluster has left the inventory out.
+		entry = a.inventory.NewEntry(*it.api, it.live, listed || a.firstDelivery)
 	}
 	err := a.update(ctx, it, entry, delivered)
 	// An object is the work's once it bears the work's marker, even if a later step has failed.

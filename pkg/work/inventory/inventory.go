@@ -66,18 +66,24 @@ func (inv *Inventory) OtherListings(uid types.UID) []Listing {
 	return slices.DeleteFunc(inv.Store.Listings(uid), func(l Listing) bool { return l.Inventory == inv.Name })
 }
 
-// NewEntry returns the entry for an existing object that the work takes up.
-func (inv *Inventory) NewEntry(api kube.API, obj *live.Object) Entry {
+// NewEntry returns the entry for an existing object that the work takes up. mayBeCopy
+// says that the object may stand in for one of the same name that the work had.
+func (inv *Inventory) NewEntry(api kube.API, obj *live.Object, mayBeCopy bool) Entry {
+	var markers []object.Marker
+	if mayBeCopy {
+		markers = []object.Marker{obj.MarkerOf(inv.Work)}
+	}
 	return Entry{
 		ID: object.IDOf(api, obj.Namespace, obj.Name), Version: api.Version, UID: obj.UID,
-		Origin: originOf(inv.Store.Listings(obj.UID), obj.Markers),
+		Origin: originOf(inv.Store.Listings(obj.UID), markers),
 	}
 }
 
 // originOf says where an existing object came from. What this agent's
 // inventories know of it passes from work to work, so that a moved object can still be deleted.
 func originOf(listings []Listing, markers []object.Marker) Origin {
-	if len(listings) == 0 && slices.ContainsFunc(markers, func(m object.Marker) bool { return !m.Adopted }) {
+	onceCreated := func(m object.Marker) bool { return m.Key != "" && !m.Adopted }
+	if len(listings) == 0 && slices.ContainsFunc(markers, onceCreated) {
 		return Copied
 	}
 	origin := Adopted

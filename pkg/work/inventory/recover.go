@@ -88,6 +88,6 @@ func possibleCopies(stored *workv1.AppliedManifestWork, w *live.Watch) (objects 
 // listIfMarked lists an object that bears the work's marker, and that no inventory knows.
 func (inv *Inventory) listIfMarked(api kube.API, obj *live.Object) {
 	if obj.MarkerOf(inv.Work).Key != "" && len(inv.Store.Listings(obj.UID)) == 0 {
-		inv.Put(inv.NewEntry(api, obj))
+		inv.Put(inv.NewEntry(api, obj, true))
 	}
 }

@@ -14,7 +14,6 @@ import (
 	"context"
 	"slices"
 	"sync"
-	"sync/atomic"
 
 	"go.uber.org/zap"
 	"k8s.io/apimachinery/pkg/types"
@@ -34,18 +33,17 @@ type Options struct {
 	Events           *events.Recorder
 	// Wake asks for an inventory to be reconciled, because its entries have changed.
 	Wake func(inventory string)
-	// OnChange hears of each change that someone else made to any AppliedManifestWork.
+	// OnChange is called for each change that someone else made to any AppliedManifestWork.
 	OnChange func(kube.Change[*workv1.AppliedManifestWork])
-	// OnSync hears nil after each list of them, and the cause of each failure.
+	// OnSync is called with nil after each list of them, and with the cause of each failure.
 	OnSync func(error)
 }
 
 // Store holds all inventories of a cluster, also those of other agents.
 type Store struct {
 	Options
-	cache   *kube.Cache[*workv1.AppliedManifestWork]
-	index   *index
-	current atomic.Bool
+	cache *kube.Cache[*workv1.AppliedManifestWork]
+	index *index
 	// leavingBehind is held while LeaveBehind builds an inventory. See BlockLeaveBehind.
 	leavingBehind sync.RWMutex
 }
@@ -61,12 +59,7 @@ func NewStore(opts Options) *Store {
 	s := &Store{Options: opts, index: newIndex()}
 	s.cache = kube.NewCache(kube.AppliedManifestWorks.On(opts.Client), kube.CacheOptions[*workv1.AppliedManifestWork]{
 		Trim: kube.WithoutManagedFields[*workv1.AppliedManifestWork], OnChange: s.changed,
-		OnBreak: func() { s.current.Store(false) },
-		OnSync: func(err error) {
-			if s.current.Store(err == nil); opts.OnSync != nil {
-				opts.OnSync(err)
-			}
-		},
+		OnSync: opts.OnSync,
 	})
 	return s
 }
@@ -92,7 +85,7 @@ func (s *Store) Run(ctx context.Context) { s.cache.Run(ctx) }
 
 // Current reports whether the Store is following the cluster. While it is not,
 // the cluster may have been restored, and no creation proof can be trusted to be valid.
-func (s *Store) Current() bool { return s.current.Load() }
+func (s *Store) Current() bool { return s.cache.Following() }
 
 // Wait waits for the first try to fill the Store, and returns why it is not current, or nil.
 func (s *Store) Wait(ctx context.Context) error { return s.cache.Wait(ctx) }

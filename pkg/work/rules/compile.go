@@ -21,8 +21,8 @@ const (
 	interruptEvery     = 100 // iterations of a comprehension
 )
 
-// source identifies a program. Only a message's expression sees `result`.
-type source struct {
+// programKey identifies a program. Only a message's expression sees `result`.
+type programKey struct {
 	text      string
 	isMessage bool
 }
@@ -63,7 +63,7 @@ var (
 	})
 )
 
-func programFor(src source) (cel.Program, error) {
+func programFor(src programKey) (cel.Program, error) {
 	if len(src.text) > maxExpressionBytes {
 		return nil, fmt.Errorf("the expression is longer than %d bytes; split it", maxExpressionBytes)
 	}
@@ -76,7 +76,7 @@ func programFor(src source) (cel.Program, error) {
 	return entry.program, entry.err
 }
 
-func compile(src source) (cel.Program, error) {
+func compile(src programKey) (cel.Program, error) {
 	newEnv := ruleEnv
 	if src.isMessage {
 		newEnv = messageEnv

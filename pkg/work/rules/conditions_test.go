@@ -193,9 +193,9 @@ func TestMessagesAreBoundedUTF8(t *testing.T) {
 }
 
 func TestProgramsAreSharedAndBounded(t *testing.T) {
-	first, err := programFor(source{text: "1 == 1"})
+	first, err := programFor(programKey{text: "1 == 1"})
 	require.NoError(t, err)
-	second, err := programFor(source{text: "1 == 1"})
+	second, err := programFor(programKey{text: "1 == 1"})
 	require.NoError(t, err)
 	require.Same(t, first, second)
 

@@ -37,7 +37,7 @@ func newEvaluator(obj *unstructured.Unstructured) *evaluator {
 }
 
 func (e *evaluator) test(ctx context.Context, expression string) (bool, error) {
-	out, err := e.run(ctx, source{text: expression}, map[string]any{"object": e.object})
+	out, err := e.run(ctx, programKey{text: expression}, map[string]any{"object": e.object})
 	if err != nil {
 		return false, err
 	}
@@ -49,7 +49,8 @@ func (e *evaluator) test(ctx context.Context, expression string) (bool, error) {
 }
 
 func (e *evaluator) message(ctx context.Context, expression string, result bool) (string, error) {
-	out, err := e.run(ctx, source{text: expression, isMessage: true}, map[string]any{"object": e.object, "result": result})
+	variables := map[string]any{"object": e.object, "result": result}
+	out, err := e.run(ctx, programKey{text: expression, isMessage: true}, variables)
 	if err != nil {
 		return "", err
 	}
@@ -60,7 +61,7 @@ func (e *evaluator) message(ctx context.Context, expression string, result bool)
 	return string(message), nil
 }
 
-func (e *evaluator) run(ctx context.Context, src source, variables map[string]any) (ref.Val, error) {
+func (e *evaluator) run(ctx context.Context, src programKey, variables map[string]any) (ref.Val, error) {
 	if err := e.stopped(ctx); err != nil {
 		return nil, err
 	}
