@@ -13,6 +13,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"k8s.io/apimachinery/pkg/types"
+	clusterv1 "open-cluster-management.io/api/cluster/v1"
 	workv1 "open-cluster-management.io/api/work/v1"
 
 	"github.com/spokelet/spokelet/internal/demo/sandbox"
@@ -288,6 +289,8 @@ func (u *uninstallRig) deleteChart() {
 	u.delete("-f", chart)
 	require.Empty(u.t, strings.TrimSpace(u.kubectl("get crds -o name")))
 
+	// While the hub has a signed CSR, that agent holds the name. Kubernetes deletes the CSR after an hour.
+	u.kubectl("delete csr -l", clusterv1.ClusterNameLabelKey+"="+u.name)
 	u.install()
 	require.NoError(u.t, u.daemon.Restart())
 	u.rejoin()
